@@ -1,0 +1,84 @@
+//! What each admin path answers.
+
+use std::io::Write;
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, ALLOW, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+};
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::Full;
+use hyper::body::Incoming;
+
+use super::Subject;
+use crate::export::{self, Format};
+
+/// Below this, compression saves nothing.
+const GZIP_FROM: usize = 1024;
+
+pub async fn respond(request: &Request<Incoming>, subject: &impl Subject) -> Response<Full<Bytes>> {
+    let mut response = match request.uri().path() {
+        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
+            let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "the admin port is read-only");
+            response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+            response
+        }
+        "/metrics" => {
+            let format = Format::negotiate(&header(request, ACCEPT));
+            match export::encode(&subject.observe(), format) {
+                Ok(body) => content(format.content_type(), body),
+                Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be encoded"),
+            }
+        }
+        "/healthz" => verdict(subject.health()),
+        "/readyz" => verdict(subject.readiness().await),
+        _ => plain(StatusCode::NOT_FOUND, "not found; there are /metrics, /healthz and /readyz"),
+    };
+    if response.body().len() >= GZIP_FROM
+        && export::accepts_gzip(&header(request, ACCEPT_ENCODING))
+        && let Ok(compressed) = gzip(response.body())
+    {
+        *response.body_mut() = compressed.into();
+        response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
+    response.map(Full::new)
+}
+
+fn header(request: &Request<Incoming>, name: HeaderName) -> String {
+    request
+        .headers()
+        .get_all(name)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .collect::<Vec<&str>>()
+        .join(",")
+}
+
+fn verdict(verdict: Result<(), &str>) -> Response<Bytes> {
+    verdict.map_or_else(
+        |problem| plain(StatusCode::SERVICE_UNAVAILABLE, problem),
+        |()| plain(StatusCode::OK, "ok"),
+    )
+}
+
+fn plain(status: StatusCode, text: &str) -> Response<Bytes> {
+    let mut response = content("text/plain; charset=utf-8", format!("{text}\n"));
+    *response.status_mut() = status;
+    response
+}
+
+fn content(content_type: &'static str, body: impl Into<Bytes>) -> Response<Bytes> {
+    let mut response = Response::new(body.into());
+    let headers =
+        [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+fn gzip(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}

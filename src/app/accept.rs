@@ -1,0 +1,108 @@
+//! Accepts connections, and gives each to the worker that has the fewest.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use crate::net::{Acceptor, descriptors};
+use crate::proxy::Seat;
+
+/// After `accept` fails, or while even refusals have no room. Connections wait in the kernel, and are timed.
+const BACK_OFF: Duration = Duration::from_millis(20);
+
+pub struct Accepted {
+    pub stream: TcpStream,
+    pub address: IpAddr,
+    pub seat: Seat,
+}
+
+/// How many connections are open.
+pub struct Census {
+    by_worker: Vec<Arc<AtomicUsize>>,
+    overflow: Arc<AtomicUsize>,
+    limit: usize,
+    listening: AtomicBool,
+}
+
+impl Census {
+    pub fn new(workers: usize, limit: usize) -> Self {
+        let by_worker = (0..workers).map(|_| Arc::default()).collect();
+        Census { by_worker, overflow: Arc::default(), limit, listening: AtomicBool::new(true) }
+    }
+
+    pub fn open(&self) -> usize {
+        self.by_worker.iter().map(|count| count.load(Ordering::Relaxed)).sum()
+    }
+
+    pub fn limit(&self) -> u64 {
+        descriptors::client_limit().min(self.limit as u64)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        !self.listening.load(Ordering::Acquire) && self.open() + self.overflow.load(Ordering::Relaxed) == 0
+    }
+
+    fn can_refuse(&self) -> bool {
+        self.overflow.load(Ordering::Relaxed) < descriptors::room_for_refusals()
+    }
+
+    fn seat(&self, (stream, peer): (TcpStream, SocketAddr)) -> (usize, Accepted) {
+        let load = |worker: &usize| self.by_worker[*worker].load(Ordering::Relaxed);
+        let worker = (0..self.by_worker.len()).min_by_key(load).unwrap_or(0);
+        let seat = match self.open() < self.limit && descriptors::has_room_for_client(&stream) {
+            true => Seat::take(&self.by_worker[worker], false),
+            false => Seat::take(&self.overflow, true),
+        };
+        (worker, Accepted { stream, address: peer.ip(), seat })
+    }
+}
+
+/// Accepts until `stop`, and then closes the listener.
+pub async fn run(
+    acceptor: Acceptor,
+    census: &Census,
+    stop: impl Future<Output = ()>,
+    hand_over: impl Fn(usize, Accepted),
+) {
+    let admit = |connection: (TcpStream, SocketAddr)| {
+        let (worker, accepted) = census.seat(connection);
+        hand_over(worker, accepted);
+    };
+    let accepting = async {
+        let mut failing = false;
+        loop {
+            while !census.can_refuse() {
+                sleep(BACK_OFF).await;
+            }
+            match acceptor.accept().await {
+                Ok(connection) => {
+                    failing = false;
+                    admit(connection);
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    if !std::mem::replace(&mut failing, true) {
+                        tracing::warn!(%error, "cannot accept connections for now");
+                    }
+                    sleep(BACK_OFF).await;
+                }
+            }
+        }
+    };
+    tokio::select! {
+        () = accepting => {}
+        () = stop => {}
+    }
+    // Closing the listener would reset those that the kernel has already accepted for us.
+    while census.can_refuse()
+        && let Ok(connection) = acceptor.accept_waiting()
+    {
+        admit(connection);
+    }
+    drop(acceptor);
+    census.listening.store(false, Ordering::Release);
+}

@@ -1,0 +1,52 @@
+//! Turns settings into the routes and pools that requests use. What keeps its name keeps its counts and its
+//! queue through a reload.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::admit::Gate;
+use crate::config::{Config, MAX_POOLS, MAX_ROUTES, SettingsError};
+use crate::measure::{Ledger, PoolId};
+use crate::proxy::{Route, Routing};
+
+/// Removed routes and pools go on being exported until a restart, so reloads need a bound too.
+const MAX_NAMES: usize = 2 * (MAX_ROUTES + MAX_POOLS);
+
+#[derive(Default)]
+pub struct Catalog {
+    gates: HashMap<String, Arc<Gate>>,
+}
+
+impl Catalog {
+    /// Changes nothing if it fails.
+    pub fn apply(&mut self, config: &Config, ledger: &mut Ledger) -> Result<Arc<Routing>, SettingsError> {
+        if ledger.names() > MAX_NAMES {
+            return Err(SettingsError(format!(
+                "more than {MAX_NAMES} names of routes and pools have been used; restart"
+            )));
+        }
+        let mut pools: Vec<(PoolId, Arc<Gate>)> = Vec::new();
+        for pool in &config.pools {
+            let gate = self.gates.entry(pool.name.clone()).or_default();
+            gate.set_limits(pool.limits);
+            pools.push((ledger.define_pool(&pool.name, pool.limits.max_concurrency), gate.clone()));
+        }
+        ledger.set_bounds(&config.layout.buckets.bounds);
+        let routes = config.routes.iter().map(|route| {
+            let (settings, (pool, gate)) = (route.settings.clone(), pools[route.pool].clone());
+            let id = ledger.define_route(&settings.name, &settings.rules, settings.probe);
+            Arc::new(Route {
+                settings,
+                id,
+                pool,
+                gate,
+                queue_timeout: config.pools[route.pool].queue_timeout,
+            })
+        });
+        Ok(Arc::new(Routing {
+            router: config.router.clone(),
+            routes: routes.collect(),
+            tls: config.server_tls.clone().map(Into::into),
+        }))
+    }
+}

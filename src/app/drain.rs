@@ -1,0 +1,56 @@
+//! The way out: keep accepting, finish, cut, and wait for a last scrape.
+
+use std::time::Duration;
+
+use tokio::signal::unix::Signal;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::logs;
+use super::state::State;
+use super::workers::Threads;
+use crate::measure::{MILLISECOND, Nanos, SECOND};
+use crate::proxy::Stage;
+
+/// How long the requests that are cut get to be told so.
+const FAREWELL: Nanos = 300 * MILLISECOND;
+
+/// Each SIGINT skips one wait.
+pub async fn drain(state: &State, threads: Threads, with_delay: bool, mut interrupt: Signal) {
+    let settings = state.drain.get();
+    let mut wait = async |limit: Nanos, is_done: &dyn Fn() -> bool| {
+        let done = async {
+            while !is_done() {
+                sleep(Duration::from_millis(5)).await;
+            }
+        };
+        tokio::select! {
+            _ = timeout(Duration::from_nanos(limit), done) => {}
+            _ = interrupt.recv() => {}
+        }
+        is_done()
+    };
+    let enter = |stage: Stage| state.orders.send_modify(|orders| orders.stage = stage);
+
+    info!(connections = state.census.open(), "draining");
+    enter(Stage::Leaving);
+    wait(if with_delay { settings.delay } else { 0 }, &|| false).await;
+    enter(Stage::Draining);
+    if !wait(settings.timeout, &|| state.census.is_drained()).await {
+        warn!(connections = state.census.open(), "the drain has run out; shedding what is left");
+        enter(Stage::Cutting);
+        wait(FAREWELL, &|| state.census.is_drained()).await;
+    }
+    state.orders.send_modify(|orders| orders.stop = true);
+    wait(SECOND, &|| threads.have_ended()).await;
+    if let Some(log) = &state.shared.access_log {
+        log.spool.flush(logs::FLUSH_PATIENCE);
+    }
+    let scrapes = state.scrapes.begun();
+    if !wait(settings.final_scrape, &|| state.scrapes.has_sent_one_after(scrapes)).await
+        && settings.final_scrape > 0
+    {
+        warn!("no final scrape came");
+    }
+    info!("stopped");
+}

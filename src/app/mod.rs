@@ -1,0 +1,122 @@
+//! The only wiring: listeners, threads, signals, reload and drain.
+//!
+//! The calling thread serves the admin port and the signals. Each worker has a thread and a runtime of its own.
+
+mod accept;
+mod catalog;
+mod drain;
+pub mod logs;
+mod pulse;
+mod state;
+mod workers;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::rc::Rc;
+
+use anyhow::Result;
+use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::spawn_local;
+use tracing::{info, warn};
+
+use self::state::State;
+use crate::admin::{self, Subject};
+use crate::config::{Config, SettingsError, Sources};
+use crate::net::{self, descriptors};
+
+pub fn runtime() -> io::Result<LocalRuntime> {
+    Builder::new_current_thread().enable_all().max_blocking_threads(4).build_local(LocalOptions::default())
+}
+
+/// A proxy that has its ports, and does not answer on them yet.
+pub struct App {
+    config: Config,
+    traffic: TcpListener,
+    admin: TcpListener,
+}
+
+impl App {
+    pub fn bind(mut config: Config) -> Result<Self> {
+        descriptors::limit();
+        let admin = listen(&config, "admin", config.admin)?;
+        let traffic = listen(&config, "listen", config.listen)?;
+        (config.listen, config.admin) = (traffic.local_addr()?, admin.local_addr()?);
+        Ok(App { config, traffic, admin })
+    }
+
+    /// Of the traffic port and the admin port.
+    pub fn addresses(&self) -> (SocketAddr, SocketAddr) {
+        (self.config.listen, self.config.admin)
+    }
+
+    /// Serves until SIGTERM or SIGINT, and then drains. SIGHUP reloads from `sources`.
+    pub fn run(self, sources: &Sources) -> Result<()> {
+        let runtime = runtime()?;
+        let ended = runtime.block_on(async {
+            let (mut terminate, mut interrupt) =
+                (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+            let mut hangup = signal(SignalKind::hangup())?;
+            let (state, threads) = self.start()?;
+            let with_delay = loop {
+                tokio::select! {
+                    _ = hangup.recv() => state.reload(sources),
+                    _ = terminate.recv() => break true,
+                    _ = interrupt.recv() => break false,
+                }
+            };
+            drain::drain(&state, threads, with_delay, interrupt).await;
+            Ok(())
+        });
+        // A name look-up that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        ended
+    }
+
+    /// Serves until the process ends, and leaves the signals alone.
+    pub fn run_embedded(self) -> Result<()> {
+        runtime()?.block_on(async {
+            let _running = self.start()?;
+            std::future::pending().await
+        })
+    }
+
+    fn start(self) -> Result<(Rc<State>, workers::Threads)> {
+        let App { config, traffic, admin } = self;
+        let state = Rc::new(State::new(config)?);
+        state.open_access_log()?;
+        let threads = workers::start(&state, traffic)?;
+        spawn_local(admin::serve(tokio::net::TcpListener::from_std(admin)?, state.clone()));
+        let config = &state.config;
+        info!(listen = %config.listen, admin = %config.admin, upstream = %config.upstream, workers = config.workers, "truetail is running");
+        if !net::HAS_TIMESTAMPS {
+            warn!(
+                "this system has no receive timestamps: the clock starts when a request is read, and misses the proxy's own stalls"
+            );
+        }
+        Ok((state, threads))
+    }
+}
+
+/// How many series these settings export before any traffic.
+pub fn count_series(config: Config) -> Result<usize> {
+    Ok(State::new(config)?.observe().series())
+}
+
+fn listen(config: &Config, key: &str, address: SocketAddr) -> Result<TcpListener, SettingsError> {
+    net::listen(address).map_err(|error| {
+        let problem = match error.kind() {
+            io::ErrorKind::AddrInUse => {
+                format!("the port is in use; stop what listens there, or choose another with --{key}")
+            }
+            io::ErrorKind::PermissionDenied => {
+                "a port below 1024 needs CAP_NET_BIND_SERVICE; choose a higher one".to_owned()
+            }
+            io::ErrorKind::AddrNotAvailable => {
+                format!("this machine has no such address; \":{}\" means every interface", address.port())
+            }
+            _ => format!("cannot listen there: {error}"),
+        };
+        config.error(key, problem)
+    })
+}

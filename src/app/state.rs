@@ -1,0 +1,199 @@
+//! The running proxy, as its main thread holds it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::Result;
+use tokio::sync::watch;
+use tracing::{error, info, warn};
+
+use super::accept::Census;
+use super::catalog::Catalog;
+use super::logs;
+use super::pulse::Pulse;
+use super::workers::Orders;
+use crate::admin::Subject;
+use crate::clock;
+use crate::config::{Config, Drain, SettingsError, Sources, keys};
+use crate::export::{Observation, Vitals};
+use crate::measure::{Ledger, Nanos, Recorder, SECOND, seconds};
+use crate::proxy::{AccessLog, Shared, Stage};
+use crate::spool::Spool;
+use crate::upstream::Service;
+
+/// A worker that is silent for this long is taken to be stuck.
+const STUCK_AFTER: Nanos = 10 * SECOND;
+
+pub struct State {
+    /// As at the start.
+    pub config: Config,
+    pub shared: Arc<Shared>,
+    pub census: Arc<Census>,
+    pub pulses: Vec<Arc<Pulse>>,
+    pub orders: watch::Sender<Orders>,
+    pub drain: Cell<Drain>,
+    pub scrapes: Scrapes,
+    catalog: RefCell<Catalog>,
+    reloads: Cell<Reloads>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Reloads {
+    applied: u64,
+    refused: u64,
+    last_was_refused: bool,
+}
+
+impl State {
+    pub fn new(config: Config) -> Result<Self> {
+        let (mut ledger, mut catalog) = (Ledger::new(config.layout.clone()), Catalog::default());
+        let routing = catalog.apply(&config, &mut ledger)?;
+        let service = Arc::new(Service::new(config.upstream.clone()));
+        config.upstream_tls.as_ref().inspect(|tls| service.set_tls(tls));
+        let spool = config
+            .access_log
+            .as_ref()
+            .map(|_| Spool::start("access-log", Box::new(std::io::sink())))
+            .transpose()?;
+        let shared = Shared {
+            settings: config.proxy.clone(),
+            recorder: Arc::new(Recorder::new(ledger, config.workers)),
+            service,
+            access_log: spool.map(|spool| AccessLog { spool, filter: config.access_log_filter }),
+            request_starts_ignored: 0.into(),
+        };
+        Ok(State {
+            shared: Arc::new(shared),
+            census: Arc::new(Census::new(config.workers, config.max_connections)),
+            pulses: (0..config.workers).map(|_| Arc::default()).collect(),
+            orders: watch::Sender::new(Orders { routing, stage: Stage::Serving, stop: false }),
+            drain: Cell::new(config.drain),
+            scrapes: Scrapes::default(),
+            catalog: RefCell::new(catalog),
+            reloads: Cell::default(),
+            config,
+        })
+    }
+
+    pub fn open_access_log(&self) -> Result<(), SettingsError> {
+        if let (Some(target), Some(log)) = (&self.config.access_log, &self.shared.access_log) {
+            let sink = logs::open(target)
+                .map_err(|error| self.config.error("access_log", format!("cannot open it: {error}")))?;
+            log.spool.redirect(sink);
+        }
+        Ok(())
+    }
+
+    /// Applies all of the new settings or none. Also opens the access log anew, for log rotation.
+    pub fn reload(&self, sources: &Sources) {
+        if let Err(error) = self.open_access_log() {
+            error!(%error, "the access log stays where it was");
+        }
+        let mut reloads = self.reloads.get();
+        match Config::load(sources).and_then(|config| self.apply(&config)) {
+            Ok(()) => {
+                info!("settings reloaded");
+                (reloads.applied, reloads.last_was_refused) = (reloads.applied + 1, false);
+            }
+            Err(error) => {
+                error!(%error, "reload refused; the old settings stay");
+                (reloads.refused, reloads.last_was_refused) = (reloads.refused + 1, true);
+            }
+        }
+        self.reloads.set(reloads);
+    }
+
+    fn apply(&self, config: &Config) -> Result<(), SettingsError> {
+        if config.server_tls.is_some() != self.config.server_tls.is_some() {
+            return Err(config.error("tls_cert", "turning TLS on or off needs a restart"));
+        }
+        let routing = self.catalog.borrow_mut().apply(config, &mut self.shared.recorder.ledger())?;
+        self.orders.send_modify(|orders| orders.routing = routing);
+        if let (Some(tls), Some(_)) = (&config.upstream_tls, &self.config.upstream_tls) {
+            self.shared.service.set_tls(tls);
+        }
+        self.drain.set(config.drain);
+        for key in self.config.differences(config).filter(|key| !keys::RELOADABLE.contains(key)) {
+            warn!(key, "this setting changes only with a restart");
+        }
+        Ok(())
+    }
+
+    fn vitals(&self) -> Vitals {
+        let (service, reloads) = (&self.shared.service.stats, self.reloads.get());
+        Vitals {
+            stalled_seconds: seconds(self.pulses.iter().map(|pulse| pulse.stalled()).max().unwrap_or(0)),
+            client_connections: self.census.open() as u64,
+            client_connection_limit: self.census.limit(),
+            upstream_connections: service.open.load(Relaxed),
+            upstream_connects: service.opened.load(Relaxed),
+            upstream_connect_failures: service.failed.load(Relaxed),
+            upstream_retries: service.retries.load(Relaxed),
+            request_starts_ignored: self.shared.request_starts_ignored.load(Relaxed),
+            log_lines_dropped: logs::dropped(),
+            access_log_lines_dropped: self.shared.access_log.as_ref().map_or(0, |log| log.spool.dropped()),
+            reloads: reloads.applied,
+            reload_failures: reloads.refused,
+            settings_are_stale: reloads.last_was_refused,
+        }
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.orders.borrow().stage > Stage::Serving
+    }
+}
+
+impl Subject for State {
+    fn observe(&self) -> Observation {
+        let now = clock::now();
+        let snapshot = self.shared.recorder.ledger().snapshot(now);
+        Observation { snapshot, vitals: self.vitals(), classic_buckets: self.config.classic_buckets }
+    }
+
+    fn health(&self) -> Result<(), &'static str> {
+        let is_stuck = self.pulses.iter().any(|pulse| pulse.is_overdue_by(STUCK_AFTER));
+        if is_stuck && !self.is_leaving() { Err("a worker has stopped running") } else { Ok(()) }
+    }
+
+    async fn readiness(&self) -> Result<(), &'static str> {
+        if self.is_leaving() {
+            return Err("shutting down");
+        }
+        if self.shared.service.is_reachable().await { Ok(()) } else { Err("the service refuses connections") }
+    }
+
+    fn begin_scrape(&self) -> Box<dyn std::any::Any> {
+        self.scrapes.begun.update(|begun| begun + 1);
+        Box::new(Scrape { number: self.scrapes.begun(), last_sent: self.scrapes.last_sent.clone() })
+    }
+}
+
+/// Numbers the scrapes, so that the drain can wait for one that began after it.
+#[derive(Default)]
+pub struct Scrapes {
+    begun: Cell<u64>,
+    last_sent: Rc<Cell<u64>>,
+}
+
+impl Scrapes {
+    pub fn begun(&self) -> u64 {
+        self.begun.get()
+    }
+
+    pub fn has_sent_one_after(&self, number: u64) -> bool {
+        self.last_sent.get() > number
+    }
+}
+
+struct Scrape {
+    number: u64,
+    last_sent: Rc<Cell<u64>>,
+}
+
+impl Drop for Scrape {
+    fn drop(&mut self) {
+        self.last_sent.update(|last| last.max(self.number));
+    }
+}

@@ -1,0 +1,67 @@
+//! `truetail check`: reads the settings as the proxy would, and opens no port.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::settings::{self, SettingsArgs};
+use crate::app;
+use crate::config::{Config, PoolConfig, RouteConfig};
+use crate::proxy::Clock;
+use crate::text::{self, setting};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// The settings file, as with --config
+    #[arg(conflicts_with = "config")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    args.settings.file = args.file.or(args.settings.file);
+    let config = Config::load(&args.settings.sources()?)?;
+    settings::misspelt_variables()
+        .chain(config.doubts())
+        .for_each(|doubt| super::say(&format!("warning: {doubt}")));
+    let routes = text::table(
+        ["route", "pool", "objective", "timeout", "clock"],
+        config.routes.iter().map(|each| route_row(each, &config)),
+    );
+    let pools = text::table(["pool", "limit", "queue", "queue timeout"], config.pools.iter().map(pool_row));
+    let addresses =
+        format!("{} forwards to {}; the admin port is {}", config.listen, config.upstream, config.admin);
+    let series = app::count_series(config)?;
+    super::print(&format!(
+        "The settings are valid.\n{addresses}.\n\n{routes}\n{pools}\n\
+         {series} series in the text format, and one more for each route, method and code that occurs.\n"
+    ))
+}
+
+fn route_row(route: &RouteConfig, config: &Config) -> [String; 5] {
+    let (name, rules) = (route.settings.name.clone(), &route.settings.rules);
+    let objective =
+        format!("{}% in {}", (rules.objective_ratio * 1e8).round() / 1e6, setting(rules.objective));
+    let (pool, timeout, unused) =
+        (config.pools[route.pool].name.clone(), setting(rules.timeout), || "-".to_owned());
+    match route.settings.clock {
+        _ if route.settings.probe => [name, unused(), unused(), timeout, "probe".to_owned()],
+        Clock::None => [name, unused(), unused(), unused(), "none".to_owned()],
+        Clock::Headers => [name, pool, objective, timeout, "headers".to_owned()],
+        Clock::LastByte => [name, pool, objective, timeout, "last_byte".to_owned()],
+    }
+}
+
+fn pool_row(pool: &PoolConfig) -> [String; 4] {
+    match pool.limits.max_concurrency {
+        Some(limit) => [
+            pool.name.clone(),
+            limit.to_string(),
+            pool.limits.max_queue.to_string(),
+            setting(pool.queue_timeout),
+        ],
+        None => [pool.name.as_str(), "none", "-", "-"].map(str::to_owned),
+    }
+}

@@ -1,0 +1,113 @@
+//! Every top-level setting. This one table gives the flags, the variables, the file's keys and the defaults.
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    /// With a placeholder for the help text.
+    One(&'static str),
+    List(&'static str),
+    /// A flag that may stand alone, which means `true`.
+    Switch(&'static str),
+}
+
+pub struct Key {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub default: Option<&'static str>,
+    pub help: &'static str,
+}
+
+impl Key {
+    pub fn flag(&self) -> String {
+        self.name.replace('_', "-")
+    }
+
+    pub fn variable(&self) -> String {
+        format!("TRUETAIL_{}", self.name.to_uppercase())
+    }
+}
+
+const fn key(name: &'static str, shape: Shape, default: &'static str, help: &'static str) -> Key {
+    Key { name, shape, default: if default.is_empty() { None } else { Some(default) }, help }
+}
+
+const ADDRESS: Shape = Shape::One("ADDRESS");
+const TIME: Shape = Shape::One("TIME");
+const COUNT: Shape = Shape::One("N");
+const FILE: Shape = Shape::One("FILE");
+const SWITCH: Shape = Shape::Switch("BOOL");
+
+#[rustfmt::skip]
+pub const GROUPS: [(&str, &[Key]); 7] = [
+    ("Addresses", &[
+        key("upstream", ADDRESS, "", "The service: host:port, http://, https://, h2c:// or unix:PATH"),
+        key("listen", ADDRESS, "127.0.0.1:8080", "Where clients connect; :8080 means every interface"),
+        key("admin", ADDRESS, "127.0.0.1:9925", "Where /metrics, the health checks and the live page are"),
+        key("tls_cert", FILE, "", "Certificate chain in PEM; makes the traffic port speak TLS"),
+        key("tls_key", FILE, "", "Its private key in PEM"),
+        key("upstream_ca", FILE, "", "Authorities to trust for an https:// service, instead of the system's"),
+    ]),
+    ("Objective", &[
+        key("timeout", TIME, "60s", "Longest wait on the service without progress; also the charge for an unserved request"),
+        key("objective", TIME, "500ms", "A slower request misses the objective"),
+        key("objective_ratio", Shape::One("RATIO"), "0.99", "The share of requests that should meet it"),
+        key("unserved", Shape::List("OUTCOMES"), "error,timeout,shed,abandoned", "Outcomes that the honest view charges"),
+        key("abandon_grace", TIME, "", "A client that leaves sooner is not held against the service [default: the objective]"),
+        key("error_codes", Shape::List("CODES"), "", "Statuses that are errors, besides 5xx"),
+    ]),
+    ("Admission", &[
+        key("max_concurrency", COUNT, "", "Most requests at the service at once [default: none, only observe]"),
+        key("max_queue", COUNT, "1024", "Most requests that wait for a slot"),
+        key("queue_timeout", TIME, "10s", "Longest wait for a slot, from the request's arrival"),
+        key("service_workers", COUNT, "", "The service's worker count, where it is known [default: inferred]"),
+    ]),
+    ("Measurement", &[
+        key("windows", Shape::List("TIMES"), "10s,1m,5m", "Lengths of the sliding windows"),
+        key("buckets", Shape::List("TIMES"), "", "Classic histogram bounds [default: eight a decade, up to the timeout]"),
+        key("classic_buckets", SWITCH, "true", "Export classic buckets; false leaves only native histograms"),
+        key("native_schema", COUNT, "5", "Native histograms have 2^N buckets for each doubling"),
+        key("request_start_header", Shape::One("NAME"), "", "Header in which a load balancer stamps a request's arrival"),
+        key("server_timing", SWITCH, "false", "Add the phases to responses, as Server-Timing"),
+    ]),
+    ("Connections", &[
+        key("workers", COUNT, "1", "Threads that carry traffic, or auto to follow the CPU quota"),
+        key("max_connections", COUNT, "65536", "Most connections from clients"),
+        key("max_streams", COUNT, "", "Most requests at once on one HTTP/2 connection [default: 2048, or all pools' limits and queues]"),
+        key("max_head_size", Shape::One("SIZE"), "64KiB", "Largest request line and headers"),
+        key("client_timeout", TIME, "60s", "Longest wait for a whole head, or on a client's body or reading without progress"),
+        key("client_idle_timeout", TIME, "620s", "How long a client's connection stays open between requests"),
+        key("upstream_idle_timeout", TIME, "1s", "How long an unused connection to the service is kept"),
+        key("preserve_header_case", SWITCH, "false", "Keep the letter case of HTTP/1 header names"),
+        key("half_close", SWITCH, "false", "Answer clients that close their sending side after the request"),
+    ]),
+    ("Shutdown", &[
+        key("drain_delay", TIME, "0s", "After SIGTERM, keep accepting for this long"),
+        key("drain_timeout", TIME, "25s", "Then wait this long for open requests"),
+        key("final_scrape", TIME, "0s", "Then wait this long for one more scrape"),
+    ]),
+    ("Logs", &[
+        key("log_format", Shape::One("FORMAT"), "text", "text or json"),
+        key("log_level", Shape::One("LEVEL"), "info", "error, warn, info or debug"),
+        key("access_log", Shape::Switch("FILE"), "off", "Where to log each request as JSON: off, stdout, stderr or a file"),
+        key("access_log_filter", Shape::One("WHICH"), "all", "all, or slow for only the slow and the unserved"),
+    ]),
+];
+
+pub fn all() -> impl Iterator<Item = &'static Key> {
+    GROUPS.iter().flat_map(|(_, keys)| keys.iter())
+}
+
+pub const POOL_KEYS: [&str; 4] = ["name", "max_concurrency", "max_queue", "queue_timeout"];
+
+#[rustfmt::skip]
+pub const ROUTE_KEYS: [&str; 12] = [
+    "name", "path", "methods", "pool", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",
+    "error_codes", "clock", "probe",
+];
+
+/// The top-level keys that SIGHUP applies, besides all routes and pools.
+#[rustfmt::skip]
+pub const RELOADABLE: [&str; 17] = [
+    "tls_cert", "tls_key", "upstream_ca", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",
+    "error_codes", "max_concurrency", "max_queue", "queue_timeout", "service_workers", "buckets", "drain_delay",
+    "drain_timeout", "final_scrape",
+];

@@ -1,0 +1,171 @@
+//! Writes families with `prometheus-client`.
+//!
+//! That crate's `Exemplar` cannot be built from outside it, so exemplars are added to what it gives back.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::prometheus_protobuf::prometheus_data_model as model;
+use prometheus_client::encoding::{
+    DescriptorEncoder, MetricEncoder, NativeHistogram, NativeHistogramBuckets, NoLabelSet,
+    prometheus_protobuf, prometheus_text, text,
+};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+use prost::Message;
+
+use super::family::{Families, Values};
+use super::{Format, Observation};
+use crate::clock;
+use crate::measure::{Exemplar, Histogram, seconds};
+
+/// Below one nanosecond, so that the zero bucket holds only true zeros. Prometheus takes a threshold of 0 on
+/// an empty histogram to mean that it is not native.
+const ZERO_THRESHOLD: f64 = 1.0 / (1u64 << 31) as f64;
+
+pub fn encode(observation: &Observation, format: Format) -> Result<Vec<u8>, fmt::Error> {
+    let families = Arc::new(observation.families());
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(Scrape { families: families.clone(), format }));
+    let mut out = String::new();
+    match format {
+        Format::Text => prometheus_text::encode(&mut out, &registry)?,
+        Format::OpenMetrics => {
+            text::encode(&mut out, &registry)?;
+            out = with_text_exemplars(out, &families)?;
+        }
+        Format::Protobuf => {
+            return Ok(with_protobuf_exemplars(prometheus_protobuf::encode(&registry)?, &families));
+        }
+    }
+    Ok(out.into_bytes())
+}
+
+#[derive(Debug)]
+struct Scrape {
+    families: Arc<Families>,
+    format: Format,
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for family in &self.families.all {
+            let kind = match family.values {
+                Values::Counters(_) => MetricType::Counter,
+                Values::Gauges(_) => MetricType::Gauge,
+                Values::Histograms(_) => MetricType::Histogram,
+            };
+            let mut encoder = encoder.encode_descriptor(&family.name, family.help, None, kind)?;
+            match &family.values {
+                Values::Counters(series) => series.iter().try_for_each(|(labels, value)| {
+                    encoder.encode_family(labels)?.encode_counter::<NoLabelSet, f64, f64>(value, None)
+                }),
+                Values::Gauges(series) => series
+                    .iter()
+                    .try_for_each(|(labels, value)| encoder.encode_family(labels)?.encode_gauge(value)),
+                Values::Histograms(series) => series.iter().try_for_each(|(labels, each)| {
+                    self.encode_histogram(encoder.encode_family(labels)?, each)
+                }),
+            }?;
+        }
+        Ok(())
+    }
+}
+
+impl Scrape {
+    fn encode_histogram(&self, mut encoder: MetricEncoder<'_>, histogram: &Histogram) -> fmt::Result {
+        let (buckets, sum, count) = (&self.families.buckets, histogram.sum_seconds(), histogram.count());
+        let classic = match self.format {
+            _ if self.families.classic_buckets => histogram.classic(buckets),
+            Format::Protobuf => Vec::new(),
+            Format::Text | Format::OpenMetrics => vec![(f64::INFINITY, count)],
+        };
+        if self.format != Format::Protobuf {
+            return encoder.encode_histogram::<NoLabelSet>(sum, count, &classic, None);
+        }
+        let (spans, deltas) = spans_and_deltas(histogram.native(buckets));
+        let native = NativeHistogram {
+            schema: buckets.native_schema.into(),
+            zero_threshold: ZERO_THRESHOLD,
+            zero_count: histogram.zeros(),
+            negative: NativeHistogramBuckets { spans: &[], deltas: &[] },
+            positive: NativeHistogramBuckets { spans: &spans, deltas: &deltas },
+            created: None,
+        };
+        encoder.encode_histogram_with_native::<NoLabelSet>(sum, count, &classic, None, native)
+    }
+}
+
+/// Runs of adjacent buckets as (gap, length), and each count as its difference from the one before.
+fn spans_and_deltas(buckets: impl Iterator<Item = (i32, u64)>) -> (Vec<(i32, u32)>, Vec<i64>) {
+    let (mut spans, mut deltas, mut next, mut previous) = (Vec::<(i32, u32)>::new(), Vec::new(), 0, 0);
+    for (index, count) in buckets {
+        match spans.last_mut() {
+            Some((_, length)) if index == next => *length += 1,
+            _ => spans.push((index - next, 1)),
+        }
+        deltas.push(count as i64 - previous);
+        (next, previous) = (index + 1, count as i64);
+    }
+    if spans.is_empty() {
+        // Marks an empty histogram as native.
+        spans.push((0, 0));
+    }
+    (spans, deltas)
+}
+
+/// In the order in which they are encoded.
+fn histograms(families: &Families) -> impl Iterator<Item = &Histogram> {
+    let all = families.all.iter().filter_map(|family| match &family.values {
+        Values::Histograms(series) => Some(series),
+        Values::Counters(_) | Values::Gauges(_) => None,
+    });
+    all.flatten().map(|(_, histogram)| histogram)
+}
+
+fn with_text_exemplars(text: String, families: &Families) -> Result<String, fmt::Error> {
+    if histograms(families).all(|histogram| histogram.exemplars().is_empty()) {
+        return Ok(text);
+    }
+    let mut exemplars = histograms(families).flat_map(|histogram| match families.classic_buckets {
+        true => (0..=families.buckets.bounds.len()).map(|index| histogram.exemplars().get(&index)).collect(),
+        false => vec![histogram.exemplars().values().max_by_key(|exemplar| exemplar.ended)],
+    });
+    let mut out = String::with_capacity(text.len());
+    for line in text.lines() {
+        out.push_str(line);
+        if line.split_once('{').is_some_and(|(name, _)| name.ends_with("_bucket"))
+            && let Some(exemplar) = exemplars.next().flatten()
+        {
+            let at =
+                clock::to_wall(exemplar.ended).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+            write!(out, " # {{trace_id=\"{}\"}} {} {at:.3}", exemplar.trace, seconds(exemplar.time))?;
+        }
+        out.push('\n');
+    }
+    Ok(out)
+}
+
+fn with_protobuf_exemplars(mut encoded: Vec<model::MetricFamily>, families: &Families) -> Vec<u8> {
+    let convert = |exemplar: &Exemplar| model::Exemplar {
+        label: vec![model::LabelPair { name: "trace_id".to_owned(), value: exemplar.trace.to_string() }],
+        value: seconds(exemplar.time),
+        timestamp: Some(clock::to_wall(exemplar.ended).into()),
+    };
+    let targets = encoded
+        .iter_mut()
+        .flat_map(|family| &mut family.metric)
+        .filter_map(|metric| metric.histogram.as_mut());
+    for (target, histogram) in targets.zip(histograms(families)) {
+        for (index, bucket) in target.bucket.iter_mut().enumerate() {
+            bucket.exemplar = histogram.exemplars().get(&index).map(convert);
+        }
+        // Prometheus drops an exemplar that is older than the one before it.
+        let mut by_time: Vec<&Exemplar> = histogram.exemplars().values().collect();
+        by_time.sort_by_key(|exemplar| exemplar.ended);
+        target.exemplars = by_time.into_iter().map(convert).collect();
+    }
+    encoded.iter().flat_map(Message::encode_length_delimited_to_vec).collect()
+}

@@ -1,0 +1,177 @@
+//! Makes one kind of request, over the same connections as the proxy makes to its service.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::future::poll_fn;
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use bytes::Bytes;
+use http::header::HOST;
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
+use http_body_util::combinators::MapErr;
+use http_body_util::{BodyExt, Full};
+use tokio::time::timeout;
+
+use crate::body::Broken;
+use crate::clock;
+use crate::measure::{Code, Nanos, Outcome, Reason, SECOND};
+use crate::net::tls;
+use crate::upstream::{Address, Lease, Pool, PoolSettings, Retry, Scheme, Service};
+
+type Body = MapErr<Full<Bytes>, fn(Infallible) -> Broken>;
+
+#[derive(Clone, Debug)]
+pub struct Url {
+    pub address: Address,
+    pub target: PathAndQuery,
+}
+
+impl FromStr for Url {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let host_start = text.find("://").map_or(0, |at| at + 3);
+        let (origin, target) =
+            text.split_at(text[host_start..].find(['/', '?']).map_or(text.len(), |at| host_start + at));
+        let target = format!("/{}", target.strip_prefix('/').unwrap_or(target));
+        Ok(Url { address: origin.parse()?, target: target.parse().map_err(|_| "percent-encode the path")? })
+    }
+}
+
+impl fmt::Display for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.address, self.target)
+    }
+}
+
+pub struct Client {
+    pub method: Method,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub timeout: Nanos,
+    url: Url,
+    pool: Pool<Body>,
+}
+
+impl Client {
+    pub fn new(url: &Url, authorities: Option<&Path>) -> Result<Self> {
+        let service = Arc::new(Service::new(url.address.clone()));
+        if url.address.scheme == Scheme::Https {
+            service.set_tls(&tls::client(authorities)?);
+        }
+        let settings = PoolSettings {
+            idle_timeout: SECOND,
+            max_head_size: 0,
+            max_headers: 100,
+            preserve_header_case: false,
+        };
+        let headers = HeaderMap::from_iter([(HOST, HeaderValue::from_str(url.address.authority.as_str())?)]);
+        let pool = Pool::new(service, settings);
+        Ok(Client {
+            method: Method::GET,
+            headers,
+            body: Bytes::new(),
+            timeout: 10 * SECOND,
+            url: url.clone(),
+            pool,
+        })
+    }
+
+    /// How the request ended, in the proxy's terms.
+    pub async fn call(&self) -> Outcome {
+        let failure = match self.exchange(|_| true).await {
+            Ok(status) => Code::Http(status.as_u16()).failure(&[]),
+            Err(reason) => Some(reason),
+        };
+        failure.map_or(Outcome::Ok, Reason::outcome)
+    }
+
+    /// The body of a successful reply.
+    pub async fn fetch(&self, limit: usize) -> Result<Vec<u8>> {
+        let mut body = Vec::new();
+        let status = self.exchange(|chunk| {
+            body.extend_from_slice(chunk);
+            body.len() <= limit
+        });
+        let status = status.await;
+        ensure!(body.len() <= limit, "its reply is larger than {}", bytesize::ByteSize(limit as u64));
+        match status.map_err(|reason| anyhow!(describe(reason)))? {
+            StatusCode::OK => Ok(body),
+            status => bail!("it answered {status}"),
+        }
+    }
+
+    async fn exchange(&self, mut on_data: impl FnMut(&[u8]) -> bool) -> Result<StatusCode, Reason> {
+        let whole = async {
+            let (response, lease) = self.send().await?;
+            let (head, mut body) = response.into_parts();
+            while let Some(frame) = poll_fn(|cx| body.poll_next(cx)).await {
+                if !frame.is_ok_and(|frame| frame.data_ref().is_none_or(|data| on_data(data))) {
+                    return Err(Reason::CutReply);
+                }
+            }
+            self.pool.release(lease, clock::now());
+            Ok(head.status)
+        };
+        timeout(Duration::from_nanos(self.timeout), whole).await.unwrap_or(Err(Reason::ReplyTimeout))
+    }
+
+    async fn send(&self) -> Result<(http::Response<crate::body::Inbound>, Lease<Body>), Reason> {
+        let (protocol, now) = (self.pool.service.usual_protocol(), clock::now());
+        self.pool.sweep(now);
+        if let Some(mut lease) = self.pool.reuse(protocol, now) {
+            match lease.send(self.request(lease.is_http2())?, |_, _| {}).await {
+                Ok(response) => return Ok((response, lease)),
+                Err(failure) => match failure.retry {
+                    Retry::Safe | Retry::Unsent(_) => {}
+                    Retry::IfIdempotent if self.method.is_idempotent() => {}
+                    Retry::IfIdempotent | Retry::Never => return Err(failure.reason),
+                },
+            }
+        }
+        let mut lease = self.pool.connect(protocol).await?;
+        let response = lease.send(self.request(lease.is_http2())?, |_, _| {}).await;
+        Ok((response.map_err(|failure| failure.reason)?, lease))
+    }
+
+    fn request(&self, http2: bool) -> Result<Request<Body>, Reason> {
+        let (mut head, ()) = Request::new(()).into_parts();
+        (head.method, head.uri, head.headers) =
+            (self.method.clone(), Uri::from(self.url.target.clone()), self.headers.clone());
+        if http2 {
+            self.url.address.convert_to_http2(&mut head)?;
+        }
+        Ok(Request::from_parts(head, Full::new(self.body.clone()).map_err(|never| match never {})))
+    }
+}
+
+fn describe(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Dns => "its name does not resolve",
+        Reason::Refused => "it refuses connections",
+        Reason::ServiceTls => "the TLS handshake failed",
+        Reason::ConnectTimeout | Reason::ReplyTimeout => "it did not answer in time",
+        _ => "it gave no valid HTTP reply",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::measure::seeded(500))]
+
+        #[test]
+        fn a_url_never_panics_and_always_has_a_path(text in "(http://)?(a:1)?[a:/?#é ]{0,8}") {
+            prop_assert!(text.parse::<Url>().ok().is_none_or(|url| url.target.as_str().starts_with('/')));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! An open-loop load generator. It never waits for one reply before it sends the next request, and it times
+//! each request from when it was due, so no stall of the target, or of itself, can hide.
+
+mod client;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, mpsc};
+use tokio::task::spawn_local;
+
+pub use self::client::{Client, Url};
+use crate::clock;
+use crate::measure::{Nanos, Outcome, from_seconds};
+use crate::net::descriptors;
+
+const MAX_IN_FLIGHT: u64 = 20_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Shot {
+    /// From the start of the run.
+    pub due: Nanos,
+    /// From when it was due.
+    pub time: Nanos,
+    /// How late the generator sent it.
+    pub lag: Nanos,
+    /// `None` where it was not sent, because too many were in flight.
+    pub outcome: Option<Outcome>,
+}
+
+/// When independent users would send, at `rate` a second for `length`.
+pub fn poisson(rate: f64, length: Nanos, seed: u64) -> impl Iterator<Item = Nanos> + Send {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let gaps = std::iter::repeat_with(move || -(1.0 - random.f64()).ln() / rate);
+    let times = gaps.scan(0.0, |now, gap| {
+        *now += gap;
+        Some(from_seconds(*now))
+    });
+    times.take_while(move |due| *due < length)
+}
+
+/// Sends a request at each time of `schedule`, and ends when all have ended.
+pub async fn open_loop(
+    client: &Rc<Client>,
+    schedule: impl Iterator<Item = Nanos> + Send + 'static,
+    on_shot: impl FnMut(Shot) + 'static,
+) -> std::io::Result<()> {
+    let (start, (pace, mut dues)) = (clock::now(), mpsc::channel(1024));
+    // A thread of its own, because the runtime's timers are up to a millisecond late.
+    std::thread::Builder::new().name("pacer".to_owned()).spawn(move || {
+        for due in schedule {
+            std::thread::sleep(Duration::from_nanos((start + due).saturating_sub(clock::now())));
+            if pace.blocking_send(due).is_err() {
+                return;
+            }
+        }
+    })?;
+    let run = Rc::new((Cell::new(0), Notify::new(), RefCell::new(on_shot)));
+    let (in_flight, landed, on_shot) = &*run;
+    while let Some(due) = dues.recv().await {
+        let lag = clock::now().saturating_sub(start + due);
+        if in_flight.get() >= MAX_IN_FLIGHT.min(descriptors::client_limit()) {
+            on_shot.borrow_mut()(Shot { due, time: lag, lag, outcome: None });
+            continue;
+        }
+        in_flight.update(|count| count + 1);
+        let (client, run) = (client.clone(), run.clone());
+        spawn_local(async move {
+            let (outcome, (in_flight, landed, on_shot)) = (Some(client.call().await), &*run);
+            on_shot.borrow_mut()(Shot { due, time: clock::now().saturating_sub(start + due), lag, outcome });
+            in_flight.update(|count| count - 1);
+            landed.notify_one();
+        });
+    }
+    while in_flight.get() > 0 {
+        landed.notified().await;
+    }
+    Ok(())
+}

@@ -1,0 +1,214 @@
+//! An HDR histogram of three significant digits, in microseconds.
+//!
+//! Its buckets are exactly those of the `hdrhistogram` crate, which we use to exchange it. That crate's
+//! dense array takes 184 KiB, too much for each of the dozens of window slots of each route.
+
+use std::sync::Arc;
+
+use super::counts::Counts;
+use super::{MICROSECOND, Nanos};
+
+/// Each doubling of the value has 2^10 buckets, so none is wider than 0.1%.
+const PRECISION_BITS: u32 = 10;
+
+/// A percentile in thousandths, so that ranks are exact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Percentile(u16);
+
+impl Percentile {
+    pub const P50: Self = Self(500);
+    pub const P90: Self = Self(900);
+    pub const P95: Self = Self(950);
+    pub const P99: Self = Self(990);
+    pub const P99_9: Self = Self(999);
+    pub const MAX: Self = Self(1000);
+    pub const ALL: [Self; 6] = [Self::P50, Self::P90, Self::P95, Self::P99, Self::P99_9, Self::MAX];
+
+    pub fn label(self) -> String {
+        (f64::from(self.0) / 10.0).to_string()
+    }
+
+    /// The nearest rank among `count` samples, from 1.
+    pub fn rank(self, count: u64) -> u64 {
+        (u128::from(count) * u128::from(self.0)).div_ceil(1000).max(1) as u64
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Totals {
+    count: u64,
+    sum: u128,
+    max: Nanos,
+}
+
+impl Totals {
+    fn merge(&mut self, other: Totals) {
+        self.count = self.count.saturating_add(other.count);
+        self.sum = self.sum.saturating_add(other.sum);
+        self.max = self.max.max(other.max);
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Distribution {
+    counts: Counts,
+    totals: Totals,
+}
+
+impl Distribution {
+    pub fn record(&mut self, time: Nanos) {
+        self.record_many(time, 1);
+    }
+
+    pub fn record_many(&mut self, time: Nanos, count: u64) {
+        self.counts.add(index_of(time), count);
+        self.totals.merge(Totals { count, sum: u128::from(time) * u128::from(count), max: time });
+    }
+
+    pub fn merge(&mut self, other: &Packed) {
+        other.buckets().for_each(|(index, count)| self.counts.add(index, count));
+        self.totals.merge(other.totals);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.totals.count
+    }
+
+    pub fn mean(&self) -> Option<Nanos> {
+        self.totals.sum.checked_div(self.totals.count.into()).map(|mean| mean as Nanos)
+    }
+
+    /// Each used bucket's count, at its upper end: a reported time is never below the real one.
+    pub fn iter(&self) -> impl Iterator<Item = (Nanos, u64)> {
+        self.counts.iter().map(|(index, count)| (upper_end(index).min(self.totals.max), count))
+    }
+
+    pub fn percentile(&self, percentile: Percentile) -> Option<Nanos> {
+        self.at_ranks([percentile.rank(self.count())]).map(|[time]| time)
+    }
+
+    /// The times at these rising ranks, in one pass. `None` where there are too few samples.
+    pub fn at_ranks<const N: usize>(&self, ranks: [u64; N]) -> Option<[Nanos; N]> {
+        let (mut buckets, mut seen, mut time) = (self.iter(), 0u64, 0);
+        let mut times = [0; N];
+        for (rank, found) in ranks.into_iter().zip(&mut times) {
+            while seen < rank {
+                let (end, count) = buckets.next()?;
+                (time, seen) = (end, seen.saturating_add(count));
+            }
+            *found = time;
+        }
+        Some(times)
+    }
+
+    pub fn pack(&self) -> Packed {
+        if self.count() == 0 {
+            return Packed::default();
+        }
+        let (mut bytes, mut previous) = (Vec::new(), 0);
+        for (index, count) in self.counts.iter() {
+            prost::encoding::encode_varint(u64::from(index - previous), &mut bytes);
+            prost::encoding::encode_varint(count, &mut bytes);
+            previous = index;
+        }
+        Packed { bytes: Some(bytes.into()), totals: self.totals }
+    }
+}
+
+impl FromIterator<Nanos> for Distribution {
+    fn from_iter<I: IntoIterator<Item = Nanos>>(times: I) -> Self {
+        let mut distribution = Distribution::default();
+        times.into_iter().for_each(|time| distribution.record(time));
+        distribution
+    }
+}
+
+/// A distribution at rest: about two bytes for each used bucket, and cheap to clone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Packed {
+    bytes: Option<Arc<[u8]>>,
+    totals: Totals,
+}
+
+impl Packed {
+    fn buckets(&self) -> impl Iterator<Item = (u16, u64)> {
+        let (mut bytes, mut index) = (self.bytes.as_deref().unwrap_or_default(), 0);
+        std::iter::from_fn(move || {
+            if bytes.is_empty() {
+                return None;
+            }
+            index += prost::encoding::decode_varint(&mut bytes).ok()? as u16;
+            Some((index, prost::encoding::decode_varint(&mut bytes).ok()?))
+        })
+    }
+}
+
+fn index_of(time: Nanos) -> u16 {
+    let micros = time.div_ceil(MICROSECOND);
+    let shift = (micros | 1).ilog2().saturating_sub(PRECISION_BITS);
+    ((u64::from(shift) << PRECISION_BITS) + (micros >> shift)) as u16
+}
+
+fn upper_end(index: u16) -> Nanos {
+    let shift = (u64::from(index) >> PRECISION_BITS).saturating_sub(1);
+    let leading = u64::from(index) - (shift << PRECISION_BITS);
+    (((leading + 1) << shift) - 1).saturating_mul(MICROSECOND)
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::measure::seeded;
+
+    /// Times spread evenly over the orders of magnitude from nanoseconds to hours.
+    pub fn times() -> impl Strategy<Value = Nanos> {
+        (0..44u32, any::<u64>()).prop_map(|(bits, noise)| noise % (1 << bits))
+    }
+
+    pub fn assert_agrees(distribution: &Distribution, mut raw: Vec<Nanos>) {
+        raw.sort_unstable();
+        assert_eq!(distribution.count(), raw.len() as u64);
+        for percentile in Percentile::ALL {
+            let rank = (raw.len() * usize::from(percentile.0)).div_ceil(1000);
+            match (rank.checked_sub(1).map(|index| raw[index]), distribution.percentile(percentile)) {
+                (Some(real), Some(shown)) => {
+                    assert!((real..=real + real / 1000 + MICROSECOND).contains(&shown), "{shown} for {real}");
+                }
+                (real, shown) => assert_eq!(real, shown),
+            }
+        }
+    }
+
+    fn of(times: &[Nanos]) -> Distribution {
+        times.iter().copied().collect()
+    }
+
+    proptest! {
+        #![proptest_config(seeded(128))]
+
+        #[test]
+        fn percentiles_agree_with_sorted_samples(raw in prop::collection::vec(times(), 0..1200)) {
+            assert_agrees(&of(&raw), raw);
+        }
+
+        #[test]
+        fn merging_is_exact(parts in prop::collection::vec(prop::collection::vec(times(), 0..200), 0..6)) {
+            let mut merged = Distribution::default();
+            parts.iter().for_each(|part| merged.merge(&of(part).pack()));
+            prop_assert_eq!(merged.pack(), of(&parts.concat()).pack());
+        }
+
+        #[test]
+        fn buckets_are_those_of_hdrhistogram(time in times()) {
+            let reference = hdrhistogram::Histogram::<u64>::new(3).unwrap();
+            prop_assert_eq!(upper_end(index_of(time)), reference.highest_equivalent(time.div_ceil(1000)) * 1000);
+        }
+    }
+
+    #[test]
+    fn the_largest_time_has_a_bucket() {
+        assert_eq!(of(&[Nanos::MAX]).percentile(Percentile::P50), Some(Nanos::MAX));
+    }
+}

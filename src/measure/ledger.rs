@@ -1,0 +1,303 @@
+//! All numbers of the process, made by replaying the workers' events in order of time.
+
+use std::collections::HashMap;
+
+use super::histogram::{Buckets, Histogram};
+use super::occupancy::Occupancy;
+use super::route_stats::{RouteSnapshot, RouteStats, Rules};
+use super::{Kind, Nanos, Phase, Sample};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RouteId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PoolId(u32);
+
+/// Names one request from its `Began` to its `Ended`. Its worker then uses the number again.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    pub worker: u32,
+    pub number: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Began {
+        route: RouteId,
+        pool: PoolId,
+        kind: Kind,
+        started: Nanos,
+    },
+    Queued,
+    /// It holds a slot of its pool, and is on its way to the service.
+    Admitted,
+    /// The service's answer has ended, and the slot is free.
+    Answered,
+    /// It has left the queue or its slot without an answer.
+    GivenUp,
+    /// Also leaves the queue or frees the slot, so that no path can leak either.
+    Ended(Sample),
+}
+
+/// What all routes share.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub buckets: Buckets,
+    /// Lengths, rising.
+    pub windows: Vec<Nanos>,
+    pub window_labels: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PoolStats {
+    pub name: String,
+    pub limit: Option<usize>,
+    pub active: Occupancy,
+    pub queued: Occupancy,
+    pub phases: [Histogram; Phase::ALL.len()],
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    Outside,
+    Queued,
+    Active,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Open {
+    route: RouteId,
+    pool: PoolId,
+    kind: Kind,
+    started: Nanos,
+    stage: Stage,
+    judged: bool,
+}
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub layout: Layout,
+    pub routes: Vec<RouteSnapshot>,
+    pub pools: Vec<PoolStats>,
+}
+
+#[derive(Debug)]
+pub struct Ledger {
+    now: Nanos,
+    layout: Layout,
+    routes: Vec<RouteStats>,
+    route_ids: HashMap<String, RouteId>,
+    pools: Vec<PoolStats>,
+    /// By worker and ticket number.
+    open: Vec<Vec<Option<Open>>>,
+}
+
+impl Ledger {
+    pub fn new(layout: Layout) -> Self {
+        Ledger {
+            now: 0,
+            layout,
+            routes: Vec::new(),
+            route_ids: HashMap::new(),
+            pools: Vec::new(),
+            open: Vec::new(),
+        }
+    }
+
+    /// Adds a route, or gives new rules to the one of that name, which keeps its counts.
+    pub fn define_route(&mut self, name: &str, rules: &Rules, probe: bool) -> RouteId {
+        let id = *self.route_ids.entry(name.to_owned()).or_insert_with(|| {
+            self.routes.push(RouteStats::new(name.to_owned(), rules.clone(), &self.layout.windows));
+            RouteId(self.routes.len() as u32 - 1)
+        });
+        let route = &mut self.routes[id.0 as usize];
+        (route.rules, route.probe) = (rules.clone(), probe);
+        id
+    }
+
+    pub fn define_pool(&mut self, name: &str, limit: Option<usize>) -> PoolId {
+        let index = self.pools.iter().position(|pool| pool.name == name).unwrap_or_else(|| {
+            self.pools.push(PoolStats { name: name.to_owned(), ..PoolStats::default() });
+            self.pools.len() - 1
+        });
+        self.pools[index].limit = limit;
+        PoolId(index as u32)
+    }
+
+    /// How many routes and pools have been defined since the start.
+    pub fn names(&self) -> usize {
+        self.routes.len() + self.pools.len()
+    }
+
+    pub fn set_bounds(&mut self, bounds: &[Nanos]) {
+        let from = &self.layout.buckets;
+        let to = Buckets { bounds: bounds.to_vec(), native_schema: from.native_schema };
+        self.routes.iter_mut().for_each(|route| route.totals.rebucket(from, &to));
+        self.pools.iter_mut().flat_map(|pool| &mut pool.phases).for_each(|each| each.rebucket(from, &to));
+        self.layout.buckets = to;
+    }
+
+    pub fn apply(&mut self, at: Nanos, ticket: Ticket, event: &Event) {
+        // An event can be stamped just before a snapshot and written just after it.
+        self.now = self.now.max(at);
+        match event {
+            &Event::Began { route, pool, kind, started } => {
+                if matches!(kind, Kind::Stream | Kind::Unclocked) {
+                    self.routes[route.0 as usize].totals.streams_open += 1;
+                }
+                *self.entry(ticket) =
+                    Some(Open { route, pool, kind, started, stage: Stage::Outside, judged: false });
+            }
+            Event::Queued => self.move_to(ticket, Stage::Queued),
+            Event::Admitted => self.move_to(ticket, Stage::Active),
+            Event::Answered | Event::GivenUp => self.move_to(ticket, Stage::Outside),
+            Event::Ended(sample) => {
+                self.move_to(ticket, Stage::Outside);
+                if let Some(open) = self.entry(ticket).take() {
+                    self.end(&open, sample);
+                }
+            }
+        }
+    }
+
+    fn entry(&mut self, ticket: Ticket) -> &mut Option<Open> {
+        let (worker, number) = (ticket.worker as usize, ticket.number as usize);
+        if worker >= self.open.len() {
+            self.open.resize(worker + 1, Vec::new());
+        }
+        let table = &mut self.open[worker];
+        if number >= table.len() {
+            table.resize(number + 1, None);
+        }
+        &mut table[number]
+    }
+
+    fn move_to(&mut self, ticket: Ticket, to: Stage) {
+        let Some(open) = self.entry(ticket) else { return };
+        let (from, pool) = (std::mem::replace(&mut open.stage, to), open.pool);
+        let pool = &mut self.pools[pool.0 as usize];
+        match from {
+            Stage::Outside => {}
+            Stage::Queued => pool.queued.leave(self.now),
+            Stage::Active => pool.active.leave(self.now),
+        }
+        match to {
+            Stage::Outside => {}
+            Stage::Queued => pool.queued.enter(self.now),
+            Stage::Active => pool.active.enter(self.now),
+        }
+    }
+
+    fn end(&mut self, open: &Open, sample: &Sample) {
+        let buckets = &self.layout.buckets;
+        self.routes[open.route.0 as usize].record(self.now, open.kind, sample, open.judged, buckets);
+        if matches!(open.kind, Kind::Timed | Kind::Stillborn) {
+            for (histogram, phase) in self.pools[open.pool.0 as usize].phases.iter_mut().zip(Phase::ALL) {
+                histogram.record(buckets.place(sample.phases[phase]));
+            }
+        }
+    }
+
+    /// Everything as of `now`, with what is still in flight: overdue requests become misses here.
+    pub fn snapshot(&mut self, now: Nanos) -> Snapshot {
+        self.now = self.now.max(now);
+        let mut ages = vec![Vec::new(); self.routes.len()];
+        for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
+            let (route, age) =
+                (&mut self.routes[open.route.0 as usize], self.now.saturating_sub(open.started));
+            if age > route.rules.objective && !open.judged {
+                open.judged = true;
+                route.totals.count_objective(true);
+            }
+            ages[open.route.0 as usize].push(age);
+        }
+        for pool in &mut self.pools {
+            pool.active.advance(self.now);
+            pool.queued.advance(self.now);
+        }
+        let mut routes: Vec<RouteSnapshot> =
+            self.routes.iter_mut().map(|route| route.snapshot(self.now)).collect();
+        routes.iter_mut().zip(ages).for_each(|(route, ages)| route.in_flight_ages = ages);
+        Snapshot { layout: self.layout.clone(), routes, pools: self.pools.clone() }
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::measure::{Code, MILLISECOND, Method, Percentile, Phases, Reason, SECOND};
+
+    const TICKET: Ticket = Ticket { worker: 0, number: 0 };
+
+    pub fn ledger() -> (Ledger, Event) {
+        let buckets = Buckets { bounds: Buckets::default_bounds(60 * SECOND, []), native_schema: 5 };
+        let mut ledger =
+            Ledger::new(Layout { buckets, windows: vec![60 * SECOND], window_labels: vec!["1m".into()] });
+        let rules = Rules {
+            timeout: 60 * SECOND,
+            objective: 500 * MILLISECOND,
+            objective_ratio: 0.99,
+            unserved: Reason::ALL.map(Reason::outcome).into(),
+            abandon_grace: 500 * MILLISECOND,
+        };
+        let (route, pool) =
+            (ledger.define_route("default", &rules, false), ledger.define_pool("default", None));
+        (ledger, Event::Began { route, pool, kind: Kind::Timed, started: 0 })
+    }
+
+    pub fn ended(failure: Option<Reason>, time: Nanos) -> Event {
+        let mut phases = Phases::default();
+        phases[Phase::Upstream] = time;
+        Event::Ended(Sample { method: Method::Get, code: Code::Http(200), failure, phases, trace: None })
+    }
+
+    fn objective(snapshot: &Snapshot) -> (u64, u64) {
+        (snapshot.routes[0].totals.objective_requests, snapshot.routes[0].totals.objective_misses)
+    }
+
+    #[test]
+    fn each_ending_is_judged_by_the_honest_rules() {
+        let (quick, slow, charge) = (MILLISECOND, 2 * SECOND, Some(60 * SECOND));
+        for (failure, time, honest, counts) in [
+            (None, quick, Some(quick), (1, 0)),
+            (None, slow, Some(slow), (1, 1)),
+            (Some(Reason::QueueFull), quick, charge, (1, 1)),
+            (Some(Reason::BodyTimeout), 90 * SECOND, Some(90 * SECOND), (1, 1)),
+            (Some(Reason::ClientLeft), quick, None, (0, 0)),
+            (Some(Reason::ClientLeft), slow, charge, (1, 1)),
+            (Some(Reason::RateLimited), quick, None, (0, 0)),
+            (Some(Reason::RateLimited), slow, None, (1, 1)),
+        ] {
+            let (mut ledger, began) = ledger();
+            ledger.apply(0, TICKET, &began);
+            ledger.apply(time, TICKET, &ended(failure, time));
+            let snapshot = ledger.snapshot(time);
+            let window = snapshot.routes[0].windows().next().unwrap();
+            assert_eq!(window.honest.percentile(Percentile::MAX), honest, "{failure:?} after {time}");
+            assert_eq!(snapshot.routes[0].totals.honest().count(), u64::from(honest.is_some()));
+            assert_eq!(objective(&snapshot), counts, "{failure:?} after {time}");
+        }
+    }
+
+    #[test]
+    fn a_hanging_request_shows_at_once_and_counts_once() {
+        let (mut ledger, began) = ledger();
+        ledger.apply(0, TICKET, &began);
+        ledger.apply(0, TICKET, &Event::Queued);
+        assert_eq!(objective(&ledger.snapshot(400 * MILLISECOND)), (0, 0));
+        ledger.apply(SECOND, TICKET, &Event::Admitted);
+        for now in [3, 4] {
+            let during = ledger.snapshot(now * SECOND);
+            assert_eq!((objective(&during), during.routes[0].oldest_in_flight()), ((1, 1), now * SECOND));
+            let pool = &during.pools[0];
+            assert_eq!(
+                (pool.queued.request_seconds(), pool.active.request_seconds()),
+                (1.0, now as f64 - 1.0)
+            );
+        }
+        // Stamped before the last snapshot: nothing that it showed may be taken back.
+        ledger.apply(2 * SECOND, TICKET, &ended(None, MILLISECOND));
+        let after = ledger.snapshot(9 * SECOND);
+        assert_eq!((objective(&after), after.pools[0].active.request_seconds()), ((1, 1), 3.0));
+    }
+}

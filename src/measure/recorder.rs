@@ -1,0 +1,151 @@
+//! Carries events from the workers to the ledger, without making a worker wait for a scrape.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use slab::Slab;
+
+use super::{Event, Ledger, Nanos, Ticket};
+
+/// A worker replays this many events at a time, if the ledger is free.
+const BATCH: usize = 128;
+/// With this many waiting it waits for the ledger instead. Nothing is ever dropped.
+const BACKLOG_LIMIT: usize = 1 << 17;
+
+type Entry = (Nanos, Ticket, Event);
+
+/// Keeps two workers' locks off one cache line.
+#[derive(Default)]
+#[repr(align(128))]
+struct Inbox(Mutex<Vec<Entry>>);
+
+struct Books {
+    ledger: Ledger,
+    /// One for each inbox, swapped with it so that neither is allocated again.
+    batches: Vec<Vec<Entry>>,
+}
+
+pub struct Recorder {
+    books: Mutex<Books>,
+    inboxes: Vec<Inbox>,
+}
+
+impl Recorder {
+    pub fn new(ledger: Ledger, workers: usize) -> Self {
+        let books = Books { ledger, batches: vec![Vec::new(); workers] };
+        Recorder { books: Mutex::new(books), inboxes: (0..workers).map(|_| Inbox::default()).collect() }
+    }
+
+    /// The ledger, with every event so far applied.
+    pub fn ledger(&self) -> MappedMutexGuard<'_, Ledger> {
+        let mut books = self.books.lock();
+        self.replay(&mut books);
+        MutexGuard::map(books, |books| &mut books.ledger)
+    }
+
+    fn replay(&self, Books { ledger, batches }: &mut Books) {
+        for (inbox, batch) in self.inboxes.iter().zip(batches.iter_mut()) {
+            std::mem::swap(&mut *inbox.0.lock(), batch);
+        }
+        // Merges by time, and keeps each worker's own order.
+        let mut rests: Vec<&[Entry]> = batches.iter().map(Vec::as_slice).collect();
+        while let Some(rest) = rests.iter_mut().filter(|rest| !rest.is_empty()).min_by_key(|rest| rest[0].0) {
+            let (at, ticket, event) = &rest[0];
+            ledger.apply(*at, *ticket, event);
+            *rest = &rest[1..];
+        }
+        for batch in batches {
+            batch.clear();
+            batch.shrink_to(8 * BATCH);
+        }
+    }
+}
+
+/// One worker's end of the recorder.
+pub struct Journal {
+    recorder: Arc<Recorder>,
+    worker: u32,
+    tickets: RefCell<Slab<()>>,
+}
+
+impl Journal {
+    pub fn new(recorder: Arc<Recorder>, worker: usize) -> Self {
+        Journal { recorder, worker: worker as u32, tickets: RefCell::default() }
+    }
+
+    /// A ticket that is free until `Event::Ended` is written with it.
+    pub fn ticket(&self) -> Ticket {
+        Ticket { worker: self.worker, number: self.tickets.borrow_mut().insert(()) as u32 }
+    }
+
+    pub fn write(&self, at: Nanos, ticket: Ticket, event: Event) {
+        let waiting = {
+            let mut inbox = self.recorder.inboxes[self.worker as usize].0.lock();
+            inbox.push((at, ticket, event));
+            inbox.len()
+        };
+        // Only an ending pays for the replay: by then its client has the answer.
+        if let Event::Ended(_) = event {
+            self.tickets.borrow_mut().try_remove(ticket.number as usize);
+            let books = match waiting {
+                ..BATCH => None,
+                BATCH..BACKLOG_LIMIT => self.recorder.books.try_lock(),
+                _ => Some(self.recorder.books.lock()),
+            };
+            if let Some(mut books) = books {
+                self.recorder.replay(&mut books);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::measure::ledger::tests::{ended, ledger};
+    use crate::measure::{Histogram, Reason, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(48))]
+
+        #[test]
+        fn started_is_ended_plus_in_flight_under_random_cancellation(
+            steps in prop::collection::vec((0..2usize, 0..40u8, any::<prop::sample::Index>()), 0..900),
+        ) {
+            let (ledger, began) = ledger();
+            let recorder = Arc::new(Recorder::new(ledger, 2));
+            let journals = [0, 1].map(|worker| Journal::new(recorder.clone(), worker));
+            let (mut open, mut started) = (Vec::<(Ticket, usize)>::new(), 0);
+            for (now, (worker, action, which)) in (0..).zip(steps) {
+                let write = |ticket: Ticket, event| journals[ticket.worker as usize].write(now, ticket, event);
+                match action {
+                    0 => {
+                        let snapshot = recorder.ledger().snapshot(now);
+                        let (route, pool) = (&snapshot.routes[0], &snapshot.pools[0]);
+                        let ended: u64 = route.totals.by_outcome.iter().map(Histogram::count).sum();
+                        prop_assert_eq!(route.in_flight_ages.len(), open.len());
+                        prop_assert_eq!(started, ended + open.len() as u64);
+                        let at_stage = |stage| open.iter().filter(|each| each.1 == stage).count() as u64;
+                        prop_assert_eq!((pool.queued.level(), pool.active.level()), (at_stage(1), at_stage(2)));
+                    }
+                    _ if action < 12 || open.is_empty() => {
+                        open.push((journals[worker].ticket(), 0));
+                        write(open[open.len() - 1].0, began);
+                        started += 1;
+                    }
+                    ..18 => write(open.swap_remove(which.index(open.len())).0, ended(Some(Reason::ClientLeft), now)),
+                    _ => {
+                        let index = which.index(open.len());
+                        let (ticket, stage) = open[index];
+                        write(ticket, [Event::Queued, Event::Admitted, Event::Answered, ended(None, now)][stage]);
+                        open[index].1 += 1;
+                        open.retain(|each| each.1 < 4);
+                    }
+                }
+            }
+        }
+    }
+}

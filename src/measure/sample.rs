@@ -1,0 +1,245 @@
+//! The fixed vocabulary of measurement, and the record of one ended request.
+
+use std::fmt;
+use std::ops::{Index, IndexMut};
+
+use super::Nanos;
+
+/// An enum whose variants are label values.
+macro_rules! labels {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $label:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum $name { $($variant,)+ }
+
+        impl $name {
+            pub const ALL: [Self; [$($label),+].len()] = [$(Self::$variant),+];
+
+            pub fn label(self) -> &'static str {
+                match self { $(Self::$variant => $label,)+ }
+            }
+
+            #[allow(dead_code, reason = "only some vocabularies are ever read back")]
+            pub fn from_label(label: &str) -> Option<Self> {
+                Self::ALL.into_iter().find(|each| each.label() == label)
+            }
+        }
+    };
+}
+
+labels! {
+    /// How a request ended. Each has exactly one.
+    Outcome {
+        Ok = "ok",
+        Error = "error",
+        Timeout = "timeout",
+        Shed = "shed",
+        Abandoned = "abandoned",
+        Rejected = "rejected",
+    }
+}
+
+labels! {
+    /// Why a request was not `ok`.
+    Reason {
+        ServiceStatus = "service_status",
+        Dns = "dns",
+        Refused = "refused",
+        ServiceTls = "service_tls",
+        NoReply = "no_reply",
+        InvalidReply = "invalid_reply",
+        CutReply = "cut_reply",
+        ConnectTimeout = "connect_timeout",
+        ReplyTimeout = "reply_timeout",
+        BodyTimeout = "body_timeout",
+        Deadline = "deadline",
+        QueueFull = "queue_full",
+        QueueTimeout = "queue_timeout",
+        ConnectionLimit = "connection_limit",
+        StreamLimit = "stream_limit",
+        Drain = "drain",
+        ClientLeft = "client_left",
+        ClientNotReading = "client_not_reading",
+        Malformed = "malformed",
+        HeadTooLarge = "head_too_large",
+        TargetTooLong = "target_too_long",
+        ClientTooSlow = "client_too_slow",
+        ClientTls = "client_tls",
+        RateLimited = "rate_limited",
+    }
+}
+
+impl Reason {
+    pub fn outcome(self) -> Outcome {
+        use Reason::*;
+        match self {
+            ServiceStatus | Dns | Refused | ServiceTls | NoReply | InvalidReply | CutReply => Outcome::Error,
+            ConnectTimeout | ReplyTimeout | BodyTimeout | Deadline => Outcome::Timeout,
+            QueueFull | QueueTimeout | ConnectionLimit | StreamLimit | Drain => Outcome::Shed,
+            ClientLeft | ClientNotReading => Outcome::Abandoned,
+            Malformed | HeadTooLarge | TargetTooLong | ClientTooSlow | ClientTls | RateLimited => {
+                Outcome::Rejected
+            }
+        }
+    }
+}
+
+labels! {
+    /// The parts of a request's time, in order.
+    Phase {
+        Front = "front",
+        Kernel = "kernel",
+        Read = "read",
+        Queue = "queue",
+        Connect = "connect",
+        Upload = "upload",
+        Upstream = "upstream",
+        Transfer = "transfer",
+    }
+}
+
+labels! {
+    /// The methods that get a label value of their own.
+    Method {
+        Get = "GET",
+        Post = "POST",
+        Put = "PUT",
+        Delete = "DELETE",
+        Head = "HEAD",
+        Patch = "PATCH",
+        Options = "OPTIONS",
+        Connect = "CONNECT",
+        Trace = "TRACE",
+        Query = "QUERY",
+        Other = "_OTHER",
+    }
+}
+
+labels! {
+    /// In the order of their numbers on the wire.
+    GrpcStatus {
+        Ok = "OK",
+        Cancelled = "CANCELLED",
+        Unknown = "UNKNOWN",
+        InvalidArgument = "INVALID_ARGUMENT",
+        DeadlineExceeded = "DEADLINE_EXCEEDED",
+        NotFound = "NOT_FOUND",
+        AlreadyExists = "ALREADY_EXISTS",
+        PermissionDenied = "PERMISSION_DENIED",
+        ResourceExhausted = "RESOURCE_EXHAUSTED",
+        FailedPrecondition = "FAILED_PRECONDITION",
+        Aborted = "ABORTED",
+        OutOfRange = "OUT_OF_RANGE",
+        Unimplemented = "UNIMPLEMENTED",
+        Internal = "INTERNAL",
+        Unavailable = "UNAVAILABLE",
+        DataLoss = "DATA_LOSS",
+        Unauthenticated = "UNAUTHENTICATED",
+    }
+}
+
+/// The status that a request ended with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Code {
+    Http(u16),
+    Grpc(GrpcStatus),
+}
+
+impl Code {
+    /// Why this status from the service is not `ok`, if it is not.
+    pub fn failure(self, error_codes: &[Code]) -> Option<Reason> {
+        use GrpcStatus::*;
+        match self {
+            _ if error_codes.contains(&self) => Some(Reason::ServiceStatus),
+            Code::Http(429) => Some(Reason::RateLimited),
+            Code::Http(500..)
+            | Code::Grpc(
+                Unknown | DeadlineExceeded | ResourceExhausted | Internal | Unavailable | DataLoss,
+            ) => Some(Reason::ServiceStatus),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Code::Http(status) => status.fmt(f),
+            Code::Grpc(status) => status.label().fmt(f),
+        }
+    }
+}
+
+/// Time by phase.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Phases([Nanos; Phase::ALL.len()]);
+
+impl Phases {
+    pub fn total(&self) -> Nanos {
+        self.0.iter().sum()
+    }
+
+    /// Keeps only the first `total` of the time.
+    pub fn truncate(&mut self, mut total: Nanos) {
+        for phase in &mut self.0 {
+            *phase = total.min(*phase);
+            total -= *phase;
+        }
+    }
+}
+
+impl Index<Phase> for Phases {
+    type Output = Nanos;
+
+    fn index(&self, phase: Phase) -> &Nanos {
+        &self.0[phase as usize]
+    }
+}
+
+impl IndexMut<Phase> for Phases {
+    fn index_mut(&mut self, phase: Phase) -> &mut Nanos {
+        &mut self.0[phase as usize]
+    }
+}
+
+/// A W3C trace id.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TraceId(pub [u8; 16]);
+
+impl fmt::Display for TraceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+/// Which series a measurement belongs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// An ordinary request, in flight until it ends.
+    Timed,
+    /// It ended before its head was accepted, so it was never in flight.
+    Stillborn,
+    /// A health check: only counted.
+    Probe,
+    /// What follows the headers of a request whose clock stopped there.
+    Stream,
+    /// A request that is a stream from its arrival.
+    Unclocked,
+}
+
+/// One request or stream that has ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub method: Method,
+    pub code: Code,
+    pub failure: Option<Reason>,
+    pub phases: Phases,
+    /// Set where the request belongs to a sampled trace.
+    pub trace: Option<TraceId>,
+}
+
+impl Sample {
+    pub fn outcome(&self) -> Outcome {
+        self.failure.map_or(Outcome::Ok, Reason::outcome)
+    }
+}

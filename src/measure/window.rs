@@ -1,0 +1,148 @@
+//! A sliding window over one route's ended requests.
+
+use std::collections::VecDeque;
+
+use super::distribution::{Distribution, Packed};
+use super::{Nanos, Outcome, Phase, Phases};
+
+const STEPS: u64 = 10;
+
+/// Requests by outcome, and their real time by phase.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub outcomes: [u64; Outcome::ALL.len()],
+    pub phase_seconds: [f64; Phase::ALL.len()],
+}
+
+impl Tally {
+    pub fn of(outcome: Outcome, phases: &Phases) -> Self {
+        let mut outcomes = [0; Outcome::ALL.len()];
+        outcomes[outcome as usize] = 1;
+        Tally { outcomes, phase_seconds: Phase::ALL.map(|phase| phases[phase] as f64 * 1e-9) }
+    }
+
+    pub fn merge(&mut self, other: &Tally) {
+        self.outcomes.iter_mut().zip(other.outcomes).for_each(|(ours, theirs)| *ours += theirs);
+        self.phase_seconds.iter_mut().zip(other.phase_seconds).for_each(|(ours, theirs)| *ours += theirs);
+    }
+}
+
+/// The requests that ended during one step. A request is in at most one of the two distributions, and the
+/// honest view is their sum.
+#[derive(Clone, Debug, Default)]
+pub struct Slot<D = Packed> {
+    number: u64,
+    served: D,
+    others: D,
+    tally: Tally,
+}
+
+impl Slot<Distribution> {
+    fn pack(&self) -> Slot {
+        Slot {
+            number: self.number,
+            served: self.served.pack(),
+            others: self.others.pack(),
+            tally: self.tally,
+        }
+    }
+}
+
+/// Covers at least its length, and at most a tenth more.
+#[derive(Debug)]
+pub struct Window {
+    step: Nanos,
+    open: Option<Slot<Distribution>>,
+    open_until: Nanos,
+    closed: VecDeque<Slot>,
+}
+
+impl Window {
+    pub fn new(length: Nanos) -> Self {
+        Window { step: (length / STEPS).max(1), open: None, open_until: 0, closed: VecDeque::new() }
+    }
+
+    /// `now` never goes back. `honest` is what the honest view counts, if anything.
+    pub fn record(&mut self, now: Nanos, tally: &Tally, honest: Option<Nanos>) {
+        self.slide(now);
+        let slot = self.open.get_or_insert_with(|| Slot { number: now / self.step, ..Slot::default() });
+        slot.tally.merge(tally);
+        match honest {
+            Some(time) if tally.outcomes[Outcome::Ok as usize] > 0 => slot.served.record(time),
+            Some(time) => slot.others.record(time),
+            None => {}
+        }
+    }
+
+    pub fn slots(&mut self, now: Nanos) -> Vec<Slot> {
+        self.slide(now);
+        self.closed.iter().cloned().chain(self.open.as_ref().map(Slot::pack)).collect()
+    }
+
+    fn slide(&mut self, now: Nanos) {
+        if now < self.open_until {
+            return;
+        }
+        let number = now / self.step;
+        self.open_until = (number + 1) * self.step;
+        self.closed.extend(self.open.take().as_ref().map(Slot::pack));
+        self.closed.retain(|slot| slot.number + STEPS >= number);
+    }
+}
+
+/// Both views of one window.
+#[derive(Clone, Debug, Default)]
+pub struct WindowSummary {
+    pub served: Distribution,
+    pub honest: Distribution,
+    pub tally: Tally,
+}
+
+impl WindowSummary {
+    pub fn of(slots: &[Slot], in_flight_ages: &[Nanos]) -> Self {
+        let mut summary = WindowSummary::default();
+        for slot in slots {
+            summary.served.merge(&slot.served);
+            summary.tally.merge(&slot.tally);
+        }
+        summary.honest = summary.served.clone();
+        slots.iter().for_each(|slot| summary.honest.merge(&slot.others));
+        in_flight_ages.iter().for_each(|age| summary.honest.record(*age));
+        summary
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::measure::distribution::tests::{assert_agrees, times};
+    use crate::measure::{SECOND, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(64))]
+
+        #[test]
+        fn both_views_agree_with_the_sorted_samples_of_the_last_ten_seconds(
+            requests in prop::collection::vec((0..SECOND / 5, times(), any::<bool>()), 0..400),
+            ages in prop::collection::vec(times(), 0..5),
+            silence in 0..12 * SECOND,
+        ) {
+            let (mut window, mut now, mut log) = (Window::new(10 * SECOND), 100 * SECOND, Vec::new());
+            for (gap, time, served) in requests {
+                now += gap;
+                let outcome = if served { Outcome::Ok } else { Outcome::Shed };
+                window.record(now, &Tally::of(outcome, &Phases::default()), Some(time));
+                log.push((now, time, served));
+            }
+            now += silence;
+            log.retain(|(ended, ..)| *ended >= (now / SECOND - 10) * SECOND);
+            let slots = window.slots(now);
+            prop_assert!(slots.len() <= 11);
+            let summary = WindowSummary::of(&slots, &ages);
+            assert_agrees(&summary.served, log.iter().filter(|each| each.2).map(|each| each.1).collect());
+            assert_agrees(&summary.honest, log.iter().map(|each| each.1).chain(ages).collect());
+        }
+    }
+}

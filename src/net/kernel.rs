@@ -1,0 +1,100 @@
+//! Linux's receive timestamps and `TCP_INFO`. No safe wrapper offers them without allocating.
+
+use std::io;
+use std::mem::{MaybeUninit, size_of, zeroed};
+use std::os::fd::{AsFd, AsRawFd};
+
+use libc::c_int;
+use tokio::io::ReadBuf;
+
+use super::{Peer, TcpState};
+use crate::measure::{MILLISECOND, Nanos, SECOND};
+
+pub const HAS_TIMESTAMPS: bool = true;
+
+// From include/net/tcp_states.h.
+const ESTABLISHED: u8 = 1;
+const CLOSE_WAIT: u8 = 8;
+
+/// Sockets accepted from this listener inherit the option, and bytes that wait for `accept` are stamped too.
+pub fn enable_timestamps(listener: &impl AsFd) -> io::Result<()> {
+    let on: c_int = 1;
+    let (fd, length) = (listener.as_fd().as_raw_fd(), size_of::<c_int>() as libc::socklen_t);
+    // SAFETY: the pointer and the length describe `on`, which outlives the call.
+    check(unsafe {
+        libc::setsockopt(fd, libc::SOL_SOCKET, libc::SO_TIMESTAMPNS, (&raw const on).cast(), length)
+    })
+}
+
+/// Reads into `buffer`, and gives the wall-clock time at which the kernel received the newest of those bytes.
+pub fn receive(socket: &impl AsFd, buffer: &mut ReadBuf<'_>) -> io::Result<Option<Nanos>> {
+    // SAFETY: the kernel only writes to this memory, so nothing that was initialised is undone.
+    let space = unsafe { buffer.unfilled_mut() };
+    let mut data = libc::iovec { iov_base: space.as_mut_ptr().cast(), iov_len: space.len() };
+    let mut control = MaybeUninit::<[libc::cmsghdr; 4]>::uninit();
+    // SAFETY: all zeros are a valid `msghdr`.
+    let mut message: libc::msghdr = unsafe { zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
+    (message.msg_control, message.msg_controllen) = (control.as_mut_ptr().cast(), size_of_val(&control) as _);
+    // SAFETY: `message` points to `data` and `control`, which outlive the call, and states their lengths.
+    let received = unsafe { libc::recvmsg(socket.as_fd().as_raw_fd(), &raw mut message, 0) };
+    let received = usize::try_from(received).map_err(|_| io::Error::last_os_error())?;
+    // SAFETY: the kernel has written this many bytes.
+    unsafe { buffer.assume_init(received) };
+    buffer.advance(received);
+    // SAFETY: the kernel has set `msg_controllen` to what it wrote, so the first header is null or whole.
+    let header = unsafe { libc::CMSG_FIRSTHDR(&raw const message).as_ref() };
+    let header = header.filter(|h| (h.cmsg_level, h.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_TIMESTAMPNS));
+    Ok(header.map(|_| {
+        // SAFETY: the data of this type of message, the first in `control`, is one `timespec`.
+        to_nanos(unsafe {
+            libc::CMSG_DATA(control.as_ptr().cast()).cast::<libc::timespec>().read_unaligned()
+        })
+    }))
+}
+
+pub(super) fn tcp_state(socket: &impl AsFd) -> Option<TcpState> {
+    let info = tcp_info(socket).ok()?;
+    let age = |millis: u32| Nanos::from(millis) * MILLISECOND;
+    Some(TcpState {
+        peer: match info.tcpi_state {
+            ESTABLISHED => Peer::Connected,
+            CLOSE_WAIT => Peer::Closed,
+            _ => Peer::Reset,
+        },
+        since_data_received: age(info.tcpi_last_data_recv),
+        since_segment_received: age(info.tcpi_last_ack_recv),
+        since_data_sent: age(info.tcpi_last_data_sent),
+        tick: tick(),
+    })
+}
+
+/// Makes a writer wait for its peer, where it would otherwise see megabytes vanish into the socket.
+pub fn limit_unsent_bytes(socket: &impl AsFd, bytes: u32) -> io::Result<()> {
+    socket2::SockRef::from(socket).set_tcp_notsent_lowat(bytes)
+}
+
+fn tcp_info(socket: &impl AsFd) -> io::Result<libc::tcp_info> {
+    // SAFETY: all zeros are a valid `tcp_info`.
+    let mut info: libc::tcp_info = unsafe { zeroed() };
+    let (fd, mut length) = (socket.as_fd().as_raw_fd(), size_of::<libc::tcp_info>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `length` bytes to `info`.
+    check(unsafe {
+        libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &raw mut length)
+    })?;
+    Ok(info)
+}
+
+/// One jiffy, the unit of the ages in `TCP_INFO`.
+fn tick() -> Nanos {
+    let resolution = rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse);
+    resolution.tv_nsec as Nanos
+}
+
+fn to_nanos(time: libc::timespec) -> Nanos {
+    (time.tv_sec as Nanos).wrapping_mul(SECOND).wrapping_add(time.tv_nsec as Nanos)
+}
+
+fn check(status: c_int) -> io::Result<()> {
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}

@@ -1,0 +1,29 @@
+//! For systems other than Linux: a request's clock starts when it is read.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+
+use tokio::io::ReadBuf;
+
+use super::TcpState;
+use crate::measure::Nanos;
+
+pub const HAS_TIMESTAMPS: bool = false;
+
+pub fn enable_timestamps(_listener: &impl AsFd) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn receive(socket: &impl AsFd, buffer: &mut ReadBuf<'_>) -> io::Result<Option<Nanos>> {
+    let received = (&*socket2::SockRef::from(socket)).read(buffer.initialize_unfilled())?;
+    buffer.advance(received);
+    Ok(None)
+}
+
+pub(super) fn tcp_state(_socket: &impl AsFd) -> Option<TcpState> {
+    None
+}
+
+pub fn limit_unsent_bytes(_socket: &impl AsFd, _bytes: u32) -> io::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,32 @@
+//! Sockets, and what the kernel knows about them. All `unsafe` of the crate is here.
+#![allow(unsafe_code)]
+
+pub mod descriptors;
+#[cfg_attr(not(target_os = "linux"), path = "kernel_portable.rs")]
+mod kernel;
+mod listener;
+mod stamped;
+pub mod tls;
+
+pub use kernel::{HAS_TIMESTAMPS, limit_unsent_bytes};
+pub use listener::{Acceptor, listen};
+pub use stamped::{Arrival, Stamped};
+
+use crate::measure::Nanos;
+
+/// What the kernel says of a connection. Ages are right to within `tick`.
+struct TcpState {
+    peer: Peer,
+    since_data_received: Nanos,
+    since_segment_received: Nanos,
+    since_data_sent: Nanos,
+    tick: Nanos,
+}
+
+#[derive(PartialEq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+enum Peer {
+    Connected,
+    Closed,
+    Reset,
+}

@@ -1,0 +1,72 @@
+//! One timer for all the deadlines of one task.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+
+use tokio::time::{Sleep, sleep_until};
+
+use crate::clock;
+use crate::measure::Nanos;
+
+/// Deadlines move with every request, and nearly always later. So the timer is left where it is, and is set
+/// anew only for an earlier deadline or when it rings too early.
+#[derive(Default)]
+pub struct Alarm {
+    timer: RefCell<Option<Pin<Box<Sleep>>>>,
+    set_for: Cell<Nanos>,
+}
+
+impl Alarm {
+    /// Each deadline of the task must be polled every time that the task runs.
+    pub fn poll(&self, cx: &mut Context<'_>, deadline: Nanos) -> Poll<()> {
+        if deadline == Nanos::MAX {
+            return Poll::Pending;
+        }
+        let mut timer = self.timer.borrow_mut();
+        let timer = timer.get_or_insert_with(|| {
+            self.set_for.set(deadline);
+            Box::pin(sleep_until(clock::instant(deadline)))
+        });
+        loop {
+            if deadline >= self.set_for.get() {
+                ready!(timer.as_mut().poll(cx));
+                if deadline <= clock::now() {
+                    return Poll::Ready(());
+                }
+            }
+            self.set_for.set(deadline);
+            timer.as_mut().reset(clock::instant(deadline));
+        }
+    }
+}
+
+/// Runs `work` until it ends, or until `watch` gives a cause to stop.
+pub async fn unless<T, E>(
+    work: impl Future<Output = T>,
+    mut watch: impl FnMut(&mut Context<'_>) -> Poll<E>,
+) -> Result<T, E> {
+    let mut work = pin!(work);
+    poll_fn(|cx| match work.as_mut().poll(cx) {
+        Poll::Ready(done) => Poll::Ready(Ok(done)),
+        Poll::Pending => watch(cx).map(Err),
+    })
+    .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::SECOND;
+
+    #[tokio::test(start_paused = true)]
+    async fn it_rings_for_the_deadline_of_the_moment() {
+        let (alarm, start) = (Alarm::default(), clock::now());
+        for (abandoned, wanted) in [(1, 60), (500, 70)] {
+            assert!(poll_fn(|cx| Poll::Ready(alarm.poll(cx, start + abandoned * SECOND))).await.is_pending());
+            poll_fn(|cx| alarm.poll(cx, start + wanted * SECOND)).await;
+            assert_eq!((clock::now() - start) / SECOND, wanted);
+        }
+    }
+}

@@ -1,0 +1,348 @@
+//! One request from its head to its response's head: admit it, send it, and relay or refuse.
+
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+use http::header::CONNECTION;
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request};
+use tokio::task::spawn_local;
+
+use super::alarm::unless;
+use super::client::Lane;
+use super::headers::{self, Facts};
+use super::patience::Patience;
+use super::provenance::parse_request_start;
+use super::reply::{Relay, Reply};
+use super::stopwatch::Stopwatch;
+use super::tunnel::Tunnel;
+use super::upload::{Upload, UploadBody};
+use super::{Clock, Route, Stage, failure, grpc};
+use crate::admit::{Admission, Claim};
+use crate::body::Inbound;
+use crate::clock;
+use crate::measure::{Code, Event, Kind, Nanos, Phase, Reason};
+use crate::net::Arrival;
+use crate::upstream::{Lease, Protocol, Retry};
+
+const MAX_ATTEMPTS: usize = 3;
+
+pub struct Exchange {
+    // First, so that it reports the slot as free before the slot is given to another.
+    stopwatch: Stopwatch,
+    claim: Option<Claim>,
+    lane: Rc<Lane>,
+    upload: Option<Rc<Upload>>,
+    patience: Patience,
+    version: Version,
+    is_head: bool,
+    upgrades: bool,
+    /// Why it goes no further.
+    refusal: Option<Reason>,
+    arrival: Nanos,
+    /// The clock's latest reading.
+    now: Nanos,
+}
+
+impl Exchange {
+    /// Starts the stopwatch. This is no future, so that a request which is never polled is counted too.
+    /// Gives the head as the service will get it.
+    pub fn begin(
+        lane: &Rc<Lane>,
+        request: Request<Inbound>,
+        arrival: Arrival,
+        refusal: Option<Reason>,
+    ) -> (Self, request::Parts) {
+        let (now, client, (mut head, body)) = (clock::now(), &lane.client, request.into_parts());
+        let route = lane.worker().routing().route(&head.method, head.uri.path());
+        let facts = Facts::of(&head);
+        let objection = facts.objection(&head, lane.worker().settings().max_head_size);
+        let kind = match route.settings.clock {
+            _ if route.settings.probe => Kind::Probe,
+            _ if objection.is_some() => Kind::Stillborn,
+            Clock::None => Kind::Unclocked,
+            Clock::LastByte | Clock::Headers => Kind::Timed,
+        };
+        let timeout = (kind != Kind::Unclocked).then_some(route.settings.rules.timeout);
+        let front = time_in_front(lane, &head, &route, now - arrival.at);
+        let mut stopwatch = Stopwatch::start(client, route, kind, Some(&head), (arrival, front, now));
+        stopwatch.trace = facts.trace;
+        stopwatch.grpc = facts.is_grpc.then(|| grpc::Call::new(&head.headers, arrival.at));
+        stopwatch.enter(Phase::Queue, now);
+
+        let version = head.version;
+        headers::forward_request(&mut head, &facts, client, body.remaining());
+        let upload = Upload::new(lane, body, now);
+        stopwatch.upload = upload.as_ref().map(|upload| upload.clock.clone());
+        lane.interims
+            .expect_continue(facts.expects_continue && upload.is_some() && version != Version::HTTP_10);
+        lane.replying.set(true);
+        let exchange = Exchange {
+            patience: Patience { timeout, deadline: stopwatch.grpc.map_or(Nanos::MAX, |call| call.deadline) },
+            stopwatch,
+            claim: None,
+            lane: lane.clone(),
+            upload,
+            version,
+            is_head: head.method == Method::HEAD,
+            upgrades: facts.upgrades,
+            refusal: objection.or(refusal).or(client.seat.overflow.then_some(Reason::ConnectionLimit)),
+            arrival: arrival.at,
+            now,
+        };
+        (exchange, head)
+    }
+
+    pub async fn run(mut self, mut head: request::Parts) -> Response<Reply> {
+        if let Err(reason) = self.admit(&mut head).await {
+            return self.refuse(reason);
+        }
+        match self.send(head).await {
+            Ok((response, lease)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                Box::pin(self.switch_protocols(response, lease)).await
+            }
+            Ok((response, lease)) => self.relay(response, lease),
+            Err(reason) => self.refuse(reason),
+        }
+    }
+
+    /// Takes a slot of the route's pool, and waits for one if it must.
+    async fn admit(&mut self, head: &mut request::Parts) -> Result<(), Reason> {
+        if let Some(reason) = self.refusal.or(self.lane.interruption()) {
+            return Err(reason);
+        }
+        if self.stopwatch.kind() == Kind::Timed {
+            self.claim = match self.stopwatch.route.gate.enter(self.arrival) {
+                Admission::Unlimited => None,
+                Admission::Granted(claim) => Some(claim),
+                Admission::Queued(claim) => Some(self.wait_in_queue(claim, head).await?),
+                Admission::Full => return Err(Reason::QueueFull),
+            };
+        }
+        if self.now >= self.patience.deadline {
+            return Err(Reason::Deadline);
+        }
+        self.stopwatch.note(Event::Admitted, self.now);
+        Ok(())
+    }
+
+    async fn wait_in_queue(&mut self, mut claim: Claim, head: &mut request::Parts) -> Result<Claim, Reason> {
+        self.stopwatch.note(Event::Queued, self.now);
+        let until = self.arrival + self.stopwatch.route.queue_timeout;
+        let granted = poll_fn(|cx| claim.poll_granted(cx));
+        unless(granted, |cx| self.patience.poll_until(cx, &self.lane, until, Reason::QueueTimeout)).await?;
+        self.now = clock::now();
+        // Behind a body that nobody reads yet, hyper cannot see the client close.
+        if self.lane.client.departure().is_some() {
+            return Err(Reason::ClientLeft);
+        }
+        if self.now > until {
+            return Err(Reason::QueueTimeout);
+        }
+        if let Some(call) = &self.stopwatch.grpc {
+            call.update_timeout(&mut head.headers, self.now);
+        }
+        Ok(claim)
+    }
+
+    /// Sends the request, again if a connection was stale and that is safe, and waits for the response's head.
+    async fn send(
+        &mut self,
+        mut head: request::Parts,
+    ) -> Result<(Response<Inbound>, Lease<UploadBody>), Reason> {
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let mut lease = self.lease(attempt).await?;
+            let service = &self.lane.worker().upstream.service;
+            let idempotent = head.method.is_idempotent();
+            let spare = (lease.is_http2() || (lease.reused && idempotent)).then(|| head.clone());
+            if lease.is_http2() {
+                service.address.convert_to_http2(&mut head)?;
+            }
+            self.stopwatch.enter(Phase::Upstream, self.now);
+            let (request, interims) =
+                (Request::from_parts(head, Upload::reader(self.upload.as_ref())), self.lane.interims.clone());
+            let takes_interims = self.version != Version::HTTP_10;
+            let response = lease.send(request, move |status, headers| {
+                if takes_interims {
+                    interims.push(status, headers);
+                }
+            });
+            let upload = self.upload.as_deref();
+            let response = unless(response, |cx| {
+                self.patience.poll(cx, &self.lane, upload, self.now, Reason::ReplyTimeout)
+            })
+            .await?;
+            self.now = clock::now();
+            let failure = match response {
+                Ok(response) => return Ok((response, lease)),
+                Err(failure) => failure,
+            };
+            if let Some(reason) = self.lane.interruption() {
+                return Err(reason);
+            }
+            let again = match failure.retry {
+                _ if attempt == MAX_ATTEMPTS || !upload.is_none_or(Upload::can_replay) => None,
+                Retry::Unsent(head) => Some(*head),
+                Retry::Safe => spare,
+                Retry::IfIdempotent if lease.reused && idempotent => spare,
+                Retry::IfIdempotent | Retry::Never => None,
+            };
+            head = again.ok_or(failure.reason)?;
+            service.stats.retries.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// An idle connection for a first attempt, if there is one, and else a new one.
+    async fn lease(&mut self, attempt: usize) -> Result<Lease<UploadBody>, Reason> {
+        self.stopwatch.enter(Phase::Connect, self.now);
+        let (upstream, settings) = (&self.lane.worker().upstream, self.lane.worker().settings());
+        let protocol = match upstream.service.usual_protocol() {
+            _ if self.upgrades => Protocol::Http1,
+            _ if self.stopwatch.grpc.is_some() => Protocol::Http2,
+            Protocol::Either if settings.preserve_header_case => Protocol::Http1,
+            usual => usual,
+        };
+        if attempt == 1
+            && let Some(lease) = upstream.reuse(protocol, self.now)
+        {
+            return Ok(lease);
+        }
+        let until = self.now + self.stopwatch.route.settings.rules.timeout;
+        let connecting = Box::pin(upstream.connect(protocol));
+        let lease =
+            unless(connecting, |cx| self.patience.poll_until(cx, &self.lane, until, Reason::ConnectTimeout))
+                .await?;
+        self.now = clock::now();
+        lease
+    }
+
+    fn relay(mut self, response: Response<Inbound>, lease: Lease<UploadBody>) -> Response<Reply> {
+        let (mut head, body) = response.into_parts();
+        let is_grpc = self.stopwatch.grpc.is_some();
+        if let Err(reason) = headers::forward_response(&mut head, self.version, is_grpc) {
+            return self.refuse(reason);
+        }
+        match is_grpc.then(|| grpc::status(&head.headers)).flatten() {
+            Some(status) => self.stopwatch.set_status(Code::Grpc(status)),
+            // Its status comes in the trailers.
+            None if is_grpc && head.status.is_success() => {}
+            None => self.stopwatch.set_status(Code::Http(head.status.as_u16())),
+        }
+        let upload_wanted = head.status.is_success();
+        self.close_head(&mut head, upload_wanted);
+        let bodiless =
+            self.is_head || matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
+        let stops_here =
+            self.stopwatch.route.settings.clock == Clock::Headers || headers::is_event_stream(&head.headers);
+        if stops_here && !bodiless && !body.has_ended() {
+            self.become_stream();
+        }
+        let Exchange { stopwatch, claim, lane, upload, patience, version, now, .. } = self;
+        let relay = Relay {
+            body,
+            lease,
+            claim,
+            upload,
+            upload_wanted,
+            patience,
+            client_version: version,
+            waiting_since: Some(now),
+        };
+        Response::from_parts(head, Reply::relay(lane, stopwatch, relay, bodiless, now))
+    }
+
+    /// Stops the clock at the headers, and frees the slot. What follows is metered on its own.
+    fn become_stream(&mut self) {
+        self.patience.timeout = None;
+        if self.stopwatch.kind() == Kind::Timed {
+            self.stopwatch.note(Event::Answered, self.now);
+            self.claim = None;
+            let stream = self.stopwatch.open_stream(self.now);
+            self.lane.written.borrow_mut().push(std::mem::replace(&mut self.stopwatch, stream));
+        }
+    }
+
+    async fn switch_protocols(
+        mut self,
+        mut response: Response<Inbound>,
+        _lease: Lease<UploadBody>,
+    ) -> Response<Reply> {
+        if !self.upgrades {
+            return self.refuse(Reason::InvalidReply);
+        }
+        let until = self.now + self.stopwatch.route.settings.rules.timeout;
+        let upgrade = hyper::upgrade::on(&mut response);
+        let service =
+            match unless(upgrade, |cx| self.patience.poll_until(cx, &self.lane, until, Reason::ReplyTimeout))
+                .await
+            {
+                Ok(Ok(service)) => service,
+                Ok(Err(_)) => return self.refuse(Reason::NoReply),
+                Err(reason) => return self.refuse(reason),
+            };
+        let (mut head, _) = response.into_parts();
+        if let Err(reason) = headers::forward_response(&mut head, self.version, false) {
+            return self.refuse(reason);
+        }
+        self.stopwatch.set_status(Code::Http(head.status.as_u16()));
+        self.close_head(&mut head, true);
+        self.become_stream();
+        self.lane.tunnel.set(Some(Box::new(Tunnel { service, stopwatch: self.stopwatch })));
+        Response::from_parts(head, Reply::own(self.lane, None, Bytes::new()))
+    }
+
+    /// Answers in the service's stead.
+    fn refuse(mut self, reason: Reason) -> Response<Reply> {
+        // One that was never queued has spent no time there.
+        if reason != Reason::QueueFull && self.refusal.is_none() {
+            self.now = clock::now();
+        }
+        self.stopwatch.fail(reason);
+        self.stopwatch.note(Event::GivenUp, self.now);
+        let (mut head, text) = failure::response(reason, self.stopwatch.grpc.is_some()).into_parts();
+        self.close_head(&mut head, false);
+        if self.version != Version::HTTP_2 && failure::ends_connection(reason) {
+            head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        } else if let Some(upload) = self.upload.filter(|upload| !upload.has_ended()) {
+            spawn_local(upload.see_through(None));
+        }
+        let text = if self.is_head { Bytes::new() } else { text };
+        Response::from_parts(head, Reply::own(self.lane, Some(self.stopwatch), text))
+    }
+
+    /// The last steps for any response's head.
+    fn close_head(&mut self, head: &mut http::response::Parts, upload_wanted: bool) {
+        self.stopwatch.enter(Phase::Transfer, self.now);
+        let worker = self.lane.worker();
+        if worker.settings().server_timing {
+            headers::add_server_timing(&mut head.headers, self.stopwatch.phases());
+        }
+        let mut closes = worker.stage() > Stage::Serving;
+        if let Some(upload) = &self.upload {
+            closes |= self.lane.interims.awaits_continue() || !(upload_wanted || upload.is_discardable());
+            upload.abandon_retries();
+        }
+        if closes && self.version != Version::HTTP_2 && head.status != StatusCode::SWITCHING_PROTOCOLS {
+            head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+    }
+}
+
+/// The time between a load balancer's stamp and the request's arrival here, `age` ago.
+fn time_in_front(lane: &Lane, head: &request::Parts, route: &Route, age: Nanos) -> Nanos {
+    let shared = &lane.worker().shared;
+    let Some(value) = shared.settings.request_start_header.as_ref().and_then(|name| head.headers.get(name))
+    else {
+        return 0;
+    };
+    let Some(whole_age) =
+        parse_request_start(value.as_bytes(), clock::wall(), age + route.settings.rules.timeout)
+    else {
+        shared.request_starts_ignored.fetch_add(1, Ordering::Relaxed);
+        return 0;
+    };
+    whole_age.saturating_sub(age)
+}

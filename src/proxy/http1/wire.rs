@@ -1,0 +1,149 @@
+//! What hyper reads and writes through, so that we see what it does not report: when a request's first bytes
+//! came, and when its last ones left.
+
+use std::cell::RefCell;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::is_blank;
+use crate::clock;
+use crate::measure::Nanos;
+use crate::net::Arrival;
+use crate::proxy::client::Lane;
+use crate::proxy::headers;
+use crate::proxy::transport::Transport;
+
+const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
+const MAX_INTERIM_BYTES: usize = 64 << 10;
+
+/// Where the connection stands between its requests.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    /// Of the request whose head hyper has not given us yet.
+    pub first_bytes: Option<Arrival>,
+    /// From a request's head until its reply is in the socket.
+    pub open: bool,
+    pub idle_since: Nanos,
+    /// When hyper took over, or the last reply ended.
+    pub active_at: Nanos,
+    /// hyper says "100 Continue" as soon as we read a body, but that is for the service to say.
+    pub hide_continue: bool,
+}
+
+impl Turn {
+    pub fn new(first_bytes: Arrival) -> Self {
+        let now = clock::now();
+        Turn {
+            first_bytes: Some(first_bytes),
+            open: false,
+            idle_since: now,
+            active_at: now,
+            hide_continue: false,
+        }
+    }
+
+    /// A pipelined request has no read of its own: it came with the last one.
+    pub fn begin(&mut self, lane: &Lane) -> Arrival {
+        self.open = true;
+        self.first_bytes.take().unwrap_or(lane.client.socket.arrival())
+    }
+
+    pub fn is_idle(&self, lane: &Lane) -> bool {
+        !self.open && !lane.uploading.get()
+    }
+}
+
+pub struct Wire {
+    pub transport: Transport,
+    lane: Rc<Lane>,
+    turn: Rc<RefCell<Turn>>,
+    /// Nothing has been written since the last flush, so a message may begin.
+    flushed: bool,
+    /// 1xx responses, which hyper cannot send.
+    interims: Vec<u8>,
+}
+
+impl Wire {
+    pub fn new(transport: Transport, lane: Rc<Lane>, turn: Rc<RefCell<Turn>>) -> Self {
+        Wire { transport, lane, turn, flushed: true, interims: Vec::new() }
+    }
+
+    fn poll_interims(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // In the midst of an earlier reply there is no place for one.
+        for interim in self.lane.interims.take() {
+            if self.flushed && self.interims.len() < MAX_INTERIM_BYTES {
+                headers::encode_head(&interim, &mut self.interims);
+            }
+        }
+        while !self.interims.is_empty() {
+            match ready!(self.transport.writer().poll_write(cx, &self.interims))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => drop(self.interims.drain(..written)),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// hyper flushes us only when its own buffer is empty.
+    fn settle(&mut self) {
+        self.flushed = true;
+        let (mut turn, mut written) = (self.turn.borrow_mut(), self.lane.written.borrow_mut());
+        let reply_ended = turn.open && !self.lane.replying.get();
+        if reply_ended || !written.is_empty() {
+            let now = clock::now();
+            written.drain(..).for_each(|stopwatch| stopwatch.deliver(now));
+            if reply_ended {
+                (turn.open, turn.idle_since, turn.active_at) = (false, now, now);
+            }
+        }
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        ready!(self.transport.poll_read(cx, buffer))?;
+        if !self.lane.uploading.get() && !is_blank(&buffer.filled()[before..]) {
+            self.turn.borrow_mut().first_bytes.get_or_insert(self.lane.client.socket.arrival());
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        {
+            let mut turn = self.turn.borrow_mut();
+            // hyper's own bare 400 or 431. It then ends with an error, and we send one that names the reason.
+            if !turn.open {
+                return Poll::Ready(Ok(bytes.len()));
+            }
+            if std::mem::take(&mut turn.hide_continue) && bytes.starts_with(CONTINUE) {
+                return Poll::Ready(Ok(CONTINUE.len()));
+            }
+        }
+        ready!(self.poll_interims(cx))?;
+        self.flushed = false;
+        self.transport.writer().poll_write(cx, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_interims(cx))?;
+        ready!(self.transport.writer().poll_flush(cx))?;
+        self.settle();
+        Poll::Ready(Ok(()))
+    }
+
+    /// How to close is decided after hyper has finished.
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,98 @@
+//! One HTTP/2 request, in a task of its own.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use h2::server::SendResponse;
+use http::header::DATE;
+use http::{HeaderValue, Request, Response};
+use http_body::Body;
+
+use super::wire::{Chunk, Link, Receipt};
+use crate::body::{Broken, Inbound, Outlet, pump};
+use crate::measure::{Nanos, Reason};
+use crate::net::Arrival;
+use crate::proxy::client::{Client, Lane};
+use crate::proxy::exchange::Exchange;
+use crate::proxy::reply::Reply;
+
+pub struct Stream {
+    pub request: Request<h2::RecvStream>,
+    pub respond: SendResponse<Chunk>,
+    pub arrival: Arrival,
+    pub refusal: Option<Reason>,
+}
+
+impl Stream {
+    pub async fn serve(self, client: Rc<Client>, link: &Rc<Link>) {
+        let Stream { request, mut respond, arrival, refusal } = self;
+        let (lane, (head, body)) = (Lane::new(client).await, request.into_parts());
+        let body = Inbound::http2(body, &head.headers);
+        let (exchange, head) = Exchange::begin(&lane, Request::from_parts(head, body), arrival, refusal);
+        let mut running = pin!(exchange.run(head));
+        let response = poll_fn(|cx| {
+            // First, so that a request which is already cancelled never reaches the service.
+            match respond.poll_reset(cx) {
+                Poll::Ready(Ok(h2::Reason::PROTOCOL_ERROR)) => lane.interrupt(Reason::Malformed),
+                Poll::Ready(_) => lane.interrupt(lane.client.default_failure()),
+                Poll::Pending => {}
+            }
+            let response = running.as_mut().poll(cx);
+            for interim in lane.interims.take() {
+                // A reset stream shows at the next poll.
+                let _ = respond.send_informational(interim);
+            }
+            response
+        });
+        let response = response.await;
+        send(&lane, link, respond, response).await;
+    }
+}
+
+async fn send(lane: &Lane, link: &Rc<Link>, mut respond: SendResponse<Chunk>, response: Response<Reply>) {
+    let (mut head, mut reply) = response.into_parts();
+    // RFC 9110, 6.6.1. For HTTP/1, hyper does this.
+    if !head.headers.contains_key(DATE)
+        && let Ok(date) = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now()))
+    {
+        head.headers.insert(DATE, date);
+    }
+    let Ok(mut stream) = respond.send_response(Response::from_parts(head, ()), reply.is_end_stream()) else {
+        return;
+    };
+    // A stream's clock stops with these headers.
+    Receipt::new(link, lane.written.take());
+    let mut outlet = ToClient { lane, receipt: Rc::new(Receipt::new(link, Vec::new())) };
+    let sent: Result<(), Broken> =
+        if reply.is_end_stream() { Ok(()) } else { pump(&mut reply, &mut stream, &mut outlet).await };
+    drop(reply);
+    let written = lane.written.take();
+    if sent.is_ok() {
+        outlet.receipt.stopwatches.replace(written);
+    }
+}
+
+struct ToClient<'a> {
+    lane: &'a Lane,
+    receipt: Rc<Receipt>,
+}
+
+impl Outlet for ToClient<'_> {
+    type Chunk = Chunk;
+
+    fn wrap(&self, bytes: Bytes) -> Chunk {
+        Chunk { bytes, receipt: self.receipt.clone() }
+    }
+
+    fn poll_patience(&mut self, cx: &mut Context<'_>, since: Nanos) -> Poll<()> {
+        if self.lane.interruption().is_none() {
+            ready!(self.lane.alarm.poll(cx, since + self.lane.worker().settings().client_timeout));
+            self.lane.interrupt(Reason::ClientNotReading);
+        }
+        Poll::Ready(())
+    }
+}

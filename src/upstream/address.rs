@@ -1,0 +1,143 @@
+//! Where the service is.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use http::header::{CONNECTION, HOST, TRANSFER_ENCODING};
+use http::uri::{self, Authority};
+use http::{Uri, Version, request};
+
+use crate::measure::Reason;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scheme {
+    Http,
+    Https,
+    H2c,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Endpoint {
+    Tcp { host: String, port: u16 },
+    Unix(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Address {
+    pub scheme: Scheme,
+    pub endpoint: Endpoint,
+    /// The `Host` of a request that came without one.
+    pub authority: Authority,
+}
+
+impl Address {
+    /// Makes an HTTP/1.1 request for this address into an HTTP/2 one.
+    pub fn convert_to_http2(&self, head: &mut request::Parts) -> Result<(), Reason> {
+        let mut target = std::mem::take(&mut head.uri).into_parts();
+        target.scheme =
+            Some(if self.scheme == Scheme::Https { uri::Scheme::HTTPS } else { uri::Scheme::HTTP });
+        target.authority = Some(match head.headers.remove(HOST).filter(|host| !host.is_empty()) {
+            Some(host) => Authority::try_from(host.as_bytes()).map_err(|_| Reason::Malformed)?,
+            None => self.authority.clone(),
+        });
+        head.uri = Uri::from_parts(target).map_err(|_| Reason::Malformed)?;
+        head.headers.remove(CONNECTION);
+        head.headers.remove(TRANSFER_ENCODING);
+        head.version = Version::HTTP_2;
+        Ok(())
+    }
+
+    /// Whether DNS can move it.
+    pub fn is_named(&self) -> bool {
+        matches!(&self.endpoint, Endpoint::Tcp { host, .. } if host != "localhost" && host.parse::<IpAddr>().is_err())
+    }
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const FORMS: &str =
+            "write host:port, http://host:port, https://host:port, h2c://host:port or unix:PATH";
+        if let Some(path) = text.strip_prefix("unix:").filter(|path| !path.is_empty()) {
+            let path = path.strip_prefix("//").unwrap_or(path);
+            std::os::unix::net::SocketAddr::from_pathname(path)
+                .map_err(|error| format!("bad socket path: {error}"))?;
+            let authority = Authority::from_static("localhost");
+            return Ok(Address { scheme: Scheme::Http, endpoint: Endpoint::Unix(path.into()), authority });
+        }
+        let (scheme, default_port, rest) = match text.split_once("://") {
+            None => (Scheme::Http, None, text),
+            Some((scheme, rest)) => match scheme.to_ascii_lowercase().as_str() {
+                "http" => (Scheme::Http, Some(80), rest),
+                "https" => (Scheme::Https, Some(443), rest),
+                "h2c" => (Scheme::H2c, Some(80), rest),
+                _ => return Err(format!("unknown scheme; {FORMS}")),
+            },
+        };
+        let rest = rest.strip_suffix('/').unwrap_or(rest);
+        if rest.contains(['/', '?', '#', '@']) {
+            return Err(
+                "requests keep their own path and credentials; give only the host and the port".to_owned()
+            );
+        }
+        let rest = if rest.starts_with(':') { format!("127.0.0.1{rest}") } else { rest.to_owned() };
+        let authority: Authority = rest.parse().map_err(|_| format!("not an address; {FORMS}"))?;
+        let port = if authority.host() == rest {
+            default_port
+        } else {
+            authority.port_u16().filter(|port| *port > 0)
+        };
+        let port = port.ok_or("it needs a host and a port from 1 to 65535, as in 127.0.0.1:3000")?;
+        let host = authority.host().trim_matches(['[', ']']).to_owned();
+        Ok(Address { scheme, endpoint: Endpoint::Tcp { host, port }, authority })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.endpoint, self.scheme) {
+            (Endpoint::Unix(path), _) => write!(f, "unix:{}", path.display()),
+            (_, Scheme::Http) => write!(f, "http://{}", self.authority),
+            (_, Scheme::Https) => write!(f, "https://{}", self.authority),
+            (_, Scheme::H2c) => write!(f, "h2c://{}", self.authority),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn reads_each_form_and_refuses_what_would_be_guessed() {
+        let tcp = |host: &str, port| Endpoint::Tcp { host: host.to_owned(), port };
+        for (text, endpoint) in [
+            ("app:3000", tcp("app", 3000)),
+            (":3000", tcp("127.0.0.1", 3000)),
+            ("https://app/", tcp("app", 443)),
+            ("h2c://[::1]:50051", tcp("::1", 50051)),
+            ("unix:///run/app.sock", Endpoint::Unix("/run/app.sock".into())),
+        ] {
+            assert_eq!(text.parse::<Address>().unwrap().endpoint, endpoint);
+        }
+        for text in ["", "app", "3000", "http://app:99999", "app:0", "ftp://app", "http://app/api", "unix:"] {
+            assert!(text.parse::<Address>().is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::measure::seeded(1000))]
+
+        #[test]
+        fn never_panics_and_reads_what_it_prints(text in "(unix:|https?://|h2c://)?[a1:\\[\\]/.@é %]{0,12}") {
+            if let Ok(address) = text.parse::<Address>() {
+                prop_assert!(address.to_string().parse::<Address>().is_ok() || text.starts_with("unix:"));
+            }
+        }
+    }
+}
