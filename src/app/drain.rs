@@ -47,10 +47,11 @@ pub async fn drain(state: &State, threads: Threads, with_delay: bool, mut interr
         log.spool.flush(logs::FLUSH_PATIENCE);
     }
     let scrapes = state.scrapes.begun();
-    if !wait(settings.final_scrape, &|| state.scrapes.has_sent_one_after(scrapes)).await
-        && settings.final_scrape > 0
-    {
-        warn!("no final scrape came");
+    if settings.final_scrape > 0 {
+        info!("waiting for a final scrape");
+        if !wait(settings.final_scrape, &|| state.scrapes.has_sent_one_after(scrapes)).await {
+            warn!("no final scrape came");
+        }
     }
     info!("stopped");
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -18,7 +18,7 @@ pub fn server(certificates: &Path, key: &Path) -> Result<Arc<ServerConfig>> {
     let chain = read_certificates(certificates)?;
     let private_key = PrivateKeyDer::from_pem_slice(read_pem(key)?.as_bytes())
         .with_context(|| format!("{} holds no unencrypted private key in PEM", key.display()))?;
-    let mut config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
+    let mut config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, private_key)
@@ -43,7 +43,7 @@ pub fn client(authorities: Option<&Path>) -> Result<ClientConfig> {
             ensure!(!roots.is_empty(), "this system has no trusted certificates; name a PEM file of them");
         }
     }
-    Ok(ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+    Ok(ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth())

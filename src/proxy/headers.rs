@@ -64,7 +64,9 @@ impl Facts {
     /// Why this request must not reach the service, if it must not.
     pub fn objection(&self, head: &request::Parts, max_head_size: usize) -> Option<Reason> {
         let target = head.uri.path_and_query().map_or("", PathAndQuery::as_str);
-        let lacks_host = self.hosts == 0 && head.version == Version::HTTP_11;
+        let lacks_host = self.hosts == 0
+            && (head.version == Version::HTTP_11
+                || (head.version == Version::HTTP_2 && head.uri.authority().is_none()));
         let is_path =
             target.starts_with('/') || (head.uri.scheme().is_some() && head.method != Method::CONNECT);
         let is_asterisk = target == "*" && head.method == Method::OPTIONS;

@@ -1,0 +1,13 @@
+//! The built binary, driven through real sockets on loopback.
+
+mod faults;
+mod grpc;
+mod honesty;
+mod http1;
+mod http2;
+mod lifecycle;
+mod limits;
+mod settings;
+mod streams;
+mod support;
+mod tls;

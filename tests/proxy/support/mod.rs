@@ -1,0 +1,33 @@
+//! Starts proxies and services, and reads what they report.
+
+mod metrics;
+mod peer;
+mod proxy;
+mod service;
+
+use std::time::{Duration, Instant};
+
+pub use metrics::Metrics;
+pub use peer::{Peer, Reply, get};
+pub use proxy::{Proxy, run, truetail};
+pub use service::{Service, raw_service, unused_port};
+
+pub const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
+/// Far above anything that a test waits for, even on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+pub fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+pub async fn pause(count: u64) {
+    tokio::time::sleep(millis(count)).await;
+}
+
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let began = Instant::now();
+    while !holds().await {
+        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
+        pause(10).await;
+    }
+}

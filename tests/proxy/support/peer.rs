@@ -1,0 +1,80 @@
+use std::net::SocketAddr;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::PATIENCE;
+
+/// Either end of a connection, byte by byte.
+pub struct Peer(pub BufReader<TcpStream>);
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    /// In lower case.
+    pub head: String,
+    pub body: String,
+}
+
+impl Peer {
+    pub fn new(stream: TcpStream) -> Self {
+        stream.set_nodelay(true).unwrap();
+        Peer(BufReader::new(stream))
+    }
+
+    pub async fn connect(address: SocketAddr) -> Self {
+        Peer::new(TcpStream::connect(address).await.unwrap())
+    }
+
+    /// A failure shows in what is read afterwards.
+    pub async fn send(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        let _ = self.0.write_all(bytes.as_ref()).await;
+        self
+    }
+
+    pub async fn ask(&mut self, line: &str, headers: &[&str]) -> &mut Self {
+        let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
+        self.send(format!("{line} HTTP/1.1\r\nHost: shop.test\r\n{headers}\r\n")).await
+    }
+
+    /// Up to and including `end`, or all until the connection ends.
+    pub async fn until(&mut self, end: &str) -> String {
+        let mut bytes = Vec::new();
+        let read = async {
+            while !bytes.ends_with(end.as_bytes())
+                && let Ok(byte) = self.0.read_u8().await
+            {
+                bytes.push(byte);
+            }
+        };
+        timeout(PATIENCE, read).await.unwrap_or_else(|_| panic!("{end:?} never came"));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    pub async fn head(&mut self) -> String {
+        self.until("\r\n\r\n").await
+    }
+
+    pub async fn rest(&mut self) -> String {
+        self.until("\0the end").await
+    }
+
+    /// Status 0 where there was none, or where it was cut.
+    pub async fn reply(&mut self) -> Reply {
+        let head = self.head().await.to_lowercase();
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let mut body = vec![0; length.unwrap_or(0)];
+        let whole = timeout(PATIENCE, self.0.read_exact(&mut body)).await.unwrap().is_ok();
+        let status = head.get(9..12).filter(|_| whole).map_or(0, |status| status.parse().unwrap());
+        Reply { status, head, body: String::from_utf8_lossy(&body).into_owned() }
+    }
+
+    pub fn reset(self) {
+        socket2::SockRef::from(self.0.get_ref()).set_linger(Some(std::time::Duration::ZERO)).unwrap();
+    }
+}
+
+pub async fn get(address: SocketAddr, target: &str) -> Reply {
+    Peer::connect(address).await.ask(&format!("GET {target}"), &[]).await.reply().await
+}

@@ -1,0 +1,152 @@
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Metrics, PATIENCE, Peer, Reply, eventually, get, pause};
+
+pub fn truetail() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_truetail"));
+    command.env_clear();
+    command
+}
+
+/// The exit code, standard output and standard error.
+pub fn run(command: &mut Command) -> (i32, String, String) {
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+pub struct Proxy {
+    pub address: SocketAddr,
+    pub admin: SocketAddr,
+    child: Child,
+    folder: TempDir,
+}
+
+impl Proxy {
+    pub async fn start(upstream: impl ToString, settings: &str) -> Self {
+        Proxy::start_with(truetail(), upstream, settings).await
+    }
+
+    pub async fn start_with(mut command: Command, upstream: impl ToString, settings: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("settings.toml"), settings).unwrap();
+        command.args([
+            "--listen=127.0.0.1:0",
+            "--admin=127.0.0.1:0",
+            "--log-format=json",
+            "--config=settings.toml",
+        ]);
+        command.args(["--upstream", &upstream.to_string()]).current_dir(folder.path());
+        let child = command.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
+        let unknown = ([0, 0, 0, 0], 0).into();
+        let mut proxy = Proxy { address: unknown, admin: unknown, child, folder };
+        eventually("the start", async || proxy.log().contains("running") || proxy.log().contains("error:"))
+            .await;
+        let log = proxy.log();
+        let line: serde_json::Value =
+            serde_json::from_str(log.lines().find(|line| line.contains("running")).expect(&log)).unwrap();
+        [proxy.address, proxy.admin] =
+            ["listen", "admin"].map(|key| line[key].as_str().unwrap().parse().unwrap());
+        proxy
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.file("log")).unwrap()
+    }
+
+    pub async fn connect(&self) -> Peer {
+        Peer::connect(self.address).await
+    }
+
+    /// A new connection that has sent this request.
+    pub async fn ask(&self, line: &str, headers: &[&str]) -> Peer {
+        let mut peer = self.connect().await;
+        peer.ask(line, headers).await;
+        peer
+    }
+
+    pub async fn get(&self, target: &str) -> Reply {
+        get(self.address, target).await
+    }
+
+    pub async fn metrics(&self) -> Metrics {
+        Metrics(get(self.admin, "/metrics").await.body)
+    }
+
+    pub async fn until(&self, selector: &str, value: u32) -> Metrics {
+        let what = format!("{selector} = {value}");
+        eventually(&what, async || {
+            self.metrics().await.values(selector).iter().sum::<f64>() == f64::from(value)
+        })
+        .await;
+        self.metrics().await
+    }
+
+    /// Waits until exactly these requests have ended, and nothing is left in any gauge.
+    pub async fn settled(&self, outcomes: &str) -> Metrics {
+        let began = std::time::Instant::now();
+        loop {
+            let metrics = self.metrics().await;
+            if metrics.outcomes() == outcomes && metrics.is_at_rest() {
+                return metrics;
+            }
+            let failures: Vec<_> = metrics
+                .0
+                .lines()
+                .filter(|line| line.starts_with("truetail_failures") && !line.ends_with(" 0.0"))
+                .collect();
+            assert!(
+                began.elapsed() < PATIENCE,
+                "{}, not {outcomes}, or not at rest: {failures:#?}",
+                metrics.outcomes()
+            );
+            pause(10).await;
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Stops the process, as a CPU quota does, until `Signal::CONT`.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        rustix::process::waitpid(Some(Pid::from_child(&self.child)), rustix::process::WaitOptions::UNTRACED)
+            .unwrap();
+    }
+
+    pub async fn reload(&self, settings: &str) -> Metrics {
+        let before = self.metrics().await.sum("config_reloads_total");
+        fs::write(self.file("settings.toml"), settings).unwrap();
+        self.signal(Signal::HUP);
+        self.until("config_reloads_total", before as u32 + 1).await
+    }
+
+    pub async fn exit(&mut self) -> ExitStatus {
+        eventually("the exit", async || self.child.try_wait().unwrap().is_some()).await;
+        self.child.wait().unwrap()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory_mib(&self) -> u64 {
+        procfs::process::Process::new(self.child.id() as i32).unwrap().status().unwrap().vmhwm.unwrap() / 1024
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        assert!(std::thread::panicking() || !self.log().contains("panicked"), "{}", self.log());
+    }
+}
