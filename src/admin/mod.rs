@@ -16,6 +16,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use crate::export::Observation;
+use crate::export::document::Interval;
 use crate::net::descriptors;
 
 const MAX_CONNECTIONS: usize = 32;
@@ -26,6 +27,8 @@ const TOTAL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The running proxy, as the admin routes see it.
 pub trait Subject: 'static {
     fn observe(&self) -> Observation;
+    /// Of one route, or of all.
+    fn timeline(&self, route: Option<&str>) -> Vec<Interval>;
     /// The error says what is wrong.
     fn health(&self) -> Result<(), &'static str>;
     async fn readiness(&self) -> Result<(), &'static str>;

@@ -13,6 +13,7 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 
 use super::Subject;
+use crate::export::document::Document;
 use crate::export::{self, Format};
 
 /// Below this, compression saves nothing.
@@ -32,9 +33,13 @@ pub async fn respond(request: &Request<Incoming>, subject: &impl Subject) -> Res
                 Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be encoded"),
             }
         }
+        "/api/v1/snapshot" => json(&Document::of(&subject.observe(), subject.timeline(None))),
         "/healthz" => verdict(subject.health()),
         "/readyz" => verdict(subject.readiness().await),
-        _ => plain(StatusCode::NOT_FOUND, "not found; there are /metrics, /healthz and /readyz"),
+        _ => plain(
+            StatusCode::NOT_FOUND,
+            "not found; there are /, /metrics, /api/v1/snapshot, /healthz and /readyz",
+        ),
     };
     if response.body().len() >= GZIP_FROM
         && export::accepts_gzip(&header(request, ACCEPT_ENCODING))
@@ -61,6 +66,13 @@ fn verdict(verdict: Result<(), &str>) -> Response<Bytes> {
         |problem| plain(StatusCode::SERVICE_UNAVAILABLE, problem),
         |()| plain(StatusCode::OK, "ok"),
     )
+}
+
+fn json(value: &impl serde::Serialize) -> Response<Bytes> {
+    match serde_json::to_vec(value) {
+        Ok(body) => content("application/json", body),
+        Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+    }
 }
 
 fn plain(status: StatusCode, text: &str) -> Response<Bytes> {

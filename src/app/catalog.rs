@@ -34,7 +34,7 @@ impl Catalog {
         ledger.set_bounds(&config.layout.buckets.bounds);
         let routes = config.routes.iter().map(|route| {
             let (settings, (pool, gate)) = (route.settings.clone(), pools[route.pool].clone());
-            let id = ledger.define_route(&settings.name, &settings.rules, settings.probe);
+            let id = ledger.define_route(&settings.name, &settings.rules, pool, settings.probe);
             Arc::new(Route {
                 settings,
                 id,

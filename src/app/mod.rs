@@ -87,6 +87,9 @@ impl App {
         state.open_access_log()?;
         let threads = workers::start(&state, traffic)?;
         spawn_local(admin::serve(tokio::net::TcpListener::from_std(admin)?, state.clone()));
+        // So that the service's accept queue is known before the first request.
+        let service = state.shared.service.clone();
+        spawn_local(async move { service.resolve().await });
         let config = &state.config;
         info!(listen = %config.listen, admin = %config.admin, upstream = %config.upstream, workers = config.workers, "truetail is running");
         if !net::HAS_TIMESTAMPS {
@@ -100,7 +103,7 @@ impl App {
 
 /// How many series these settings export before any traffic.
 pub fn count_series(config: Config) -> Result<usize> {
-    Ok(State::new(config)?.observe().series())
+    Ok(State::new(config)?.observe().most_series())
 }
 
 fn listen(config: &Config, key: &str, address: SocketAddr) -> Result<TcpListener, SettingsError> {

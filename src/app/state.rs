@@ -1,9 +1,10 @@
 //! The running proxy, as its main thread holds it.
 
 use std::cell::{Cell, RefCell};
+use std::net::TcpListener;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 use tokio::sync::watch;
@@ -15,13 +16,16 @@ use super::logs;
 use super::pulse::Pulse;
 use super::workers::Orders;
 use crate::admin::Subject;
+use crate::capacity::Estimate;
 use crate::clock;
 use crate::config::{Config, Drain, SettingsError, Sources, keys};
+use crate::export::document::Interval;
 use crate::export::{Observation, Vitals};
+use crate::host::{Host, ServiceSocket};
 use crate::measure::{Ledger, Nanos, Recorder, SECOND, seconds};
 use crate::proxy::{AccessLog, Shared, Stage};
 use crate::spool::Spool;
-use crate::upstream::Service;
+use crate::upstream::{Endpoint, Service};
 
 /// A worker that is silent for this long is taken to be stuck.
 const STUCK_AFTER: Nanos = 10 * SECOND;
@@ -35,6 +39,11 @@ pub struct State {
     pub orders: watch::Sender<Orders>,
     pub drain: Cell<Drain>,
     pub scrapes: Scrapes,
+    /// Weak, so that the drain can close it.
+    pub listener: RefCell<Weak<TcpListener>>,
+    started: Nanos,
+    host: Host,
+    service_workers: Cell<Option<u32>>,
     catalog: RefCell<Catalog>,
     reloads: Cell<Reloads>,
 }
@@ -71,6 +80,10 @@ impl State {
             orders: watch::Sender::new(Orders { routing, stage: Stage::Serving, stop: false }),
             drain: Cell::new(config.drain),
             scrapes: Scrapes::default(),
+            listener: RefCell::default(),
+            started: clock::now(),
+            host: Host::default(),
+            service_workers: Cell::new(config.service_workers),
             catalog: RefCell::new(catalog),
             reloads: Cell::default(),
             config,
@@ -115,6 +128,7 @@ impl State {
             self.shared.service.set_tls(tls);
         }
         self.drain.set(config.drain);
+        self.service_workers.set(config.service_workers);
         for key in self.config.differences(config).filter(|key| !keys::RELOADABLE.contains(key)) {
             warn!(key, "this setting changes only with a restart");
         }
@@ -124,6 +138,8 @@ impl State {
     fn vitals(&self) -> Vitals {
         let (service, reloads) = (&self.shared.service.stats, self.reloads.get());
         Vitals {
+            started: self.started,
+            upstream: self.config.upstream.to_string(),
             stalled_seconds: seconds(self.pulses.iter().map(|pulse| pulse.stalled()).max().unwrap_or(0)),
             client_connections: self.census.open() as u64,
             client_connection_limit: self.census.limit(),
@@ -149,7 +165,22 @@ impl Subject for State {
     fn observe(&self) -> Observation {
         let now = clock::now();
         let snapshot = self.shared.recorder.ledger().snapshot(now);
-        Observation { snapshot, vitals: self.vitals(), classic_buckets: self.config.classic_buckets }
+        let service = match &self.config.upstream.endpoint {
+            Endpoint::Unix(path) => ServiceSocket::Unix(path),
+            Endpoint::Tcp { .. } => ServiceSocket::Tcp(self.shared.service.known_addresses()),
+        };
+        Observation {
+            estimate: Estimate::of(&snapshot, self.service_workers.get()),
+            host: self.host.figures(self.listener.borrow().upgrade().as_deref(), &service),
+            snapshot,
+            vitals: self.vitals(),
+            classic_buckets: self.config.classic_buckets,
+        }
+    }
+
+    fn timeline(&self, route: Option<&str>) -> Vec<Interval> {
+        let steps = self.shared.recorder.ledger().timeline(route);
+        Interval::all(steps)
     }
 
     fn health(&self) -> Result<(), &'static str> {

@@ -42,6 +42,8 @@ struct Crew {
 
 pub fn start(state: &State, listener: TcpListener) -> Result<Threads> {
     let (senders, inboxes): (Vec<_>, Vec<_>) = state.pulses.iter().map(|_| mpsc::unbounded_channel()).unzip();
+    let listener = Arc::new(listener);
+    state.listener.replace(Arc::downgrade(&listener));
     let (mut door, mut threads) = (Some((listener, senders)), Vec::new());
     for (index, (inbox, pulse)) in inboxes.into_iter().zip(&state.pulses).enumerate() {
         let (shared, census, orders) = (state.shared.clone(), state.census.clone(), state.orders.subscribe());

@@ -36,7 +36,7 @@ pub fn run(mut args: Args) -> Result<()> {
     let series = app::count_series(config)?;
     super::print(&format!(
         "The settings are valid.\n{addresses}.\n\n{routes}\n{pools}\n\
-         {series} series in the text format, and one more for each route, method and code that occurs.\n"
+         {series} series at most in the text format, and one more for each route, method and code that occurs.\n"
     ))
 }
 

@@ -1,9 +1,11 @@
 //! From what was observed to Prometheus's formats.
 
+pub mod document;
 mod encode;
 mod family;
 mod negotiate;
 mod requests;
+mod saturation;
 mod vitals;
 
 pub use encode::encode;
@@ -11,11 +13,15 @@ pub use negotiate::{Format, accepts_gzip};
 pub use vitals::Vitals;
 
 use self::family::Families;
+use crate::capacity::Estimate;
+use crate::host;
 use crate::measure::Snapshot;
 
 /// All that is known at one moment.
 pub struct Observation {
     pub snapshot: Snapshot,
+    pub estimate: Option<Estimate>,
+    pub host: host::Figures,
     pub vitals: Vitals,
     pub classic_buckets: bool,
 }
@@ -24,12 +30,15 @@ impl Observation {
     fn families(&self) -> Families {
         let mut families = Families::new(self.snapshot.layout.buckets.clone(), self.classic_buckets);
         requests::add(&mut families, &self.snapshot);
+        self.estimate.as_ref().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
+        saturation::add_host(&mut families, &self.host);
         vitals::add(&mut families, &self.vitals);
         families
     }
 
-    /// In the text format.
-    pub fn series(&self) -> usize {
-        self.families().series()
+    /// In the text format, with every series that needs evidence, or an offer of the system.
+    pub fn most_series(mut self) -> usize {
+        (self.estimate, self.host) = Default::default();
+        self.families().series() + saturation::OPTIONAL_SERIES
     }
 }

@@ -1,7 +1,9 @@
 //! The series of routes and pools.
 
 use super::family::{Families, Labels, labels};
-use crate::measure::{Outcome, Percentile, Phase, PoolStats, Reason, RouteSnapshot, Snapshot, seconds};
+use crate::measure::{
+    Outcome, Percentile, Percentiles, Phase, PoolStats, Reason, RouteSnapshot, Snapshot, seconds,
+};
 
 pub fn add(families: &mut Families, snapshot: &Snapshot) {
     add_requests(families, snapshot);
@@ -72,7 +74,7 @@ fn add_requests(families: &mut Families, snapshot: &Snapshot) {
     families.numbers(
         "inflight_requests",
         "Requests that have begun and not ended: queued ones included, open streams not.",
-        by_route(snapshot, |route| route.in_flight_ages.len() as f64),
+        by_route(snapshot, |route| route.in_flight.len() as f64),
     );
     families.numbers(
         "inflight_oldest_seconds",
@@ -120,11 +122,9 @@ fn add_windows(families: &mut Families, snapshot: &Snapshot) {
         for (window, summary) in snapshot.layout.window_labels.iter().zip(route.windows()) {
             for (view, distribution) in [("served", &summary.served), ("honest", &summary.honest)] {
                 let common = labels([("route", &route.name), ("view", view), ("window", window)]);
-                let times =
-                    distribution.at_ranks(Percentile::ALL.map(|each| each.rank(distribution.count())));
-                for (index, percentile) in Percentile::ALL.into_iter().enumerate() {
+                for (percentile, time) in Percentile::ALL.into_iter().zip(Percentiles::of(distribution).0) {
                     let labels = [common.clone(), labels([("percentile", &percentile.label())])].concat();
-                    durations.push((labels, times.map_or(f64::NAN, |times| seconds(times[index]))));
+                    durations.push((labels, time.unwrap_or(f64::NAN)));
                 }
                 counts.push((common, distribution.count() as f64));
             }

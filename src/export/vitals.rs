@@ -1,10 +1,12 @@
 //! The series about the proxy itself and its surroundings.
 
 use super::family::{Families, labels};
+use crate::measure::Nanos;
 
-/// What the system does not offer is `None`, and has no series.
 #[derive(Clone, Debug, Default)]
 pub struct Vitals {
+    pub started: Nanos,
+    pub upstream: String,
     pub stalled_seconds: f64,
     pub client_connections: u64,
     pub client_connection_limit: u64,

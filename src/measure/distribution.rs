@@ -70,6 +70,19 @@ impl Distribution {
         self.totals.merge(other.totals);
     }
 
+    /// For a distribution that was rebuilt from its buckets.
+    pub(super) fn with_exact(mut self, mean: Nanos, max: Nanos) -> Self {
+        self.totals.sum = u128::from(mean) * u128::from(self.count());
+        if index_of(max) == index_of(self.totals.max) {
+            self.totals.max = max;
+        }
+        self
+    }
+
+    pub fn count_above(&self, limit: Nanos) -> u64 {
+        self.iter().filter(|(time, _)| *time > limit).fold(0, |sum, (_, count)| sum.saturating_add(count))
+    }
+
     pub fn count(&self) -> u64 {
         self.totals.count
     }
@@ -131,6 +144,12 @@ pub struct Packed {
 }
 
 impl Packed {
+    pub fn unpack(&self) -> Distribution {
+        let mut distribution = Distribution::default();
+        distribution.merge(self);
+        distribution
+    }
+
     fn buckets(&self) -> impl Iterator<Item = (u16, u64)> {
         let (mut bytes, mut index) = (self.bytes.as_deref().unwrap_or_default(), 0);
         std::iter::from_fn(move || {

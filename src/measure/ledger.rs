@@ -1,11 +1,13 @@
 //! All numbers of the process, made by replaying the workers' events in order of time.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::histogram::{Buckets, Histogram};
 use super::occupancy::Occupancy;
-use super::route_stats::{RouteSnapshot, RouteStats, Rules};
-use super::{Kind, Nanos, Phase, Sample};
+use super::route_stats::{InFlight, RouteSnapshot, RouteStats, Rules, TIMELINE_STEP};
+use super::traffic::{Stretch, Traffic, Visit};
+use super::window::{Slot, Window, summarise};
+use super::{Kind, Nanos, Phase, Reason, Sample, Summary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RouteId(u32);
@@ -48,6 +50,13 @@ pub struct Layout {
     pub window_labels: Vec<String>,
 }
 
+impl Layout {
+    /// How far back each window reaches at `now`.
+    pub fn covered(&self, now: Nanos) -> impl Iterator<Item = Nanos> {
+        self.windows.iter().map(move |length| Window::covered(*length, now))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct PoolStats {
     pub name: String,
@@ -61,7 +70,7 @@ pub struct PoolStats {
 enum Stage {
     Outside,
     Queued,
-    Active,
+    Active(Visit),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,9 +85,12 @@ struct Open {
 
 #[derive(Debug)]
 pub struct Snapshot {
+    pub now: Nanos,
     pub layout: Layout,
     pub routes: Vec<RouteSnapshot>,
     pub pools: Vec<PoolStats>,
+    /// One stretch a second, newest first.
+    pub traffic: Vec<Stretch>,
 }
 
 #[derive(Debug)]
@@ -88,6 +100,7 @@ pub struct Ledger {
     routes: Vec<RouteStats>,
     route_ids: HashMap<String, RouteId>,
     pools: Vec<PoolStats>,
+    traffic: Traffic,
     /// By worker and ticket number.
     open: Vec<Vec<Option<Open>>>,
 }
@@ -100,18 +113,19 @@ impl Ledger {
             routes: Vec::new(),
             route_ids: HashMap::new(),
             pools: Vec::new(),
+            traffic: Traffic::default(),
             open: Vec::new(),
         }
     }
 
     /// Adds a route, or gives new rules to the one of that name, which keeps its counts.
-    pub fn define_route(&mut self, name: &str, rules: &Rules, probe: bool) -> RouteId {
+    pub fn define_route(&mut self, name: &str, rules: &Rules, pool: PoolId, probe: bool) -> RouteId {
         let id = *self.route_ids.entry(name.to_owned()).or_insert_with(|| {
             self.routes.push(RouteStats::new(name.to_owned(), rules.clone(), &self.layout.windows));
             RouteId(self.routes.len() as u32 - 1)
         });
         let route = &mut self.routes[id.0 as usize];
-        (route.rules, route.probe) = (rules.clone(), probe);
+        (route.rules, route.pool, route.probe) = (rules.clone(), pool.0 as usize, probe);
         id
     }
 
@@ -142,17 +156,17 @@ impl Ledger {
         self.now = self.now.max(at);
         match event {
             &Event::Began { route, pool, kind, started } => {
-                if matches!(kind, Kind::Stream | Kind::Unclocked) {
-                    self.routes[route.0 as usize].totals.streams_open += 1;
+                match kind {
+                    Kind::Timed => self.traffic.arrive(self.now, at.saturating_sub(started)),
+                    Kind::Stream | Kind::Unclocked => self.routes[route.0 as usize].totals.streams_open += 1,
+                    Kind::Stillborn | Kind::Probe => {}
                 }
                 *self.entry(ticket) =
                     Some(Open { route, pool, kind, started, stage: Stage::Outside, judged: false });
             }
-            Event::Queued => self.move_to(ticket, Stage::Queued),
-            Event::Admitted => self.move_to(ticket, Stage::Active),
-            Event::Answered | Event::GivenUp => self.move_to(ticket, Stage::Outside),
+            Event::Queued | Event::Admitted | Event::Answered | Event::GivenUp => self.step(ticket, event),
             Event::Ended(sample) => {
-                self.move_to(ticket, Stage::Outside);
+                self.step(ticket, event);
                 if let Some(open) = self.entry(ticket).take() {
                     self.end(&open, sample);
                 }
@@ -172,23 +186,37 @@ impl Ledger {
         &mut table[number]
     }
 
-    fn move_to(&mut self, ticket: Ticket, to: Stage) {
-        let Some(open) = self.entry(ticket) else { return };
-        let (from, pool) = (std::mem::replace(&mut open.stage, to), open.pool);
-        let pool = &mut self.pools[pool.0 as usize];
-        match from {
+    /// Takes a request out of the stage that it is in, and into the one that `event` begins.
+    fn step(&mut self, ticket: Ticket, event: &Event) {
+        let table = self.open.get_mut(ticket.worker as usize);
+        let Some(Some(open)) = table.and_then(|table| table.get_mut(ticket.number as usize)) else { return };
+        let pool = &mut self.pools[open.pool.0 as usize];
+        match open.stage {
             Stage::Outside => {}
             Stage::Queued => pool.queued.leave(self.now),
-            Stage::Active => pool.active.leave(self.now),
+            Stage::Active(visit) => {
+                pool.active.leave(self.now);
+                self.traffic.end_visit(self.now, visit, matches!(event, Event::Answered));
+            }
         }
-        match to {
-            Stage::Outside => {}
-            Stage::Queued => pool.queued.enter(self.now),
-            Stage::Active => pool.active.enter(self.now),
-        }
+        open.stage = match event {
+            Event::Queued => {
+                pool.queued.enter(self.now);
+                Stage::Queued
+            }
+            Event::Admitted => {
+                pool.active.enter(self.now);
+                Stage::Active(self.traffic.begin_visit(self.now))
+            }
+            _ => Stage::Outside,
+        };
     }
 
     fn end(&mut self, open: &Open, sample: &Sample) {
+        if open.kind == Kind::Timed {
+            let refused = matches!(sample.failure, Some(Reason::ServiceStatus | Reason::RateLimited));
+            self.traffic.end(self.now, sample.phases.total(), refused);
+        }
         let buckets = &self.layout.buckets;
         self.routes[open.route.0 as usize].record(self.now, open.kind, sample, open.judged, buckets);
         if matches!(open.kind, Kind::Timed | Kind::Stillborn) {
@@ -198,10 +226,21 @@ impl Ledger {
         }
     }
 
+    /// The steps with traffic in the last five minutes, by their start: of one route, or of all. They are
+    /// unpacked as they are asked for, so the ledger need not be held meanwhile.
+    pub fn timeline(&mut self, route: Option<&str>) -> impl Iterator<Item = (Nanos, Summary)> + use<> {
+        let mut steps = BTreeMap::<u64, Vec<Slot>>::new();
+        let chosen = self.routes.iter_mut().filter(|each| route.is_none_or(|name| name == each.name));
+        for slot in chosen.flat_map(|route| route.timeline.slots(self.now)) {
+            steps.entry(slot.number).or_default().push(slot);
+        }
+        steps.into_iter().map(|(number, slots)| (number * TIMELINE_STEP, summarise(&slots, [])))
+    }
+
     /// Everything as of `now`, with what is still in flight: overdue requests become misses here.
     pub fn snapshot(&mut self, now: Nanos) -> Snapshot {
         self.now = self.now.max(now);
-        let mut ages = vec![Vec::new(); self.routes.len()];
+        let mut in_flight = vec![Vec::new(); self.routes.len()];
         for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
             let (route, age) =
                 (&mut self.routes[open.route.0 as usize], self.now.saturating_sub(open.started));
@@ -209,7 +248,12 @@ impl Ledger {
                 open.judged = true;
                 route.totals.count_objective(true);
             }
-            ages[open.route.0 as usize].push(age);
+            let stage = match open.stage {
+                Stage::Queued => "queued",
+                Stage::Active(_) => "at the service",
+                Stage::Outside => "replying",
+            };
+            in_flight[open.route.0 as usize].push(InFlight { age, stage });
         }
         for pool in &mut self.pools {
             pool.active.advance(self.now);
@@ -217,8 +261,14 @@ impl Ledger {
         }
         let mut routes: Vec<RouteSnapshot> =
             self.routes.iter_mut().map(|route| route.snapshot(self.now)).collect();
-        routes.iter_mut().zip(ages).for_each(|(route, ages)| route.in_flight_ages = ages);
-        Snapshot { layout: self.layout.clone(), routes, pools: self.pools.clone() }
+        routes.iter_mut().zip(in_flight).for_each(|(route, open)| route.in_flight = open);
+        Snapshot {
+            now: self.now,
+            layout: self.layout.clone(),
+            routes,
+            pools: self.pools.clone(),
+            traffic: self.traffic.history(self.now),
+        }
     }
 }
 
@@ -240,8 +290,8 @@ pub(super) mod tests {
             unserved: Reason::ALL.map(Reason::outcome).into(),
             abandon_grace: 500 * MILLISECOND,
         };
-        let (route, pool) =
-            (ledger.define_route("default", &rules, false), ledger.define_pool("default", None));
+        let pool = ledger.define_pool("default", None);
+        let route = ledger.define_route("default", &rules, pool, false);
         (ledger, Event::Began { route, pool, kind: Kind::Timed, started: 0 })
     }
 

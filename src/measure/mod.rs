@@ -5,21 +5,26 @@
 
 mod counts;
 mod distribution;
+mod exchange;
 mod histogram;
 mod ledger;
 mod occupancy;
 mod recorder;
 mod route_stats;
 mod sample;
+mod summary;
+mod traffic;
 mod window;
 
-pub use distribution::{Distribution, Percentile};
+pub use distribution::{Distribution, Packed, Percentile};
+pub use exchange::{Percentiles, decode};
 pub use histogram::{Buckets, Exemplar, Histogram};
 pub use ledger::{Event, Layout, Ledger, PoolId, PoolStats, RouteId, Snapshot, Ticket};
 pub use recorder::{Journal, Recorder};
-pub use route_stats::{RouteSnapshot, Rules};
+pub use route_stats::{RouteSnapshot, Rules, TIMELINE_STEP};
 pub use sample::{Code, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Sample, TraceId};
-pub use window::WindowSummary;
+pub use summary::{Summary, Tally};
+pub use traffic::{Moments, Stretch};
 
 /// A length of time, or a moment on the process's monotonic clock.
 pub type Nanos = u64;

@@ -126,7 +126,7 @@ mod tests {
                         let snapshot = recorder.ledger().snapshot(now);
                         let (route, pool) = (&snapshot.routes[0], &snapshot.pools[0]);
                         let ended: u64 = route.totals.by_outcome.iter().map(Histogram::count).sum();
-                        prop_assert_eq!(route.in_flight_ages.len(), open.len());
+                        prop_assert_eq!(route.in_flight.len(), open.len());
                         prop_assert_eq!(started, ended + open.len() as u64);
                         let at_stage = |stage| open.iter().filter(|each| each.1 == stage).count() as u64;
                         prop_assert_eq!((pool.queued.level(), pool.active.level()), (at_stage(1), at_stage(2)));

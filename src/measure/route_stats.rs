@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::histogram::{Buckets, Histogram};
-use super::window::{Slot, Tally, Window, WindowSummary};
-use super::{Code, Kind, Method, Nanos, Outcome, Phase, Reason, Sample};
+use super::window::{Slot, Window, summarise};
+use super::{Code, Kind, Method, Nanos, Outcome, Phase, Reason, SECOND, Sample, Summary, Tally};
+
+pub const TIMELINE_STEP: Nanos = 2 * SECOND;
+const TIMELINE_STEPS: u64 = 150;
 
 /// How a route's requests are judged.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,15 +68,19 @@ impl RouteTotals {
 pub struct RouteStats {
     pub name: String,
     pub rules: Rules,
+    pub pool: usize,
     pub probe: bool,
     pub totals: RouteTotals,
     windows: Vec<Window>,
+    /// For the heat map and the findings.
+    pub timeline: Window,
 }
 
 impl RouteStats {
     pub fn new(name: String, rules: Rules, windows: &[Nanos]) -> Self {
         let windows = windows.iter().map(|length| Window::new(*length)).collect();
-        RouteStats { name, rules, probe: false, totals: RouteTotals::default(), windows }
+        let timeline = Window::with_steps(TIMELINE_STEP, TIMELINE_STEPS);
+        RouteStats { name, rules, pool: 0, probe: false, totals: RouteTotals::default(), windows, timeline }
     }
 
     /// `judged` says that the objective counters took this request when it became overdue.
@@ -111,6 +118,7 @@ impl RouteStats {
         }
         let tally = Tally::of(outcome, &sample.phases);
         self.windows.iter_mut().for_each(|window| window.record(now, &tally, honest));
+        self.timeline.record(now, &tally, honest.map(coarsen));
     }
 
     fn judge(&mut self, kind: Kind, sample: &Sample) {
@@ -126,31 +134,50 @@ impl RouteStats {
         RouteSnapshot {
             name: self.name.clone(),
             rules: self.rules.clone(),
+            pool: self.pool,
             probe: self.probe,
             totals: self.totals.clone(),
-            in_flight_ages: Vec::new(),
+            in_flight: Vec::new(),
             windows: self.windows.iter_mut().map(|window| window.slots(now)).collect(),
         }
     }
+}
+
+/// Rounds up to one of eight times in each doubling, so that a step of the timeline takes a few dozen bytes.
+fn coarsen(time: Nanos) -> Nanos {
+    time | ((1 << (time | 1).ilog2().saturating_sub(3)) - 1)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct InFlight {
+    pub age: Nanos,
+    pub stage: &'static str,
 }
 
 #[derive(Debug)]
 pub struct RouteSnapshot {
     pub name: String,
     pub rules: Rules,
+    /// Its place among the snapshot's pools.
+    pub pool: usize,
     pub probe: bool,
     pub totals: RouteTotals,
-    pub in_flight_ages: Vec<Nanos>,
+    pub in_flight: Vec<InFlight>,
     windows: Vec<Vec<Slot>>,
 }
 
 impl RouteSnapshot {
     /// In the order of the layout's windows. Each is unpacked only when it is asked for.
-    pub fn windows(&self) -> impl Iterator<Item = WindowSummary> {
-        self.windows.iter().map(|slots| WindowSummary::of(slots, &self.in_flight_ages))
+    pub fn windows(&self) -> impl Iterator<Item = Summary> {
+        self.windows.iter().map(|slots| summarise(slots, self.in_flight.iter().map(|each| each.age)))
+    }
+
+    /// In the longest window.
+    pub fn recent_requests(&self) -> u64 {
+        self.windows.last().into_iter().flatten().map(|slot| slot.tally.requests()).sum()
     }
 
     pub fn oldest_in_flight(&self) -> Nanos {
-        self.in_flight_ages.iter().copied().max().unwrap_or(0)
+        self.in_flight.iter().map(|each| each.age).max().unwrap_or(0)
     }
 }

@@ -3,38 +3,18 @@
 use std::collections::VecDeque;
 
 use super::distribution::{Distribution, Packed};
-use super::{Nanos, Outcome, Phase, Phases};
+use super::{Nanos, Outcome, Summary, Tally};
 
 const STEPS: u64 = 10;
-
-/// Requests by outcome, and their real time by phase.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    pub outcomes: [u64; Outcome::ALL.len()],
-    pub phase_seconds: [f64; Phase::ALL.len()],
-}
-
-impl Tally {
-    pub fn of(outcome: Outcome, phases: &Phases) -> Self {
-        let mut outcomes = [0; Outcome::ALL.len()];
-        outcomes[outcome as usize] = 1;
-        Tally { outcomes, phase_seconds: Phase::ALL.map(|phase| phases[phase] as f64 * 1e-9) }
-    }
-
-    pub fn merge(&mut self, other: &Tally) {
-        self.outcomes.iter_mut().zip(other.outcomes).for_each(|(ours, theirs)| *ours += theirs);
-        self.phase_seconds.iter_mut().zip(other.phase_seconds).for_each(|(ours, theirs)| *ours += theirs);
-    }
-}
 
 /// The requests that ended during one step. A request is in at most one of the two distributions, and the
 /// honest view is their sum.
 #[derive(Clone, Debug, Default)]
 pub struct Slot<D = Packed> {
-    number: u64,
+    pub number: u64,
     served: D,
     others: D,
-    tally: Tally,
+    pub tally: Tally,
 }
 
 impl Slot<Distribution> {
@@ -52,6 +32,7 @@ impl Slot<Distribution> {
 #[derive(Debug)]
 pub struct Window {
     step: Nanos,
+    steps: u64,
     open: Option<Slot<Distribution>>,
     open_until: Nanos,
     closed: VecDeque<Slot>,
@@ -59,7 +40,16 @@ pub struct Window {
 
 impl Window {
     pub fn new(length: Nanos) -> Self {
-        Window { step: (length / STEPS).max(1), open: None, open_until: 0, closed: VecDeque::new() }
+        Window::with_steps((length / STEPS).max(1), STEPS)
+    }
+
+    pub fn with_steps(step: Nanos, steps: u64) -> Self {
+        Window { step, steps, open: None, open_until: 0, closed: VecDeque::new() }
+    }
+
+    /// How far back a window of this length reaches at `now`.
+    pub fn covered(length: Nanos, now: Nanos) -> Nanos {
+        length + now % Window::new(length).step
     }
 
     /// `now` never goes back. `honest` is what the honest view counts, if anything.
@@ -68,7 +58,7 @@ impl Window {
         let slot = self.open.get_or_insert_with(|| Slot { number: now / self.step, ..Slot::default() });
         slot.tally.merge(tally);
         match honest {
-            Some(time) if tally.outcomes[Outcome::Ok as usize] > 0 => slot.served.record(time),
+            Some(time) if tally.count(Outcome::Ok) > 0 => slot.served.record(time),
             Some(time) => slot.others.record(time),
             None => {}
         }
@@ -86,30 +76,21 @@ impl Window {
         let number = now / self.step;
         self.open_until = (number + 1) * self.step;
         self.closed.extend(self.open.take().as_ref().map(Slot::pack));
-        self.closed.retain(|slot| slot.number + STEPS >= number);
+        while self.closed.pop_front_if(|slot| slot.number + self.steps < number).is_some() {}
     }
 }
 
-/// Both views of one window.
-#[derive(Clone, Debug, Default)]
-pub struct WindowSummary {
-    pub served: Distribution,
-    pub honest: Distribution,
-    pub tally: Tally,
-}
-
-impl WindowSummary {
-    pub fn of(slots: &[Slot], in_flight_ages: &[Nanos]) -> Self {
-        let mut summary = WindowSummary::default();
-        for slot in slots {
-            summary.served.merge(&slot.served);
-            summary.tally.merge(&slot.tally);
-        }
-        summary.honest = summary.served.clone();
-        slots.iter().for_each(|slot| summary.honest.merge(&slot.others));
-        in_flight_ages.iter().for_each(|age| summary.honest.record(*age));
-        summary
+/// Both views of some slots, with the requests that are still in flight at their present ages.
+pub fn summarise(slots: &[Slot], in_flight_ages: impl IntoIterator<Item = Nanos>) -> Summary {
+    let mut summary = Summary::<Distribution>::default();
+    for slot in slots {
+        summary.served.merge(&slot.served);
+        summary.tally.merge(&slot.tally);
     }
+    summary.honest = summary.served.clone();
+    slots.iter().for_each(|slot| summary.honest.merge(&slot.others));
+    in_flight_ages.into_iter().for_each(|age| summary.honest.record(age));
+    summary
 }
 
 #[cfg(test)]
@@ -118,7 +99,7 @@ mod tests {
 
     use super::*;
     use crate::measure::distribution::tests::{assert_agrees, times};
-    use crate::measure::{SECOND, seeded};
+    use crate::measure::{Phases, SECOND, seeded};
 
     proptest! {
         #![proptest_config(seeded(64))]
@@ -140,7 +121,7 @@ mod tests {
             log.retain(|(ended, ..)| *ended >= (now / SECOND - 10) * SECOND);
             let slots = window.slots(now);
             prop_assert!(slots.len() <= 11);
-            let summary = WindowSummary::of(&slots, &ages);
+            let summary = summarise(&slots, ages.clone());
             assert_agrees(&summary.served, log.iter().filter(|each| each.2).map(|each| each.1).collect());
             assert_agrees(&summary.honest, log.iter().map(|each| each.1).chain(ages).collect());
         }

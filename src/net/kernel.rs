@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use libc::c_int;
 use tokio::io::ReadBuf;
 
-use super::{Peer, TcpState};
+use super::{AcceptQueue, Peer, TcpState};
 use crate::measure::{MILLISECOND, Nanos, SECOND};
 
 pub const HAS_TIMESTAMPS: bool = true;
@@ -15,6 +15,7 @@ pub const HAS_TIMESTAMPS: bool = true;
 // From include/net/tcp_states.h.
 const ESTABLISHED: u8 = 1;
 const CLOSE_WAIT: u8 = 8;
+const MEMINFO_DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
 
 /// Sockets accepted from this listener inherit the option, and bytes that wait for `accept` are stamped too.
 pub fn enable_timestamps(listener: &impl AsFd) -> io::Result<()> {
@@ -74,15 +75,36 @@ pub fn limit_unsent_bytes(socket: &impl AsFd, bytes: u32) -> io::Result<()> {
     socket2::SockRef::from(socket).set_tcp_notsent_lowat(bytes)
 }
 
+pub fn accept_queue(listener: &impl AsFd) -> io::Result<AcceptQueue> {
+    // For a listener, the kernel puts the queue's length and limit into these two fields.
+    let libc::tcp_info { tcpi_unacked: waiting, tcpi_sacked: limit, .. } = tcp_info(listener)?;
+    // SAFETY: any bytes are valid integers.
+    let memory = unsafe { option::<[u32; MEMINFO_DROPS + 1]>(listener, libc::SOL_SOCKET, libc::SO_MEMINFO) };
+    if limit == 0 {
+        return Err(io::Error::other("the kernel does not report it"));
+    }
+    Ok(AcceptQueue {
+        waiting: waiting.into(),
+        limit: limit.into(),
+        drops: memory.ok().map(|all| all[MEMINFO_DROPS].into()),
+    })
+}
+
 fn tcp_info(socket: &impl AsFd) -> io::Result<libc::tcp_info> {
-    // SAFETY: all zeros are a valid `tcp_info`.
-    let mut info: libc::tcp_info = unsafe { zeroed() };
-    let (fd, mut length) = (socket.as_fd().as_raw_fd(), size_of::<libc::tcp_info>() as libc::socklen_t);
-    // SAFETY: the kernel writes at most `length` bytes to `info`.
+    // SAFETY: `tcp_info` holds only integers.
+    unsafe { option(socket, libc::IPPROTO_TCP, libc::TCP_INFO) }
+}
+
+/// # Safety
+/// Any bytes must be a valid `T`.
+unsafe fn option<T>(socket: &impl AsFd, level: c_int, name: c_int) -> io::Result<T> {
+    let (mut value, mut length) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `length` bytes to `value`.
     check(unsafe {
-        libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &raw mut length)
+        libc::getsockopt(socket.as_fd().as_raw_fd(), level, name, value.as_mut_ptr().cast(), &raw mut length)
     })?;
-    Ok(info)
+    // SAFETY: each byte is zero or the kernel's, and the caller vouches for both.
+    Ok(unsafe { value.assume_init() })
 }
 
 /// One jiffy, the unit of the ages in `TCP_INFO`.

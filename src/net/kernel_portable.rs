@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 
 use tokio::io::ReadBuf;
 
-use super::TcpState;
+use super::{AcceptQueue, TcpState};
 use crate::measure::Nanos;
 
 pub const HAS_TIMESTAMPS: bool = false;
@@ -26,4 +26,8 @@ pub(super) fn tcp_state(_socket: &impl AsFd) -> Option<TcpState> {
 
 pub fn limit_unsent_bytes(_socket: &impl AsFd, _bytes: u32) -> io::Result<()> {
     Ok(())
+}
+
+pub fn accept_queue(_listener: &impl AsFd) -> io::Result<AcceptQueue> {
+    Err(io::ErrorKind::Unsupported.into())
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
@@ -33,10 +34,10 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Accepts connections without tying them to this thread's runtime.
-pub struct Acceptor(AsyncFd<TcpListener>);
+pub struct Acceptor(AsyncFd<Arc<TcpListener>>);
 
 impl Acceptor {
-    pub fn new(listener: TcpListener) -> io::Result<Self> {
+    pub fn new(listener: Arc<TcpListener>) -> io::Result<Self> {
         // SAFETY: the listener owns its descriptor, which stays open and the same for as long as it lives.
         Ok(Acceptor(unsafe { AsyncFd::register_with_interest(listener, tokio::io::Interest::READABLE) }?))
     }

@@ -8,11 +8,19 @@ mod listener;
 mod stamped;
 pub mod tls;
 
-pub use kernel::{HAS_TIMESTAMPS, limit_unsent_bytes};
+pub use kernel::{HAS_TIMESTAMPS, accept_queue, limit_unsent_bytes};
 pub use listener::{Acceptor, listen};
 pub use stamped::{Arrival, Stamped};
 
 use crate::measure::Nanos;
+
+/// The connections that a listener has not yet accepted.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct AcceptQueue {
+    pub waiting: u64,
+    pub limit: u64,
+    pub drops: Option<u64>,
+}
 
 /// What the kernel says of a connection. Ages are right to within `tick`.
 struct TcpState {

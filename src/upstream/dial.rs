@@ -159,11 +159,8 @@ impl Service {
     /// The service's addresses, the one that worked last first. A slow or failing resolver leaves the old ones.
     pub async fn resolve(self: &Arc<Self>) -> io::Result<Vec<SocketAddr>> {
         let Endpoint::Tcp { host, port } = &self.address.endpoint else { return Ok(Vec::new()) };
-        if let Ok(ip) = host.parse::<IpAddr>() {
-            return Ok(vec![(ip, *port).into()]);
-        }
-        let known = || self.resolved.lock().addresses.clone();
-        if !self.is_resolved() {
+        let known = || self.known_addresses();
+        if host.parse::<IpAddr>().is_err() && !self.is_resolved() {
             let refresh = self.clone().refresh(host.clone(), *port);
             if known().is_empty() {
                 refresh.await?;
@@ -172,6 +169,14 @@ impl Service {
             }
         }
         Some(known()).filter(|all| !all.is_empty()).ok_or_else(|| io::Error::other("the name has no address"))
+    }
+
+    /// As of the last look-up.
+    pub fn known_addresses(&self) -> Vec<SocketAddr> {
+        match &self.address.endpoint {
+            Endpoint::Tcp { host, port } if let Ok(ip) = host.parse::<IpAddr>() => vec![(ip, *port).into()],
+            _ => self.resolved.lock().addresses.clone(),
+        }
     }
 
     fn is_resolved(&self) -> bool {

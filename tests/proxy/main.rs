@@ -7,6 +7,8 @@ mod http1;
 mod http2;
 mod lifecycle;
 mod limits;
+#[cfg(target_os = "linux")]
+mod saturation;
 mod settings;
 mod streams;
 mod support;

@@ -83,6 +83,10 @@ impl Proxy {
         Metrics(get(self.admin, "/metrics").await.body)
     }
 
+    pub async fn snapshot(&self) -> serde_json::Value {
+        serde_json::from_str(&get(self.admin, "/api/v1/snapshot").await.body).unwrap()
+    }
+
     pub async fn until(&self, selector: &str, value: u32) -> Metrics {
         let what = format!("{selector} = {value}");
         eventually(&what, async || {

@@ -1,0 +1,162 @@
+//! The service's own pool, inferred from ordinary traffic. Pure. docs/capacity.md explains the method.
+
+mod evidence;
+mod fit;
+mod queueing;
+#[cfg(test)]
+pub mod simulation;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+use self::fit::Fit;
+pub use self::queueing::Model;
+use crate::measure::{Snapshot, Stretch, seconds};
+
+/// "Now", for the load and the hidden queue.
+const RECENT_SECONDS: usize = 30;
+/// Below this many arrivals in a second, their gaps say too little.
+const MIN_GAPS: f64 = 5.0;
+/// How far the two sides of Little's Law may be apart in a steady system.
+const LITTLE_TOLERANCE: f64 = 0.15;
+
+/// A value, and the range that holds it about 19 times in 20.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Figure {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Figure {
+    fn spanning(value: f64, ends: [f64; 2]) -> Self {
+        Figure {
+            value,
+            low: ends.into_iter().fold(value, f64::min),
+            high: ends.into_iter().fold(value, f64::max),
+        }
+    }
+
+    fn around(value: f64, margin: f64) -> Self {
+        Figure::spanning(value, [value * (1.0 + margin), value / (1.0 + margin)])
+    }
+}
+
+/// A service that never had a worker to spare shows its capacity, and nothing that needs the worker count.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Estimate {
+    pub workers: Option<Figure>,
+    pub workers_configured: bool,
+    pub service_seconds: Option<Figure>,
+    pub capacity_rps: Figure,
+    /// `None` also where the objective is not predicted to hold at any load.
+    pub knee_rps: Option<Figure>,
+    pub utilization_ratio: Figure,
+    pub hidden_queue: Option<Figure>,
+    pub offered_rps: f64,
+    /// The knee's objective: that of the busiest route.
+    pub objective_seconds: f64,
+    pub objective_ratio: f64,
+    pub arrival_variability: f64,
+    pub service_variability: f64,
+    pub based_on_seconds: f64,
+    pub based_on_requests: u64,
+}
+
+impl Estimate {
+    /// `None` without evidence of a pool.
+    pub fn of(snapshot: &Snapshot, service_workers: Option<u32>) -> Option<Self> {
+        let timed = snapshot.routes.iter().filter(|route| !route.probe);
+        let rules = &timed.max_by_key(|route| route.recent_requests())?.rules;
+        let fit = Fit::best(&snapshot.traffic, service_workers)?;
+        Some(Estimate::from_fit(&fit, &snapshot.traffic, seconds(rules.objective), rules.objective_ratio))
+    }
+
+    fn from_fit(fit: &Fit, history: &[Stretch], objective_seconds: f64, objective_ratio: f64) -> Self {
+        let recent: Stretch = history.iter().take(RECENT_SECONDS).collect();
+        let (capacity, offered_rps) = (fit.capacity, recent.gaps.count / recent.length());
+        let utilization = |capacity: f64| offered_rps / capacity;
+        let waiting = |workers: f64| {
+            recent.levels().map(|(level, bin)| (level - workers).max(0.0) * bin.dwell).sum::<f64>()
+                / recent.length()
+        };
+        let by_workers = |of: &dyn Fn(f64) -> f64| {
+            fit.workers
+                .map(|workers| Figure::spanning(of(workers.value), [workers.low, workers.high].map(of)))
+        };
+        let mut estimate = Estimate {
+            workers: fit.workers,
+            workers_configured: fit.is_configured,
+            service_seconds: fit
+                .workers
+                .map(|workers| Figure::around(workers.value / capacity.value, fit.service_margin)),
+            capacity_rps: capacity,
+            knee_rps: None,
+            utilization_ratio: Figure::spanning(
+                utilization(capacity.value),
+                [capacity.low, capacity.high].map(utilization),
+            ),
+            hidden_queue: by_workers(&waiting),
+            offered_rps,
+            objective_seconds,
+            objective_ratio,
+            arrival_variability: arrival_variability(history),
+            service_variability: fit.service_variability,
+            based_on_seconds: fit.seconds,
+            based_on_requests: fit.requests,
+        };
+        estimate.knee_rps = estimate.model().and_then(|model| {
+            let knee = |capacity: f64| Model { capacity, ..model }.knee(objective_seconds, objective_ratio);
+            let ends = [capacity.low, capacity.high].map(|end| knee(end).unwrap_or(0.0));
+            Some(Figure::spanning(knee(capacity.value)?, ends))
+        });
+        estimate
+    }
+
+    pub fn model(&self) -> Option<Model> {
+        Some(Model {
+            workers: self.workers?.value as u32,
+            capacity: self.capacity_rps.value,
+            arrival_variability: self.arrival_variability,
+            service_variability: self.service_variability,
+        })
+    }
+}
+
+/// Second by second, so that a change of load does not pass for burstiness.
+fn arrival_variability(history: &[Stretch]) -> f64 {
+    let gaps =
+        history.iter().map(|second| second.gaps).filter(|gaps| gaps.count >= MIN_GAPS && gaps.sum > 0.0);
+    let (sum, count) = gaps
+        .fold((0.0, 0.0), |(sum, count), gaps| (sum + gaps.variability() * gaps.count, count + gaps.count));
+    if count > 0.0 { sum / count } else { 1.0 }
+}
+
+/// Little's Law as a cross-check: in a steady system, the mean in flight is the rate times the mean time.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Little {
+    pub measured_in_flight: f64,
+    pub arrival_rps: f64,
+    /// Of the requests that ended.
+    pub mean_seconds: f64,
+    pub predicted_in_flight: f64,
+    pub steady: bool,
+}
+
+impl Little {
+    pub fn new(measured_in_flight: f64, arrival_rps: f64, mean_seconds: f64) -> Self {
+        let predicted_in_flight = arrival_rps * mean_seconds;
+        let gap = (measured_in_flight - predicted_in_flight).abs();
+        let steady = gap <= (LITTLE_TOLERANCE * measured_in_flight.max(predicted_in_flight)).max(0.05);
+        Little { measured_in_flight, arrival_rps, mean_seconds, predicted_in_flight, steady }
+    }
+
+    /// `None` while nothing has been in flight.
+    pub fn of(history: &[Stretch]) -> Option<Self> {
+        let recent: Stretch = history.iter().take(RECENT_SECONDS).collect();
+        let (length, mean) = (recent.length(), recent.ended.sum / recent.ended.count.max(1.0));
+        (recent.request_seconds > 0.0)
+            .then(|| Little::new(recent.request_seconds / length, recent.gaps.count / length, mean))
+    }
+}

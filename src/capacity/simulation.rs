@@ -1,0 +1,120 @@
+//! A seeded discrete-event simulation of a service, whose requests go through the real ledger.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use fastrand::Rng;
+
+use crate::measure::{
+    Buckets, Code, Event, Kind, Layout, Ledger, MILLISECOND, Method, Phase, Phases, Reason, Rules, SECOND,
+    Sample, Ticket, from_seconds,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    Fixed,
+    Exponential,
+    LogNormal,
+    /// One in ten takes ten times as long.
+    TwoHumped,
+}
+
+impl Shape {
+    pub const ALL: [Shape; 4] = [Shape::Fixed, Shape::Exponential, Shape::LogNormal, Shape::TwoHumped];
+
+    /// With a mean of 1.
+    pub fn draw(self, random: &mut Rng) -> f64 {
+        match self {
+            Shape::Fixed => 1.0,
+            Shape::Exponential => -(1.0 - random.f64()).ln(),
+            Shape::LogNormal => {
+                let radius = (2.0 * Shape::Exponential.draw(random)).sqrt();
+                (radius * (std::f64::consts::TAU * random.f64()).cos() - 0.5).exp()
+            }
+            Shape::TwoHumped => (if random.u8(..10) == 0 { 10.0 } else { 1.0 }) / 1.9,
+        }
+    }
+}
+
+/// Workers that serve in order of arrival. Times are in seconds.
+#[derive(Default)]
+pub struct Workers(BinaryHeap<Reverse<u64>>);
+
+impl Workers {
+    /// How long a request that arrives at `now` waits for one of `count` workers.
+    pub fn wait(&mut self, count: usize, now: f64, work: f64) -> f64 {
+        let mut start = from_seconds(now);
+        while self.0.len() >= count {
+            start = start.max(self.0.pop().unwrap().0);
+        }
+        self.0.push(Reverse(start + from_seconds(work)));
+        (start - from_seconds(now)) as f64 / 1e9
+    }
+}
+
+/// What becomes of one request, in seconds.
+#[derive(Clone, Copy, Default)]
+pub struct Fate {
+    pub route: usize,
+    pub kernel: f64,
+    pub queue: f64,
+    pub service: f64,
+    pub failure: Option<Reason>,
+}
+
+impl Fate {
+    pub fn served_in(service: f64) -> Self {
+        Fate { service, ..Fate::default() }
+    }
+}
+
+pub const ROUTES: [&str; 2] = ["default", "export"];
+
+/// Poisson arrivals from time 0, at `rate(now)`, and the ledger as of `length`.
+pub fn simulate(
+    seed: u64,
+    length: f64,
+    rate: impl Fn(f64) -> f64,
+    mut fate: impl FnMut(f64, &mut Rng) -> Fate,
+) -> Ledger {
+    let buckets = Buckets { bounds: vec![SECOND], native_schema: 0 };
+    let mut ledger =
+        Ledger::new(Layout { buckets, windows: vec![300 * SECOND], window_labels: vec!["5m".into()] });
+    let rules = Rules {
+        timeout: 60 * SECOND,
+        objective: 200 * MILLISECOND,
+        objective_ratio: 0.99,
+        unserved: Reason::ALL.map(Reason::outcome).into(),
+        abandon_grace: 200 * MILLISECOND,
+    };
+    let pool = ledger.define_pool("default", None);
+    let routes = ROUTES.map(|name| ledger.define_route(name, &rules, pool, false));
+    let (mut random, mut now, mut events) = (Rng::with_seed(seed), 0.0, Vec::new());
+    for number in 0.. {
+        now += Shape::Exponential.draw(&mut random) / rate(now);
+        if now >= length {
+            break;
+        }
+        let (fate, mut phases, mut at) = (fate(now, &mut random), Phases::default(), from_seconds(now));
+        let began = Event::Began { route: routes[fate.route], pool, kind: Kind::Timed, started: at };
+        let mut after = |phase: Phase, time: f64, event: Option<Event>| {
+            phases[phase] += from_seconds(time);
+            at += from_seconds(time);
+            events.extend(event.map(|event| (at, number, event)));
+        };
+        after(Phase::Kernel, fate.kernel, Some(began));
+        after(Phase::Queue, 0.0, (fate.queue > 0.0).then_some(Event::Queued));
+        after(Phase::Queue, fate.queue, (fate.service > 0.0).then_some(Event::Admitted));
+        let answered = matches!(fate.failure, None | Some(Reason::ServiceStatus));
+        after(Phase::Upstream, fate.service, answered.then_some(Event::Answered));
+        let sample =
+            Sample { method: Method::Get, code: Code::Http(200), failure: fate.failure, phases, trace: None };
+        events.push((at, number, Event::Ended(sample)));
+    }
+    let mut order: Vec<(u64, usize)> = events.iter().map(|event| event.0).zip(0..).collect();
+    order.sort();
+    for (at, index) in order.into_iter().take_while(|(at, _)| *at < from_seconds(length)) {
+        ledger.apply(at, Ticket { worker: 0, number: events[index].1 }, &events[index].2);
+    }
+    ledger
+}

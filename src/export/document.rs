@@ -1,0 +1,166 @@
+//! The snapshot as JSON: /api/v1/snapshot writes it, and `report` reads it. Fields may be added, never changed.
+
+use std::time::UNIX_EPOCH;
+
+use serde::{Deserialize, Serialize};
+
+use super::Observation;
+use crate::capacity::{Estimate, Little};
+use crate::clock;
+use crate::host::Throttling;
+use crate::measure::{Nanos, Packed, PoolStats, RouteSnapshot, Summary, TIMELINE_STEP, seconds};
+use crate::net::AcceptQueue;
+
+const OLDEST_SHOWN: usize = 5;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Document {
+    pub version: u32,
+    /// Seconds since 1970, as are the other moments.
+    pub time: f64,
+    pub started: f64,
+    pub upstream: String,
+    pub histogram_unit: String,
+    pub routes: Vec<Route>,
+    pub pools: Vec<Pool>,
+    pub estimates: Option<Estimate>,
+    pub littles_law: Option<Little>,
+    pub system: System,
+    /// All routes together, oldest first. Its times are rounded up by at most an eighth.
+    pub timeline: Vec<Interval>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Route {
+    pub name: String,
+    pub pool: String,
+    pub objective_seconds: f64,
+    pub objective_ratio: f64,
+    pub in_flight: u64,
+    pub oldest_in_flight: Vec<InFlight>,
+    pub windows: Vec<Window>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InFlight {
+    pub age_seconds: f64,
+    pub stage: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Window {
+    pub window: String,
+    /// What it covers at this moment.
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub summary: Summary<Packed>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Interval {
+    pub start: i64,
+    pub seconds: i64,
+    #[serde(flatten)]
+    pub summary: Summary<Packed>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pool {
+    pub name: String,
+    pub limit: Option<usize>,
+    pub active: u64,
+    pub queued: u64,
+    pub active_seconds_total: f64,
+    pub queued_seconds_total: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct System {
+    pub stalled_seconds_total: f64,
+    pub cpu_throttling: Option<Throttling>,
+    pub proxy_accept_queue: Option<AcceptQueue>,
+    pub upstream_accept_queue: Option<AcceptQueue>,
+}
+
+impl Document {
+    pub const VERSION: u32 = 1;
+
+    pub fn of(observation: &Observation, timeline: Vec<Interval>) -> Self {
+        let Observation { snapshot, host, vitals, .. } = observation;
+        let timed = snapshot.routes.iter().filter(|route| !route.probe);
+        Document {
+            version: Self::VERSION,
+            time: since_1970(snapshot.now),
+            started: since_1970(vitals.started),
+            upstream: vitals.upstream.clone(),
+            histogram_unit: "microseconds".to_owned(),
+            routes: timed.map(|route| Route::of(route, observation)).collect(),
+            pools: snapshot.pools.iter().map(Pool::of).collect(),
+            estimates: observation.estimate.clone(),
+            littles_law: Little::of(&snapshot.traffic),
+            system: System {
+                stalled_seconds_total: vitals.stalled_seconds,
+                cpu_throttling: host.throttling,
+                proxy_accept_queue: host.proxy_queue,
+                upstream_accept_queue: host.service_queue,
+            },
+            timeline,
+        }
+    }
+}
+
+impl Route {
+    fn of(route: &RouteSnapshot, Observation { snapshot, vitals, .. }: &Observation) -> Self {
+        let windows = snapshot.layout.window_labels.iter().zip(snapshot.layout.covered(snapshot.now));
+        let windows = windows.zip(route.windows()).map(|((label, covered), summary)| Window {
+            window: label.clone(),
+            seconds: seconds(covered.min(snapshot.now - vitals.started)),
+            summary: summary.pack(),
+        });
+        let mut oldest = route.in_flight.clone();
+        oldest.sort_unstable_by_key(|each| std::cmp::Reverse(each.age));
+        let oldest = oldest.iter().take(OLDEST_SHOWN);
+        Route {
+            name: route.name.clone(),
+            pool: snapshot.pools[route.pool].name.clone(),
+            objective_seconds: seconds(route.rules.objective),
+            objective_ratio: route.rules.objective_ratio,
+            in_flight: route.in_flight.len() as u64,
+            oldest_in_flight: oldest
+                .map(|each| InFlight { age_seconds: seconds(each.age), stage: each.stage.to_owned() })
+                .collect(),
+            windows: windows.collect(),
+        }
+    }
+}
+
+impl Interval {
+    pub fn all(steps: impl IntoIterator<Item = (Nanos, Summary)>) -> Vec<Self> {
+        // One offset for all, so that rounding cannot make two intervals meet or part.
+        let (now, length) = (clock::now(), seconds(TIMELINE_STEP) as i64);
+        let offset = (since_1970(now) - seconds(now)).round() as i64;
+        let interval = |(start, summary): (Nanos, Summary)| Interval {
+            start: seconds(start) as i64 + offset,
+            seconds: length,
+            summary: summary.pack(),
+        };
+        steps.into_iter().map(interval).collect()
+    }
+}
+
+impl Pool {
+    fn of(pool: &PoolStats) -> Self {
+        Pool {
+            name: pool.name.clone(),
+            limit: pool.limit,
+            active: pool.active.level(),
+            queued: pool.queued.level(),
+            active_seconds_total: pool.active.request_seconds(),
+            queued_seconds_total: pool.queued.request_seconds(),
+        }
+    }
+}
+
+fn since_1970(at: Nanos) -> f64 {
+    clock::to_wall(at).duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as f64 / 1e3
+}

@@ -1,0 +1,91 @@
+//! CPU throttling, from cgroup v1 or v2.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use procfs::ProcessCGroup;
+use procfs::process::{MountInfo, Process};
+
+use super::Throttling;
+
+pub fn find_own() -> Option<PathBuf> {
+    let own = Process::myself().ok()?;
+    find(&own.cgroups().ok()?.0, &own.mountinfo().ok()?.0)
+}
+
+/// The `cpu.stat` of the nearest group with a quota, since a limit may be set on the pod or the slice.
+fn find(groups: &[ProcessCGroup], mounts: &[MountInfo]) -> Option<PathBuf> {
+    let version_1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == "cpu"));
+    let group = version_1.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
+    let mount = mounts.iter().find(|mount| match version_1 {
+        Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key("cpu"),
+        None => mount.fs_type == "cgroup2",
+    })?;
+    let own = mount.mount_point.join(Path::new(&group.pathname).strip_prefix(&mount.root).ok()?);
+    let has_quota = |folder: &&Path| {
+        let mut quotas =
+            ["cpu.max", "cpu.cfs_quota_us"].into_iter().filter_map(|name| fs::read(folder.join(name)).ok());
+        quotas.any(|quota| quota.first().is_some_and(u8::is_ascii_digit))
+    };
+    let limited = own.ancestors().take_while(|folder| folder.starts_with(&mount.mount_point)).find(has_quota);
+    Some(limited.unwrap_or(&own).join("cpu.stat"))
+}
+
+pub fn read(cpu_stat: Option<&Path>) -> Result<Throttling> {
+    let text = fs::read_to_string(cpu_stat.context("no cgroup with a CPU controller is mounted")?)?;
+    parse(&text).context("the cgroup has no CPU controller")
+}
+
+fn parse(text: &str) -> Option<Throttling> {
+    let field = |name: &str| {
+        text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse::<u64>().ok())
+    };
+    let version_1 = || field("throttled_time").map(|nanos| nanos as f64 / 1e9);
+    Some(Throttling {
+        periods: field("nr_periods")?,
+        throttled_periods: field("nr_throttled")?,
+        throttled_seconds: field("throttled_usec").map(|micros| micros as f64 / 1e6).or_else(version_1)?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_versions_are_read_from_the_nearest_group_with_a_quota() {
+        for (hierarchy, kind, quota, unlimited, time) in [
+            (3, "cgroup cgroup rw,cpu,cpuacct", "cpu.cfs_quota_us", "-1", "throttled_time 1500000000"),
+            (0, "cgroup2 cgroup2 rw", "cpu.max", "max 100000", "throttled_usec 1500000"),
+        ] {
+            let root = tempfile::tempdir().unwrap();
+            let (pod, own) = (root.path().join("pod"), root.path().join("pod/own"));
+            fs::create_dir_all(&own).unwrap();
+            fs::write(own.join(quota), unlimited).unwrap();
+            fs::write(pod.join(quota), "50000").unwrap();
+            fs::write(pod.join("cpu.stat"), format!("nr_periods 40\nnr_throttled 7\n{time}\n")).unwrap();
+            let controllers = if hierarchy == 0 { vec![] } else { vec!["cpu".into(), "cpuacct".into()] };
+            let group = ProcessCGroup { hierarchy, controllers, pathname: "/outer/pod/own".into() };
+            let mount =
+                MountInfo::from_line(&format!("37 36 0:33 /outer {} rw - {kind}", root.path().display()))
+                    .unwrap();
+            let found = read(find(&[group], &[mount]).as_deref()).unwrap();
+            assert_eq!(found, Throttling { periods: 40, throttled_periods: 7, throttled_seconds: 1.5 });
+        }
+    }
+
+    #[test]
+    fn a_group_without_the_controller_is_not_read_as_zero() {
+        assert_eq!(parse("usage_usec 5\nuser_usec 3\nsystem_usec 2\n"), None);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::measure::seeded(200))]
+
+        #[test]
+        fn the_parser_never_panics(text in "((nr_periods|nr_throttled|throttled_usec|é) ?[0-9-]{0,22}\n?){0,5}") {
+            assert!(parse(&text).is_none_or(|found| found.throttled_seconds >= 0.0));
+        }
+    }
+}

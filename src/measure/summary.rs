@@ -1,0 +1,89 @@
+//! What a set of requests amounts to. Summaries merge exactly; their percentiles are taken last.
+
+use serde::{Deserialize, Serialize};
+
+use super::exchange::NamedTally;
+use super::{Distribution, Nanos, Outcome, Packed, Phase, Phases};
+
+/// Ended requests by outcome, and their real time by phase.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(into = "NamedTally", try_from = "NamedTally")]
+pub struct Tally {
+    pub outcomes: [u64; Outcome::ALL.len()],
+    pub phase_seconds: [f64; Phase::ALL.len()],
+}
+
+impl Tally {
+    pub fn of(outcome: Outcome, phases: &Phases) -> Self {
+        let mut outcomes = [0; Outcome::ALL.len()];
+        outcomes[outcome as usize] = 1;
+        Tally { outcomes, phase_seconds: Phase::ALL.map(|phase| phases[phase] as f64 * 1e-9) }
+    }
+
+    pub fn merge(&mut self, other: &Tally) {
+        self.outcomes
+            .iter_mut()
+            .zip(other.outcomes)
+            .for_each(|(ours, theirs)| *ours = ours.saturating_add(theirs));
+        self.phase_seconds.iter_mut().zip(other.phase_seconds).for_each(|(ours, theirs)| *ours += theirs);
+    }
+
+    pub fn count(&self, outcome: Outcome) -> u64 {
+        self.outcomes[outcome as usize]
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.outcomes.into_iter().fold(0, u64::saturating_add)
+    }
+
+    pub fn spent(&self, phase: Phase) -> f64 {
+        self.phase_seconds[phase as usize]
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.phase_seconds.iter().sum()
+    }
+
+    pub fn mean(&self) -> Option<f64> {
+        (self.requests() > 0).then(|| self.seconds() / self.requests() as f64)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Summary<D = Distribution> {
+    pub served: D,
+    pub honest: D,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+impl Summary {
+    /// `tally` is that of one request, and `honest` is what the honest view counts for it, if anything.
+    pub fn record(&mut self, tally: &Tally, honest: Option<Nanos>) {
+        self.tally.merge(tally);
+        if let Some(time) = honest {
+            self.honest.record(time);
+            if tally.count(Outcome::Ok) > 0 {
+                self.served.record(time);
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: &Summary<Packed>) {
+        self.served.merge(&other.served);
+        self.honest.merge(&other.honest);
+        self.tally.merge(&other.tally);
+    }
+
+    pub fn pack(&self) -> Summary<Packed> {
+        Summary { served: self.served.pack(), honest: self.honest.pack(), tally: self.tally }
+    }
+}
+
+impl<'a> FromIterator<&'a Summary> for Summary {
+    fn from_iter<I: IntoIterator<Item = &'a Summary>>(parts: I) -> Self {
+        let mut whole = Summary::default();
+        parts.into_iter().for_each(|part| whole.merge(&part.pack()));
+        whole
+    }
+}

@@ -1,0 +1,109 @@
+//! What the kernel and the estimator say of the proxy and its service.
+
+use std::net::SocketAddr;
+
+use rustix::process::Signal;
+use socket2::{Domain, Socket, Type};
+
+use crate::support::*;
+
+/// Listens, and never accepts.
+fn deaf_listener(address: &str, backlog: i32) -> (Socket, u16) {
+    let address: SocketAddr = address.parse().unwrap();
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None).unwrap();
+    socket.bind(&address.into()).unwrap();
+    socket.listen(backlog).unwrap();
+    let port = socket.local_addr().unwrap().as_socket().unwrap().port();
+    (socket, port)
+}
+
+async fn three_wait_at(upstream: String) -> Metrics {
+    let proxy = Proxy::start(upstream, "").await;
+    let _clients =
+        [proxy.ask("GET /", &[]).await, proxy.ask("GET /", &[]).await, proxy.ask("GET /", &[]).await];
+    proxy.until("accept_queue side=upstream", 3).await
+}
+
+#[tokio::test]
+async fn a_local_services_accept_queue_is_found_however_it_listens() {
+    for (bound, dialled) in [
+        ("127.0.0.1:0", "127.0.0.1"),
+        ("127.0.0.1:0", "localhost"),
+        ("0.0.0.0:0", "127.0.0.1"),
+        ("[::]:0", "127.0.0.1"),
+        ("[::]:0", "[::1]"),
+        ("[::1]:0", "[::1]"),
+    ] {
+        let (_listener, port) = deaf_listener(bound, 17);
+        let metrics = three_wait_at(format!("{dialled}:{port}")).await;
+        assert_eq!(metrics.sum("accept_queue_limit side=upstream"), 17.0, "{bound} as {dialled}");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (socket, path) =
+        (Socket::new(Domain::UNIX, Type::STREAM, None).unwrap(), folder.path().join("socket"));
+    socket.bind(&socket2::SockAddr::unix(&path).unwrap()).unwrap();
+    socket.listen(19).unwrap();
+    let metrics = three_wait_at(format!("unix:{}", path.display())).await;
+    assert_eq!(metrics.sum("accept_queue_limit side=upstream"), 19.0);
+    assert!(metrics.values("accept_drops_total side=upstream").is_empty());
+}
+
+#[tokio::test]
+async fn an_overflowing_accept_queue_counts_drops() {
+    let (_listener, port) = deaf_listener("127.0.0.1:0", 1);
+    let proxy = Proxy::start(format!("127.0.0.1:{port}"), "").await;
+    assert_eq!(proxy.metrics().await.sum("accept_drops_total"), 0.0);
+    let mut clients = Vec::new();
+    for _ in 0..6 {
+        clients.push(proxy.ask("GET /", &[]).await);
+    }
+    eventually("drops", async || proxy.metrics().await.sum("accept_drops_total side=upstream") >= 4.0).await;
+}
+
+#[tokio::test]
+async fn what_cannot_be_known_is_absent_and_logged_once() {
+    // Reserved for documentation. Nothing is sent to it: there is no request, and no readiness check.
+    let (_same_port_here, port) = deaf_listener("0.0.0.0:0", 5);
+    let proxy = Proxy::start(format!("192.0.2.1:{port}"), "").await;
+    for _ in 0..3 {
+        let metrics = proxy.metrics().await;
+        assert!(metrics.values("accept_queue side=upstream").is_empty() && !metrics.0.contains("estimated"));
+        assert!(metrics.sum("accept_queue_limit side=proxy") > 0.0);
+        assert!(metrics.sum("process_open_fds") < metrics.sum("process_max_fds"));
+    }
+    eventually("the log line", async || proxy.log().contains("another machine")).await;
+    assert_eq!(proxy.log().matches("another machine").count(), 1);
+}
+
+#[tokio::test]
+async fn a_frozen_proxy_reports_its_stall() {
+    let proxy = Proxy::start(Service::start().await.0, "").await;
+    assert_eq!(proxy.get("/").await.status, 200);
+    proxy.freeze();
+    pause(600).await;
+    proxy.signal(Signal::CONT);
+    eventually("the stall", async || proxy.metrics().await.sum("stalled_seconds_total") >= 0.5).await;
+}
+
+#[tokio::test]
+async fn a_hidden_pool_is_found_from_ordinary_traffic() {
+    let proxy = Proxy::start(Service::new(3).listen(unused_port(), false), "").await;
+    let (mut random, mut due, mut requests) =
+        (fastrand::Rng::with_seed(1), tokio::time::Instant::now(), Vec::new());
+    for _ in 0..1000 {
+        due += millis(22).mul_f64(-(1.0 - random.f64()).ln());
+        tokio::time::sleep_until(due).await;
+        requests.push(tokio::spawn(get(proxy.address, "/?ms=50")));
+    }
+    let (metrics, snapshot) = (proxy.metrics().await, proxy.snapshot().await);
+    assert_eq!(metrics.sum("estimated_workers"), 3.0);
+    assert!(
+        metrics.sum("estimated_service_seconds") >= 0.048 && metrics.sum("estimated_utilization_ratio") > 0.6
+    );
+    assert!(metrics.sum("estimated_knee_rps") < metrics.sum("estimated_capacity_rps"));
+    let capacity =
+        ["low", "value", "high"].map(|end| snapshot["estimates"]["capacity_rps"][end].as_f64().unwrap());
+    assert!(capacity[0] < capacity[1] && capacity[1] < capacity[2]);
+    assert_eq!(snapshot["littles_law"]["steady"], true);
+    assert_eq!(proxy.reload("service_workers = 5").await.sum("estimated_workers"), 5.0);
+}
