@@ -14,10 +14,12 @@ mod load;
 mod measure;
 mod net;
 mod proxy;
+mod report;
 mod route;
 mod spool;
 mod text;
 mod upstream;
+mod web;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, ALLOW, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+    ACCEPT, ACCEPT_ENCODING, ALLOW, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_SECURITY_POLICY, CONTENT_TYPE,
+    X_CONTENT_TYPE_OPTIONS,
 };
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
@@ -15,6 +16,8 @@ use hyper::body::Incoming;
 use super::Subject;
 use crate::export::document::Document;
 use crate::export::{self, Format};
+use crate::report::live;
+use crate::web;
 
 /// Below this, compression saves nothing.
 const GZIP_FROM: usize = 1024;
@@ -34,6 +37,18 @@ pub async fn respond(request: &Request<Incoming>, subject: &impl Subject) -> Res
             }
         }
         "/api/v1/snapshot" => json(&Document::of(&subject.observe(), subject.timeline(None))),
+        "/" => {
+            let mut page = content("text/html; charset=utf-8", web::PAGE);
+            page.headers_mut().insert(
+                CONTENT_SECURITY_POLICY,
+                HeaderValue::from_static("default-src 'self'; img-src data:"),
+            );
+            page
+        }
+        "/page/style.css" => content("text/css; charset=utf-8", web::STYLE),
+        "/page/charts.js" => content("text/javascript; charset=utf-8", web::CHARTS),
+        "/page/live.js" => content("text/javascript; charset=utf-8", web::LIVE),
+        "/page/view" => live_view(request.uri().query().unwrap_or_default(), subject),
         "/healthz" => verdict(subject.health()),
         "/readyz" => verdict(subject.readiness().await),
         _ => plain(
@@ -49,6 +64,24 @@ pub async fn respond(request: &Request<Incoming>, subject: &impl Subject) -> Res
         response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
     }
     response.map(Full::new)
+}
+
+fn live_view(query: &str, subject: &impl Subject) -> Response<Bytes> {
+    let chosen = |key: &str| {
+        form_urlencoded::parse(query.as_bytes()).find_map(|(name, value)| (name == key).then_some(value))
+    };
+    let (route, window) = (chosen("route"), chosen("window"));
+    let document = Document::of(&subject.observe(), subject.timeline(None));
+    let of_route = route.as_deref().map(|route| subject.timeline(Some(route)));
+    match live::view(
+        &document,
+        route.as_deref(),
+        window.as_deref(),
+        of_route.as_ref().unwrap_or(&document.timeline),
+    ) {
+        Ok(view) => json(&view),
+        Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+    }
 }
 
 fn header(request: &Request<Incoming>, name: HeaderName) -> String {

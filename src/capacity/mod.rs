@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use self::fit::Fit;
 pub use self::queueing::Model;
 use crate::measure::{Snapshot, Stretch, seconds};
+use crate::text::{percent, three_digits, time};
 
 /// "Now", for the load and the hidden queue.
 const RECENT_SECONDS: usize = 30;
@@ -121,6 +122,33 @@ impl Estimate {
             arrival_variability: self.arrival_variability,
             service_variability: self.service_variability,
         })
+    }
+}
+
+impl std::fmt::Display for Estimate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [capacity, low, high] =
+            [self.capacity_rps.value, self.capacity_rps.low, self.capacity_rps.high].map(three_digits);
+        f.write_str("The service ")?;
+        if let Some((workers, each)) = self.workers.zip(self.service_seconds) {
+            let (verb, plural) = (
+                if self.workers_configured { "has" } else { "acts like" },
+                if workers.value == 1.0 { "" } else { "s" },
+            );
+            write!(f, "{verb} {} worker{plural} of {}. It ", workers.value, time(each.value))?;
+        }
+        write!(
+            f,
+            "tops out near {capacity} req/s ({low} to {high}), and is {} busy.",
+            percent(self.utilization_ratio.value)
+        )?;
+        match self.knee_rps {
+            Some(knee) => {
+                write!(f, " It will miss its objective from about {} req/s.", three_digits(knee.value))
+            }
+            None if self.workers.is_some() => f.write_str(" It is too slow for its objective at any load."),
+            None => Ok(()),
+        }
     }
 }
 

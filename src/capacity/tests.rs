@@ -84,7 +84,8 @@ fn a_service_without_a_pool_is_not_given_one() {
     let slow = |every: f64, factor: f64| {
         move |now: f64, time: f64| if now % every > 0.7 * every { factor * time } else { time }
     };
-    let troubles: [(&str, &dyn Fn(f64, f64) -> f64); 8] = [
+    type Trouble<'a> = &'a dyn Fn(f64, f64) -> f64;
+    let troubles: [(&str, Trouble); 8] = [
         ("steady", &|_, time| time),
         ("long pauses", &pause(11.0, 2.0)),
         ("pauses", &pause(3.3, 0.4)),

@@ -2,6 +2,9 @@
 
 mod check;
 mod demo;
+mod output;
+mod ramp;
+mod report;
 mod settings;
 
 use std::io::{self, Write};
@@ -37,6 +40,10 @@ enum Command {
     Check(check::Args),
     /// Show, on a small service of its own, how far the usual latency figures are from the truth
     Demo(demo::Args),
+    /// Merge snapshots, logs and load-test results, and say what they show
+    Report(report::Args),
+    /// Find the knee: raise an open-loop load in steps, until one misses the objective
+    Ramp(Box<ramp::Args>),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -47,6 +54,8 @@ pub fn main() -> ExitCode {
         None => run_proxy(&cli.settings),
         Some(Command::Check(args)) => check::run(args),
         Some(Command::Demo(args)) => demo::run(&args),
+        Some(Command::Report(args)) => report::run(&args),
+        Some(Command::Ramp(args)) => ramp::run(&args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "truetail", &mut script);

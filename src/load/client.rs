@@ -16,6 +16,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::combinators::MapErr;
 use http_body_util::{BodyExt, Full};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use crate::body::Broken;
 use crate::clock;
@@ -49,7 +50,43 @@ impl fmt::Display for Url {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Answered(StatusCode),
+    Failed(Reason),
+    /// Too many were in flight already.
+    Unsent,
+    Interrupted,
+}
+
+impl Ending {
+    /// In the proxy's terms.
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Ending::Answered(status) => {
+                Code::Http(status.as_u16()).failure(&[]).map_or(Outcome::Ok, Reason::outcome)
+            }
+            Ending::Failed(reason) => reason.outcome(),
+            Ending::Unsent => Outcome::Shed,
+            Ending::Interrupted => Outcome::Abandoned,
+        }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Ending::Answered(status) => status.as_str(),
+            Ending::Failed(reason) => reason.label(),
+            Ending::Unsent => "unsent",
+            Ending::Interrupted => "interrupted",
+        })
+    }
+}
+
 pub struct Client {
+    /// Ends every call at once.
+    pub stop: CancellationToken,
     pub method: Method,
     pub headers: HeaderMap,
     pub body: Bytes,
@@ -73,6 +110,7 @@ impl Client {
         let headers = HeaderMap::from_iter([(HOST, HeaderValue::from_str(url.address.authority.as_str())?)]);
         let pool = Pool::new(service, settings);
         Ok(Client {
+            stop: CancellationToken::new(),
             method: Method::GET,
             headers,
             body: Bytes::new(),
@@ -82,13 +120,12 @@ impl Client {
         })
     }
 
-    /// How the request ended, in the proxy's terms.
-    pub async fn call(&self) -> Outcome {
-        let failure = match self.exchange(|_| true).await {
-            Ok(status) => Code::Http(status.as_u16()).failure(&[]),
-            Err(reason) => Some(reason),
-        };
-        failure.map_or(Outcome::Ok, Reason::outcome)
+    pub async fn call(&self) -> Ending {
+        match self.stop.run_until_cancelled(self.exchange(|_| true)).await {
+            Some(Ok(status)) => Ending::Answered(status),
+            Some(Err(reason)) => Ending::Failed(reason),
+            None => Ending::Interrupted,
+        }
     }
 
     /// The body of a successful reply.

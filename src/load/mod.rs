@@ -10,9 +10,9 @@ use std::time::Duration;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 
-pub use self::client::{Client, Url};
+pub use self::client::{Client, Ending, Url};
 use crate::clock;
-use crate::measure::{Nanos, Outcome, from_seconds};
+use crate::measure::{Nanos, from_seconds};
 use crate::net::descriptors;
 
 const MAX_IN_FLIGHT: u64 = 20_000;
@@ -25,22 +25,30 @@ pub struct Shot {
     pub time: Nanos,
     /// How late the generator sent it.
     pub lag: Nanos,
-    /// `None` where it was not sent, because too many were in flight.
-    pub outcome: Option<Outcome>,
+    pub ending: Ending,
 }
 
 /// When independent users would send, at `rate` a second for `length`.
 pub fn poisson(rate: f64, length: Nanos, seed: u64) -> impl Iterator<Item = Nanos> + Send {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let gaps = std::iter::repeat_with(move || -(1.0 - random.f64()).ln() / rate);
-    let times = gaps.scan(0.0, |now, gap| {
-        *now += gap;
-        Some(from_seconds(*now))
-    });
-    times.take_while(move |due| *due < length)
+    moments(Some(seed)).map(move |moment| from_seconds(moment / rate)).take_while(move |due| *due < length)
 }
 
-/// Sends a request at each time of `schedule`, and ends when all have ended.
+/// So many times within `length`: as independent users would send, or without a seed evenly.
+pub fn exactly(count: u64, length: Nanos, seed: Option<u64>) -> impl Iterator<Item = Nanos> + Send {
+    let end = moments(seed).nth(count as usize).unwrap_or(1.0);
+    moments(seed).take(count as usize).map(move |moment| (moment / end * length as f64) as Nanos)
+}
+
+/// With a mean gap of 1.
+fn moments(seed: Option<u64>) -> impl Iterator<Item = f64> + Send {
+    let (mut random, mut now) = (seed.map(fastrand::Rng::with_seed), 0.0);
+    std::iter::repeat_with(move || {
+        now += random.as_mut().map_or(1.0, |random| -(1.0 - random.f64()).ln());
+        now
+    })
+}
+
+/// Sends a request at each time of `schedule`, until the client is stopped, and ends when all have ended.
 pub async fn open_loop(
     client: &Rc<Client>,
     schedule: impl Iterator<Item = Nanos> + Send + 'static,
@@ -58,17 +66,17 @@ pub async fn open_loop(
     })?;
     let run = Rc::new((Cell::new(0), Notify::new(), RefCell::new(on_shot)));
     let (in_flight, landed, on_shot) = &*run;
-    while let Some(due) = dues.recv().await {
+    while let Some(due) = client.stop.run_until_cancelled(dues.recv()).await.flatten() {
         let lag = clock::now().saturating_sub(start + due);
         if in_flight.get() >= MAX_IN_FLIGHT.min(descriptors::client_limit()) {
-            on_shot.borrow_mut()(Shot { due, time: lag, lag, outcome: None });
+            on_shot.borrow_mut()(Shot { due, time: lag, lag, ending: Ending::Unsent });
             continue;
         }
         in_flight.update(|count| count + 1);
         let (client, run) = (client.clone(), run.clone());
         spawn_local(async move {
-            let (outcome, (in_flight, landed, on_shot)) = (Some(client.call().await), &*run);
-            on_shot.borrow_mut()(Shot { due, time: clock::now().saturating_sub(start + due), lag, outcome });
+            let (ending, (in_flight, landed, on_shot)) = (client.call().await, &*run);
+            on_shot.borrow_mut()(Shot { due, time: clock::now().saturating_sub(start + due), lag, ending });
             in_flight.update(|count| count - 1);
             landed.notify_one();
         });

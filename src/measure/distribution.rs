@@ -28,6 +28,10 @@ impl Percentile {
         (f64::from(self.0) / 10.0).to_string()
     }
 
+    pub fn share(self) -> f64 {
+        f64::from(self.0) / 1000.0
+    }
+
     /// The nearest rank among `count` samples, from 1.
     pub fn rank(self, count: u64) -> u64 {
         (u128::from(count) * u128::from(self.0)).div_ceil(1000).max(1) as u64

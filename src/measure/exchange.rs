@@ -105,10 +105,7 @@ pub(super) struct NamedTally {
 impl From<Tally> for NamedTally {
     fn from(tally: Tally) -> Self {
         NamedTally {
-            outcomes: Outcome::ALL
-                .into_iter()
-                .map(|each| (each.label().to_owned(), tally.count(each).into()))
-                .collect(),
+            outcomes: tally.by_outcome(),
             phase_seconds: Phase::ALL
                 .into_iter()
                 .map(|each| (each.label().to_owned(), tally.spent(each).into()))

@@ -136,7 +136,7 @@ mod tests {
                         write(open[open.len() - 1].0, began);
                         started += 1;
                     }
-                    ..18 => write(open.swap_remove(which.index(open.len())).0, ended(Some(Reason::ClientLeft), now)),
+                    12..18 => write(open.swap_remove(which.index(open.len())).0, ended(Some(Reason::ClientLeft), now)),
                     _ => {
                         let index = which.index(open.len());
                         let (ticket, stage) = open[index];

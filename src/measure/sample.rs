@@ -39,6 +39,17 @@ labels! {
     }
 }
 
+impl Outcome {
+    /// What the honest view counts for a load tester's request, which has no route to give it rules.
+    pub fn charged(self, time: Nanos, timeout: Nanos) -> Option<Nanos> {
+        match self {
+            Outcome::Ok => Some(time),
+            Outcome::Rejected => None,
+            _ => Some(time.max(timeout)),
+        }
+    }
+}
+
 labels! {
     /// Why a request was not `ok`.
     Reason {

@@ -20,6 +20,17 @@ impl Tally {
         Tally { outcomes, phase_seconds: Phase::ALL.map(|phase| phases[phase] as f64 * 1e-9) }
     }
 
+    /// As a client sees a request: all its time is spent upstream.
+    pub fn of_time(outcome: Outcome, time: Nanos) -> Self {
+        let mut phases = Phases::default();
+        phases[Phase::Upstream] = time;
+        Tally::of(outcome, &phases)
+    }
+
+    pub fn by_outcome(&self) -> serde_json::Map<String, serde_json::Value> {
+        Outcome::ALL.into_iter().map(|each| (each.label().to_owned(), self.count(each).into())).collect()
+    }
+
     pub fn merge(&mut self, other: &Tally) {
         self.outcomes
             .iter_mut()

@@ -67,7 +67,7 @@ async fn client(proxy: &Proxy, number: u64, arrivals: &Arrivals) -> Vec<&'static
         };
         match (outcome, random.u8(..3)) {
             ("abandoned", 0) => {
-                drop(peer.send(&"GET / HTTP/1.1\r\nHost: a\r\n"[..random.usize(1..25)]).await)
+                peer.send(&"GET / HTTP/1.1\r\nHost: a\r\n"[..random.usize(1..25)]).await;
             }
             ("abandoned", 1) => drop((
                 peer.ask(&format!("POST {target}"), &["Content-Length: 9"]).await.send("half").await,

@@ -1,5 +1,6 @@
 //! The built binary, driven through real sockets on loopback.
 
+mod exposition;
 mod faults;
 mod grpc;
 mod honesty;
@@ -7,6 +8,8 @@ mod http1;
 mod http2;
 mod lifecycle;
 mod limits;
+mod ramp;
+mod report;
 #[cfg(target_os = "linux")]
 mod saturation;
 mod settings;

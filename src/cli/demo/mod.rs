@@ -163,7 +163,7 @@ fn table(
         ],
         None => [name, "-", "-"].map(str::to_owned),
     });
-    let unserved = shots.iter().filter(|shot| shot.outcome != Some(Outcome::Ok)).count();
+    let unserved = shots.iter().filter(|shot| shot.ending.outcome() != Outcome::Ok).count();
     Ok(format!(
         "\n{}\n{} requests, {unserved} unserved.\n",
         text::table(["Figure", "Shows", "Of the truth"], rows),

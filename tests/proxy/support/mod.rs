@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use metrics::Metrics;
 pub use peer::{Peer, Reply, get};
-pub use proxy::{Proxy, run, truetail};
+pub use proxy::{Proxy, command, run, truetail};
 pub use service::{Service, raw_service, unused_port};
 
 pub const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";

@@ -21,6 +21,12 @@ pub fn run(command: &mut Command) -> (i32, String, String) {
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
 }
 
+/// Runs truetail with these words, while the test's own servers go on.
+pub async fn command(words: &str) -> (i32, String, String) {
+    let words: Vec<String> = words.split(' ').map(str::to_owned).collect();
+    tokio::task::spawn_blocking(move || run(truetail().args(words))).await.unwrap()
+}
+
 pub struct Proxy {
     pub address: SocketAddr,
     pub admin: SocketAddr,

@@ -1,0 +1,13 @@
+# An existing Deployment, with truetail added. The comments in shop.yaml mark its three changes.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - shop.yaml
+components:
+  - ../sidecar
+  - ../monitoring
+configMapGenerator:
+  - name: truetail
+    files: [truetail.toml]
+images:
+  - {name: truetail, newName: registry.example.com/truetail, newTag: 0.1.0}

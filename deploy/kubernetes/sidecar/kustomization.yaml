@@ -1,0 +1,7 @@
+# Adds truetail to each Deployment that is labelled sidecar=truetail. Needs Kubernetes 1.29 or later, and a
+# ConfigMap named truetail with the file truetail.toml. See ../example.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - path: patch.yaml
+    target: {kind: Deployment, labelSelector: sidecar=truetail}

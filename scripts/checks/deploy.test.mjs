@@ -1,0 +1,106 @@
+// The files in deploy/ and dashboards/, given to the programs and schemas that will judge them.
+
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { existsSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import YAML from "yaml";
+
+import * as rig from "./rig.mjs";
+
+const manifests = rig.run("kustomize", ["build", "deploy/kubernetes/example"]);
+const objects = YAML.parseAllDocuments(manifests).map((document) => document.toJS());
+const object = (kind) => objects.find((each) => each.kind === kind);
+symlinkSync(join(rig.root, "scripts/node_modules"), join(rig.folder, "node_modules"));
+
+/** Each value is written out as a literal, so that an unknown key is an error too. */
+function typeCheck(imports, typedValues) {
+  const json = "type Json<T> = T extends string ? `${T}` : T extends number ? number : T extends object ? { [K in keyof T]?: Json<T[K]> } : T;";
+  const lines = typedValues.map(([type, value]) => `(${JSON.stringify(value, null, 1)}) satisfies Json<${type}>;`);
+  const flags = ["--noEmit", "--skipLibCheck", "--module", "esnext", "--moduleResolution", "bundler", "--target", "es2022"];
+  const file = rig.write("values.ts", [...imports, json, ...lines].join("\n"));
+  return spawnSync("tsc", [...flags, file], { encoding: "utf8", cwd: rig.folder });
+}
+
+test("the dashboards type-check against Grafana's schema, and a wrong key does not", () => {
+  const kinds = { timeseries: "TimeSeries", stat: "Stat", bargauge: "BarGauge", heatmap: "Heatmap" };
+  const imports = Object.entries(kinds).map(
+    ([kind, name]) => `import * as ${kind} from "@grafana/schema/dist/esm/raw/composable/${kind}/panelcfg/x/${name}PanelCfg_types.gen";`,
+  );
+  imports.push('import { Dashboard, GraphFieldConfig } from "@grafana/schema";');
+  const values = ["overview", "saturation"].flatMap((name) => {
+    const dashboard = JSON.parse(rig.read(`dashboards/${name}.json`));
+    assert.ok(dashboard.panels.every((panel) => panel.description && panel.fieldConfig.defaults.unit));
+    const styles = dashboard.panels.map((panel) => ["GraphFieldConfig", panel.fieldConfig.defaults.custom ?? {}]);
+    return [["Dashboard", dashboard], ...styles, ...dashboard.panels.map((panel) => [`${panel.type}.Options`, panel.options])];
+  });
+  const checked = typeCheck(imports, values);
+  assert.equal(checked.status, 0, checked.stdout);
+  assert.match(typeCheck(imports, [["Dashboard", { panels: [{ type: "stat", titel: "" }] }]]).stdout, /titel/);
+});
+
+test("the PodMonitor and the PrometheusRule fit the operator's types", () => {
+  const imports = ['import { IPodMonitor, IPrometheusRule } from "@kubernetes-models/prometheus-operator/monitoring.coreos.com/v1";'];
+  const checked = typeCheck(imports, ["PodMonitor", "PrometheusRule"].map((kind) => [`I${kind}`, object(kind)]));
+  assert.equal(checked.status, 0, checked.stdout);
+  assert.deepEqual(object("PrometheusRule").spec, YAML.parse(rig.read("config/prometheus/rules.yml")));
+});
+
+test("truetail accepts the example's settings, and its drain fits the grace period", () => {
+  const pod = object("Deployment").spec.template.spec;
+  const env = Object.fromEntries(pod.initContainers[0].env.map(({ name, value }) => [name, value]));
+  const checked = spawnSync(rig.truetail, ["check", rig.write("truetail.toml", object("ConfigMap").data["truetail.toml"])], { env });
+  assert.deepEqual([checked.status, checked.stderr.toString()], [0, ""]);
+  assert.equal(env.TRUETAIL_LISTEN, `:${object("Service").spec.ports[0].targetPort}`);
+  const waits = parseInt(env.TRUETAIL_DRAIN_TIMEOUT) + parseInt(env.TRUETAIL_FINAL_SCRAPE) + 2;
+  assert.ok(pod.containers[0].lifecycle.preStop.sleep.seconds + waits < Math.min(30, pod.terminationGracePeriodSeconds));
+});
+
+test("a real API server takes the manifests under the restricted policy, and refuses a wrong key", async () => {
+  const [client, peer, api] = [await rig.freePort(), await rig.freePort(), await rig.freePort()];
+  const [etcd, peers] = [client, peer].map((port) => `http://127.0.0.1:${port}`);
+  rig.start("etcd", [
+    `--data-dir=${rig.folder}/etcd`,
+    ...[`--listen-client-urls=${etcd}`, `--advertise-client-urls=${etcd}`, `--listen-peer-urls=${peers}`],
+    ...[`--initial-advertise-peer-urls=${peers}`, `--initial-cluster=default=${peers}`],
+  ]);
+  const key = rig.write("key.pem", rig.run("openssl", ["genrsa", "2048"]));
+  rig.start("kube-apiserver", [
+    ...[`--etcd-servers=${etcd}`, `--cert-dir=${rig.folder}/certs`, "--service-cluster-ip-range=10.0.0.0/24"],
+    ...["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", `--secure-port=${api}`],
+    ...[`--service-account-key-file=${key}`, `--service-account-signing-key-file=${key}`, "--service-account-issuer=test"],
+    `--token-auth-file=${rig.write("tokens.csv", "secret,tester,1,system:masters\n")}`,
+  ]);
+  const access = [`--server=https://127.0.0.1:${api}`, "--token=secret", "--insecure-skip-tls-verify", `--cache-dir=${rig.folder}/cache`];
+  const kubectl = (words, input) => rig.run("kubectl", [...access, `--kubeconfig=${rig.write("none", "")}`, ...words.split(" ")], { input });
+  await rig.eventually("the API server", () => kubectl("label namespace default pod-security.kubernetes.io/warn=restricted"));
+  // The operator's own definitions are not packaged. These take any spec, which the test above has checked.
+  for (const kind of ["PodMonitor", "PrometheusRule"]) {
+    const [plural, group] = [`${kind.toLowerCase()}s`, "monitoring.coreos.com"];
+    const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+    const spec = { group, scope: "Namespaced", names: { kind, plural }, versions: [{ name: "v1", served: true, storage: true, schema }] };
+    const metadata = { name: `${plural}.${group}` };
+    kubectl("create -f -", JSON.stringify({ apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition", metadata, spec }));
+  }
+  const dryRun = (text) => kubectl("create --dry-run=server --validate=strict --warnings-as-errors -f -", text);
+  const created = await rig.eventually("the dry run", () => dryRun(manifests), 20);
+  assert.equal(created.match(/created/g).length, 5);
+  assert.throws(() => dryRun(manifests.replace("startupProbe", "startProbe")), /startProbe/);
+  assert.throws(() => dryRun(manifests.replaceAll("runAsNonRoot: true", "runAsNonRoot: false")), /restricted/);
+});
+
+test("systemd takes the unit, and refuses a wrong key", () => {
+  const unit = rig.read("deploy/systemd/truetail.service").replaceAll("/usr/local/bin/truetail", rig.truetail);
+  const verify = (text) => rig.run("systemd-analyze", ["verify", "--recursive-errors=no", rig.write("truetail.service", text)]);
+  verify(unit);
+  assert.throws(() => verify(unit.replace("ProtectHome", "ProtectHouse")), /ProtectHouse/);
+});
+
+test("Compose takes its file, and all that it mounts is there", () => {
+  const { services } = JSON.parse(rig.run("docker-compose", ["-f", "deploy/compose/compose.yml", "config", "--format", "json"]));
+  const sources = Object.values(services).flatMap((service) => service.volumes ?? []).map((volume) => volume.source);
+  const { context, dockerfile } = services.truetail.build;
+  for (const path of [...sources, join(context, dockerfile)]) assert.ok(existsSync(path), path);
+});

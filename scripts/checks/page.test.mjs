@@ -1,0 +1,92 @@
+// The live page and the HTML reports in a real browser, and a file of real k6. Screenshots go to target/screenshots.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { promisify } from "node:util";
+
+import { chromium } from "playwright-core";
+
+import * as rig from "./rig.mjs";
+
+const HOSTILE = `<img src=x onerror="document.title='run'"> & "a"`;
+const settings = `objective = "250ms"
+[[route]]\nname = "search"\npath = "/search"
+[[route]]\nname = "checkout"\npath = "/checkout"
+[[route]]\nname = ${JSON.stringify(HOSTILE)}\npath = "/odd"`;
+
+const service = await rig.startService(4);
+const proxy = await rig.startProxy(service, "--config", rig.write("settings.toml", settings));
+const browser = await chromium.launch({ executablePath: rig.run("sh", ["-c", "command -v chromium"]).trim() });
+after(() => browser.close());
+const output = async (program, ...args) => (await promisify(execFile)(program, args, { maxBuffer: 1 << 26 })).stdout;
+
+/** Any error in the page, and any request to another place, fails the test. */
+async function open(context, url) {
+  const [page, problems] = [await browser.newPage({ viewport: { width: 1366, height: 768 } }), []];
+  page.on("pageerror", (error) => problems.push(error.message));
+  page.on("console", (message) => /Content Security Policy/.test(message.text()) && problems.push(message.text()));
+  page.on("request", (request) => request.url().startsWith(url) || problems.push(request.url()));
+  context.after(() => assert.deepEqual(problems, []));
+  await page.goto(url);
+  return page;
+}
+
+const shoot = (page, name) => page.screenshot({ path: join(rig.root, `target/screenshots/${name}.png`), fullPage: true });
+
+test("the live page goes from no traffic, to findings and charts, to unreachable", async (context) => {
+  const page = await open(context, `http://${proxy.admin}/`);
+  await page.getByText("No traffic yet").waitFor();
+  await shoot(page, "empty");
+  const traffic = rig.load(125, 34, (chance) => rig.get(proxy, `/${chance < 0.8 ? "search" : "checkout"}?ms=${15 + 30 * ((chance * 97) % 1)}`));
+  await page.getByText("Requests queue inside the service").waitFor({ timeout: 32_000 });
+  assert.match(await page.locator("#estimate").innerText(), /acts like \d workers/);
+  assert.equal(await page.locator("canvas").count(), 3);
+  await rig.sleep(6000);
+  await shoot(page, "light");
+  await page.emulateMedia({ colorScheme: "dark" });
+  await shoot(page, "dark");
+  await traffic;
+
+  rig.get(proxy, "/odd?ms=600000");
+  await page.locator("#route").selectOption(HOSTILE);
+  await page.getByRole("button", { name: "10s" }).click();
+  await page.locator('button[aria-pressed="true"]', { hasText: "10s" }).waitFor();
+  await page.locator("#verdict", { hasText: HOSTILE }).waitFor();
+  assert.ok((await page.locator("#oldest").innerText()).includes("at the service"));
+  assert.deepEqual([await page.locator("img").count(), await page.title()], [0, "truetail"]);
+
+  const report = rig.write("report.html", await output(rig.truetail, "report", proxy.admin, "--format=html"));
+  await rig.stop(proxy.child);
+  await page.getByText("The proxy is unreachable").waitFor();
+  await shoot(page, "unreachable");
+
+  const saved = await open(context, `file://${report}`);
+  assert.deepEqual([await saved.locator("canvas").count(), await saved.locator("img").count()], [3, 0]);
+  await shoot(saved, "report");
+});
+
+test("a ramp's HTML plots latency and throughput", async (context) => {
+  const url = `http://127.0.0.1:${await rig.startService(2)}/?ms=20`;
+  const html = await output(rig.truetail, "ramp", url, "--rates=20,50,80,150", "--hold=2s", "--format=html");
+  const page = await open(context, `file://${rig.write("ramp.html", html)}`);
+  assert.equal(await page.locator("canvas").count(), 2);
+  await shoot(page, "ramp");
+});
+
+test("a report on k6's output has the percentiles of its sorted samples", async () => {
+  const url = `http://127.0.0.1:${await rig.startService()}/?ms=`;
+  const script = rig.write("k6.js", `import http from "k6/http"; export default () => { http.get("${url}" + (5 + __ITER)); };`);
+  const file = join(rig.folder, "k6.json");
+  await output("k6", "run", "--quiet", "--no-usage-report", "--address=127.0.0.1:0", "--vus=10", "--iterations=400", `--out=json=${file}`, script);
+  const points = readFileSync(file, "utf8").trim().split("\n").map((line) => JSON.parse(line));
+  const times = points.filter((each) => each.type === "Point" && each.metric === "http_req_duration").map((each) => each.data.value / 1e3);
+  const { count, served } = JSON.parse(await output(rig.truetail, "report", file, "--format=json"));
+  assert.equal(count, 400);
+  for (const share of [50, 95, 99, 100]) {
+    const truth = rig.percentile(times, share / 100);
+    assert.ok(Math.abs(served[share] - truth) <= 0.001 * truth + 1e-6, `p${share}`);
+  }
+});

@@ -1,0 +1,136 @@
+// Two proxies with very different traffic, scraped by real Prometheus servers.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import YAML from "yaml";
+
+import * as rig from "./rig.mjs";
+
+const TRACE = "0af7651916cd43dd8448eb211c80319c";
+const rules = YAML.parse(rig.read("config/prometheus/rules.yml")).groups.flatMap((group) => group.rules);
+
+async function startPrometheus(name, suite, forms, jobs) {
+  const config = YAML.parse(rig.read("config/prometheus/prometheus.yml"));
+  const [example] = config.scrape_configs;
+  if (suite === "bookworm") delete example.always_scrape_classic_histograms;
+  config.global = { scrape_interval: "1s", evaluation_interval: "2s" };
+  config.rule_files = [join(rig.root, "config/prometheus/rules.yml")];
+  config.scrape_configs = Object.entries(jobs).map(([job_name, proxies]) => ({
+    ...example,
+    job_name,
+    static_configs: [{ ...example.static_configs[0], targets: proxies.map((proxy) => proxy.admin) }],
+  }));
+  const address = `127.0.0.1:${await rig.freePort()}`;
+  rig.start(rig.debian(suite, "prometheus"), [
+    `--config.file=${rig.write(`${name}.yml`, YAML.stringify(config))}`,
+    `--storage.tsdb.path=${join(rig.folder, name)}`,
+    `--web.listen-address=${address}`,
+    `--enable-feature=exemplar-storage${forms.includes("native") ? ",native-histograms" : ""}`,
+  ]);
+  const ask = async (path, query) => {
+    const reply = await (await fetch(`http://${address}/api/v1/${path}?${new URLSearchParams({ query })}`)).json();
+    assert.equal(reply.status, "success", `${name}: ${query}: ${reply.error}`);
+    return reply.data;
+  };
+  const series = async (query) => (await ask("query", query)).result;
+  const value = async (query) => Number((await series(query))[0]?.value[1]);
+  await rig.eventually(`${name} scrapes`, async () => (await value("sum(up)")) === 3);
+  return { name, forms, ask, series, value };
+}
+
+const fast = await rig.startProxy(await rig.startService(3), "--max-concurrency=100");
+const slow = await rig.startProxy(await rig.startService());
+const lean = await rig.startProxy(await rig.startService(), "--classic-buckets=false");
+const jobs = { shop: [fast, slow], lean: [lean] };
+const servers = await Promise.all([
+  startPrometheus("2.42 classic", "bookworm", ["classic"], jobs),
+  startPrometheus("2.42 native", "bookworm", ["native"], jobs),
+  startPrometheus("3.x", "sid", ["classic", "native"], jobs),
+]);
+const traced = { traceparent: `00-${TRACE}-b7ad6b7169203331-01` };
+const [fastTimes, slowTimes] = await Promise.all([
+  rig.load(65, 26, () => rig.get(fast, "/?ms=30", traced)),
+  rig.load(4, 24, (chance) => rig.get(slow, `/?ms=${1500 + 2000 * chance}`)),
+  rig.load(2, 20, () => rig.get(lean, "/?ms=100")),
+  rig.load(1, 20, () => rig.get(fast, "/?status=429")),
+]);
+await rig.sleep(4000);
+
+test("the rules pass their unit tests in both versions, and the example settings are valid", () => {
+  for (const suite of ["bookworm", "sid"]) {
+    rig.run(rig.debian(suite, "promtool"), ["test", "rules", "config/prometheus/rules-test.yml"]);
+  }
+  rig.run(rig.debian("sid", "promtool"), ["check", "config", "config/prometheus/prometheus.yml"]);
+});
+
+test("each alert has a severity, a summary, a section in the runbook, and a unit test in which it fires", () => {
+  for (const { alert, labels, annotations } of rules.filter((rule) => rule.alert)) {
+    assert.ok(["critical", "warning"].includes(labels.severity) && annotations.summary, alert);
+    assert.equal(annotations.runbook, `docs/runbook.md#${alert.toLowerCase()}`);
+    assert.ok(rig.read("docs/runbook.md").includes(`\n## ${alert}\n`), alert);
+    assert.ok(rig.read("config/prometheus/rules-test.yml").includes(`alertname="${alert}"`), alert);
+  }
+});
+
+test("the fleet's p99 is that of the pooled samples, and the average of two p99s is not", async (context) => {
+  const truth = rig.percentile([...fastTimes, ...slowTimes], 0.99);
+  for (const { name, value } of servers.filter((server) => server.forms.includes("native"))) {
+    const p99 = (by) => `histogram_quantile(0.99, sum by (${by}) (truetail_honest_duration_seconds{job="shop"}))`;
+    const [merged, averaged] = [await value(p99("")), await value(`avg(${p99("instance")})`)];
+    context.diagnostic(`${name}: clients ${truth.toFixed(3)} s, merged ${merged.toFixed(3)} s, averaged ${averaged.toFixed(3)} s`);
+    assert.ok(Math.abs(merged / truth - 1) <= 0.025 && Math.abs(averaged / truth - 1) > 0.025);
+    const count = await value('histogram_count(sum(truetail_honest_duration_seconds{job="shop"}))');
+    assert.equal(count, fastTimes.length + slowTimes.length);
+  }
+});
+
+test("without classic buckets the native ones still give percentiles", async () => {
+  for (const { forms, series, value } of servers) {
+    assert.deepEqual(await series('truetail_honest_duration_seconds_bucket{job="lean", le!="+Inf"}'), []);
+    if (forms.includes("native")) assert.ok((await value('job:truetail_honest_duration_seconds:p99_5m{job="lean"}')) >= 0.097);
+  }
+});
+
+test("no scrape failed, and no counter went down", async () => {
+  for (const { name, value } of servers) {
+    assert.equal(await value("min(min_over_time(up[5m]))"), 1, name);
+    const counters = ["objective_requests_total", "pool_active_seconds_total", "phase_seconds_total"];
+    for (const counter of counters) assert.equal(await value(`sum(resets(truetail_${counter}[5m]))`), 0, name);
+  }
+});
+
+test("an exemplar leads to the trace", async () => {
+  for (const { name, forms, ask } of servers.filter((server) => server.forms.includes("classic"))) {
+    for (const metric of forms.map((form) => `truetail_honest_duration_seconds${form === "classic" ? "_bucket" : ""}`)) {
+      assert.equal((await ask("query_exemplars", metric))[0]?.exemplars[0].labels.trace_id, TRACE, `${name}: ${metric}`);
+    }
+  }
+});
+
+test("every recording rule and dashboard query has data", async () => {
+  const variables = { __rate_interval: "1m", __range: "5m", job: "shop", namespace: ".*", route: ".*" };
+  const panels = ["overview", "saturation"].flatMap((name) => JSON.parse(rig.read(`dashboards/${name}.json`)).panels);
+  const queries = panels.flatMap((panel) => panel.targets.map(({ expr }) => expr.replace(/\$(\w+)/g, (_, key) => variables[key])));
+  for (const { name, forms, series } of servers) {
+    const form = (record) => (record.includes("_bucket:") ? "classic" : record.endsWith("seconds:rate5m") ? "native" : forms[0]);
+    const records = rules.filter(({ record }) => record && forms.includes(form(record))).map(({ record }) => `${record}{job="shop"}`);
+    for (const query of [...records, ...queries]) {
+      const found = await series(query);
+      assert.ok(found.some((each) => each.histogram || Number.isFinite(Number(each.value[1]))), `${name}: ${query}`);
+    }
+  }
+  assert.ok(queries.every((query) => !/avg|window_duration/.test(query)));
+});
+
+test("a hung service makes its alert's expression true while it still hangs", async () => {
+  const { expr } = rules.find((rule) => rule.alert === "TruetailRequestsHanging");
+  for (const { series } of servers) assert.deepEqual(await series(expr), []);
+  let ended = 0;
+  for (let count = 0; count < 300; count++) rig.get(slow, "/?ms=600000").then(() => ended++);
+  for (const { name, series } of servers) {
+    await rig.eventually(name, async () => (await series(expr))[0]?.metric.instance === slow.admin, 15);
+  }
+  assert.equal(ended, 0);
+});

@@ -1,0 +1,113 @@
+import { JOB, ROUTE, dashboard, graph, query, rate } from "./panels.mjs";
+
+/** @type {(gauge: string, how?: string, by?: string) => string} */
+const all = (gauge, how = "sum", by = "") => `${how} by (${by}) (truetail_${gauge}{${JOB}})`;
+
+/** @type {(counter: string) => string} */
+const each = (counter) => `rate(${counter}{${JOB}}[$__rate_interval])`;
+
+const offered = `sum(truetail_estimated_utilization_ratio{${JOB}} * truetail_estimated_capacity_rps{${JOB}})`;
+
+export default dashboard("saturation", "What is full, and how much load is left before the objective fails.", [
+  [
+    9,
+    graph({
+      title: "Load against capacity",
+      description: "Summed over the instances that have an estimate. Above the knee, the objective is predicted to fail.",
+      unit: "reqps",
+      queries: [
+        query("offered", offered),
+        query("knee", all("estimated_knee_rps")),
+        query("capacity", all("estimated_capacity_rps")),
+      ],
+    }),
+    graph({
+      title: "Utilisation of the service",
+      description: "Offered rate over estimated capacity. Empty where there is no evidence of a pool.",
+      unit: "percentunit",
+      queries: [query("{{instance}}", all("estimated_utilization_ratio", "max", "instance"))],
+    }),
+  ],
+  [
+    8,
+    graph({
+      title: "Workers and hidden queue",
+      description: "The service's inferred workers, and the requests that wait for them where its own metrics cannot see.",
+      unit: "short",
+      queries: [query("workers", all("estimated_workers")), query("waiting", all("estimated_hidden_queue"))],
+    }),
+    graph({
+      title: "Pools",
+      description: "Exact means from integrals over time, so no burst falls between two scrapes.",
+      unit: "short",
+      queries: [
+        query("{{pool}} active", rate("pool_active_seconds_total", JOB, "pool")),
+        query("{{pool}} queued", rate("pool_queued_seconds_total", JOB, "pool")),
+        query("{{pool}} limit", all("pool_limit", "sum", "pool")),
+      ],
+    }),
+    graph({
+      title: "In flight",
+      description: "Requests that have begun and not ended, and open streams.",
+      unit: "short",
+      queries: [
+        query("{{route}}", `sum by (route) (truetail_inflight_requests{${ROUTE}})`),
+        query("streams", `sum(truetail_streams_open{${ROUTE}})`),
+      ],
+    }),
+  ],
+  [
+    8,
+    graph({
+      title: "Accept queues",
+      description: "How full the fullest listener's queue is, at the proxy and at a local service.",
+      unit: "percentunit",
+      queries: [query("{{side}}", `max by (side) (truetail_accept_queue{${JOB}} / truetail_accept_queue_limit{${JOB}})`)],
+    }),
+    graph({
+      title: "Connections made and lost",
+      description: "A dropped SYN costs its client a second or more, which no histogram can show.",
+      unit: "ops",
+      queries: [
+        query("dropped at {{side}}", rate("accept_drops_total", JOB, "side")),
+        query("opened to the service", rate("upstream_connects_total", JOB)),
+        query("failed to open", rate("upstream_connect_failures_total", JOB)),
+      ],
+    }),
+    graph({
+      title: "Open connections",
+      description: "From clients, and to the service.",
+      unit: "short",
+      queries: [query("clients", all("client_connections")), query("service", all("upstream_connections"))],
+    }),
+  ],
+  [
+    8,
+    graph({
+      title: "The proxy's stalls",
+      description: "The share of time in which the worst instance could not run, or was held back by its CPU quota.",
+      unit: "percentunit",
+      queries: [
+        query("stalled", `max(${each("truetail_stalled_seconds_total")})`),
+        query("throttled", `max(${each("truetail_cpu_throttled_seconds_total")})`),
+      ],
+    }),
+    graph({
+      title: "The proxy's CPU",
+      description: "As a share of one core. Near 100% for each worker, raise the setting workers.",
+      unit: "percentunit",
+      queries: [query("{{instance}}", `${each("process_cpu_seconds_total")} and on (instance) truetail_build_info{${JOB}}`)],
+    }),
+    graph({
+      title: "The proxy's file descriptors",
+      description: "Open ones over the limit. New clients are refused from 75%.",
+      unit: "percentunit",
+      queries: [
+        query(
+          "{{instance}}",
+          `process_open_fds{${JOB}} / process_max_fds{${JOB}} and on (instance) truetail_build_info{${JOB}}`,
+        ),
+      ],
+    }),
+  ],
+]);

@@ -1,0 +1,10 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: ["**/vendor/"] },
+  js.configs.recommended,
+  { files: ["scripts/**"], languageOptions: { globals: globals.node } },
+  { files: ["src/web/**", "scripts/checks/page.test.mjs"], languageOptions: { globals: { ...globals.browser, uPlot: "readonly" } } },
+  { files: ["src/web/**"], languageOptions: { sourceType: "script" } },
+];

@@ -1,0 +1,197 @@
+//! `truetail ramp`: an open-loop test in steps, up to the knee.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use http::{HeaderName, HeaderValue, Method};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::spawn_local;
+use tokio_util::sync::CancellationToken;
+
+use super::output::OutputArgs;
+use super::{progress_bar, say};
+use crate::config::{SettingsError, value};
+use crate::export::document::Document;
+use crate::load::{self, Client, Url};
+use crate::measure::{Nanos, SECOND, seconds};
+use crate::report::ramp::{Ramp, Readings, Shots, Step};
+use crate::report::{Objective, sources};
+use crate::{app, clock, text};
+
+const MAX_RATE: f64 = 1e6;
+const MAX_HOLD: Nanos = 86_400 * SECOND;
+const MAX_FILE_SIZE: u64 = 256 << 20;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Where to send the requests: http://, https:// or h2c://
+    url: Url,
+    /// Requests a second for each step, rising
+    #[arg(long, required = true, value_name = "N,N", value_delimiter = ',', value_parser = rate)]
+    rates: Vec<f64>,
+    /// How long each step lasts
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = value::positive_time)]
+    hold: Nanos,
+    #[command(flatten)]
+    output: OutputArgs,
+    /// The admin port of a truetail in front of the service, to add its view
+    #[arg(long, value_name = "URL")]
+    admin: Option<Url>,
+    /// Also write the result as JSON, for a later --baseline
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Compare with an earlier result in JSON, and exit with 1 if a step is worse
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// By how many percent a p99 may pass the baseline's
+    #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = |text: &str| text.trim_end_matches('%').parse::<u16>())]
+    tolerance: u16,
+    /// Send at even intervals, where real users come in random clumps
+    #[arg(long)]
+    even: bool,
+    /// [default: GET, or POST with a body]
+    #[arg(long, short = 'X', help_heading = "Request", value_parser = |text: &str| text.to_uppercase().parse::<Method>())]
+    method: Option<Method>,
+    /// A header, as "Name: value"; may be repeated
+    #[arg(long = "header", short = 'H', value_name = "HEADER", value_parser = header, help_heading = "Request")]
+    headers: Vec<(HeaderName, HeaderValue)>,
+    /// The body, or @FILE
+    #[arg(long, short = 'd', help_heading = "Request")]
+    body: Option<String>,
+    /// Longest wait for an answer, and the honest view's charge for none
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = value::positive_time, help_heading = "Request")]
+    timeout: Nanos,
+    /// Trust these certificate authorities, in PEM
+    #[arg(long, value_name = "FILE", help_heading = "Request")]
+    ca: Option<PathBuf>,
+}
+
+fn rate(text: &str) -> Result<f64, String> {
+    let rate = text.trim().parse().ok().filter(|rate| *rate > 0.0 && *rate <= MAX_RATE);
+    rate.ok_or_else(|| format!("give a number above 0, up to {MAX_RATE}"))
+}
+
+fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
+    let parsed = text
+        .split_once(':')
+        .and_then(|(name, value)| Some((name.trim().parse().ok()?, value.trim().parse().ok()?)));
+    parsed.ok_or("write it as \"Name: value\"")
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (client, baseline) = prepare(args).map_err(|error| SettingsError(format!("{error:#}")))?;
+    let objective = args.output.objective().unwrap_or(Objective::USUAL);
+    let mut ramp = app::runtime()?.block_on(climb(args, Rc::new(client), objective))?;
+    if let Some(baseline) = &baseline {
+        ramp.compare(baseline, &args.rates, f64::from(args.tolerance) / 100.0);
+    }
+    args.output.print(&ramp, Ramp::page)?;
+    ensure!(!ramp.interrupted, "interrupted");
+    if let Some(path) = &args.save {
+        std::fs::write(path, serde_json::to_string_pretty(&ramp)? + "\n")
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if let [only] = &ramp.steps[..] {
+        ensure!(only.served.0[0].is_some(), "{} served no request", args.url);
+    }
+    ensure!(!ramp.is_worse(), "worse than the baseline");
+    ensure!(
+        args.output.objective().is_none() || ramp.steps.iter().all(|step| step.met),
+        "a step missed the objective, {objective}"
+    );
+    Ok(())
+}
+
+/// Finds what is wrong with the arguments before any request is sent.
+fn prepare(args: &Args) -> Result<(Client, Option<Ramp>)> {
+    ensure!(args.rates.is_sorted_by(|a, b| a < b), "--rates must rise from step to step");
+    ensure!(args.hold <= MAX_HOLD, "--hold may be at most a day");
+    ensure!(
+        args.rates.iter().all(|rate| rate * seconds(args.hold) >= 1.0),
+        "--hold is too short for one request at the lowest rate"
+    );
+    let mut client = Client::new(&args.url, args.ca.as_deref())?;
+    client.body = match args.body.as_deref().map(|body| body.strip_prefix('@').ok_or(body)) {
+        Some(Ok(path)) => text::read_bytes(path.as_ref(), MAX_FILE_SIZE)?.into(),
+        Some(Err(text)) => text.to_owned().into(),
+        None => Default::default(),
+    };
+    client.method =
+        args.method.clone().unwrap_or(if args.body.is_some() { Method::POST } else { Method::GET });
+    client.timeout = args.timeout;
+    client.headers.extend(args.headers.iter().cloned().collect::<http::HeaderMap>());
+    let Some(path) = &args.baseline else { return Ok((client, None)) };
+    let baseline =
+        Ramp::parse(&text::read_file(path, MAX_FILE_SIZE)?).with_context(|| path.display().to_string())?;
+    if !args.rates.iter().any(|rate| baseline.step_at(*rate).is_some()) {
+        bail!("{} has no step at any of these rates", path.display());
+    }
+    Ok((client, Some(baseline)))
+}
+
+async fn climb(args: &Args, client: Rc<Client>, objective: Objective) -> Result<Ramp> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (stop, mut steps) = (client.stop.clone(), Vec::<Step>::new());
+    spawn_local(async move {
+        tokio::select! { _ = terminate.recv() => {} _ = interrupt.recv() => {} }
+        stop.cancel();
+    });
+    let mut before = observe(args, &client.stop).await.transpose()?;
+    for (number, rate) in (1..).zip(&args.rates) {
+        if client.stop.is_cancelled() || steps.last().is_some_and(|step| !step.met) {
+            break;
+        }
+        let mut step = hold(args, &client, number, *rate, objective).await?;
+        let after = observe(args, &client.stop)
+            .await
+            .and_then(|after| after.inspect_err(|error| say(&format!("warning: {error:#}"))).ok());
+        step.sidecar =
+            before.as_ref().zip(after.as_ref()).and_then(|(before, after)| Readings::between(before, after));
+        let reached = step.reached.map_or("-".to_owned(), text::time);
+        say(&format!(
+            "step {number} of {}: {rate} a second, honest {} {reached}",
+            args.rates.len(),
+            objective.percentile()
+        ));
+        steps.push(step);
+        before = after;
+    }
+    // The query may hold a secret, and a result is passed around.
+    let url = format!("{}{}", args.url.address, args.url.target.path());
+    Ok(Ramp::new(url, seconds(args.hold), objective, steps, client.stop.is_cancelled()))
+}
+
+async fn observe(args: &Args, stop: &CancellationToken) -> Option<Result<Document>> {
+    let admin = args.admin.as_ref()?;
+    Some(
+        stop.run_until_cancelled(sources::fetch_snapshot(admin))
+            .await?
+            .with_context(|| format!("cannot read --admin {admin}")),
+    )
+}
+
+async fn hold(
+    args: &Args,
+    client: &Rc<Client>,
+    number: u64,
+    rate: f64,
+    objective: Objective,
+) -> Result<Step> {
+    let (shots, progress) =
+        (Rc::new(RefCell::new(Shots::new(args.hold, args.timeout))), progress_bar(args.hold));
+    progress.set_message(format!("step {number} of {}: {rate} a second", args.rates.len()));
+    let (gathered, shown, began) = (shots.clone(), progress.clone(), clock::now());
+    let schedule =
+        load::exactly((rate * seconds(args.hold)).round() as u64, args.hold, (!args.even).then_some(number));
+    let sent = load::open_loop(client, schedule, move |shot| {
+        gathered.borrow_mut().add(shot);
+        shown.set_position(shown.position().max(shot.due));
+    });
+    sent.await?;
+    progress.finish_and_clear();
+    let elapsed = if client.stop.is_cancelled() { clock::now() - began } else { args.hold };
+    Ok(shots.borrow().step(rate, elapsed, objective))
+}

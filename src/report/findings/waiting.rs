@@ -1,0 +1,170 @@
+//! Findings about where requests wait: in a pool here, inside the service, or for the proxy itself.
+
+use std::collections::BTreeMap;
+
+use super::{Finding, Kind, share};
+use crate::capacity::Estimate;
+use crate::measure::{Phase, Tally, from_seconds};
+use crate::report::dataset::{Dataset, Route, Timeline};
+use crate::text::{count, percent, three_digits, time};
+
+/// Of a request's time, from which a wait is the thing to explain.
+const LARGE_SHARE: f64 = 0.25;
+/// Of the objective, below which a mean wait harms nobody.
+const HARMLESS_SHARE: f64 = 0.05;
+const BUSY: f64 = 0.9;
+/// A mean wait in the kernel, over one step of the timeline, that no running proxy has.
+const STALL_SECONDS: f64 = 0.01;
+
+type Named<'a> = (&'a String, &'a Route);
+
+pub fn find(dataset: &Dataset) -> Vec<Finding> {
+    let mut pools = BTreeMap::<Option<&String>, Vec<Named<'_>>>::new();
+    dataset.routes.iter().for_each(|each| pools.entry(each.1.pool.as_ref()).or_default().push(each));
+    let estimates =
+        dataset.sources.iter().filter_map(|source| Some((&source.name, source.estimate.as_ref()?)));
+    let busiest = estimates
+        .filter(|(_, each)| is_past_knee(each))
+        .max_by(|a, b| a.1.utilization_ratio.value.total_cmp(&b.1.utilization_ratio.value));
+    let mut found: Vec<Finding> = busiest
+        .iter()
+        .map(|(name, each)| hidden_queue((dataset.sources.len() > 1).then_some(name), each))
+        .collect();
+    for (pool, routes) in pools {
+        let limit = pool.and_then(|name| *dataset.pool_limits.get(name)?);
+        found.extend(slow_route(&routes, busiest.is_some()).or_else(|| saturated_pool(pool, limit, &routes)));
+    }
+    found.extend(stalled_proxy(&dataset.timeline));
+    found
+}
+
+fn sum<'a>(routes: impl IntoIterator<Item = &'a Named<'a>>) -> Tally {
+    let mut all = Tally::default();
+    routes.into_iter().for_each(|(_, route)| all.merge(&route.summary.tally));
+    all
+}
+
+fn late(routes: &[Named<'_>]) -> u64 {
+    let each = routes
+        .iter()
+        .map(|(_, route)| route.summary.honest.count_above(from_seconds(route.objective.seconds)));
+    each.fold(0, u64::saturating_add)
+}
+
+fn waits_in_queue((_, route): &Named<'_>) -> bool {
+    let tally = &route.summary.tally;
+    let least = (LARGE_SHARE * tally.seconds())
+        .max(HARMLESS_SHARE * route.objective.seconds * tally.requests() as f64);
+    tally.spent(Phase::Queue) > least
+}
+
+/// The time for which these requests held a slot.
+fn held(tally: &Tally) -> f64 {
+    [Phase::Connect, Phase::Upload, Phase::Upstream, Phase::Transfer]
+        .map(|phase| tally.spent(phase))
+        .iter()
+        .sum()
+}
+
+fn saturated_pool(pool: Option<&String>, limit: Option<usize>, routes: &[Named<'_>]) -> Option<Finding> {
+    routes.iter().any(waits_in_queue).then_some(())?;
+    let tally = sum(routes);
+    let (queued, requests) = (tally.spent(Phase::Queue), tally.requests());
+    Some(Finding {
+        kind: Kind::SaturatedPool,
+        claim: pool.map_or("A pool is saturated".to_owned(), |name| format!("The pool \"{name}\" is saturated")),
+        evidence: format!("Its requests waited {} for a slot on average, which is {} of their time.", time(queued / requests as f64), percent(queued / tally.seconds())),
+        cause: format!(
+            "More requests arrive than {} can carry while each holds one for {}.",
+            limit.map_or("its slots".to_owned(), |limit| format!("its {limit} slots")),
+            time(held(&tally) / requests as f64)
+        ),
+        impact: format!("{} of its {} requests missed the objective.", count(late(routes)), count(requests)),
+        action: "Raise max_concurrency if the service has room, and else add instances or make the requests quicker.".to_owned(),
+        confidence: "high",
+        harm: share(late(routes), requests) + 0.01,
+    })
+}
+
+fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
+    let (name, route) =
+        routes.iter().max_by(|a, b| held(&a.1.summary.tally).total_cmp(&held(&b.1.summary.tally)))?;
+    let others: Vec<Named<'_>> = routes.iter().filter(|each| each.0 != *name).copied().collect();
+    let (slow, rest) = (&route.summary.tally, sum(&others));
+    let (slow_mean, rest_mean) = (held(slow) / slow.requests() as f64, held(&rest) / rest.requests() as f64);
+    let (slots, requests) =
+        (held(slow) / (held(slow) + held(&rest)), share(slow.requests(), sum(routes).requests()));
+    let wait_here = others.iter().any(waits_in_queue);
+    (slots >= 0.5 && slow_mean >= 5.0 * rest_mean && (wait_here || has_hidden_queue)).then(|| Finding {
+        kind: Kind::SlowRoute,
+        claim: format!("The route \"{name}\" should have a pool of its own"),
+        evidence: format!(
+            "It has {} of the requests and {} of the time at the service: {} each, against {} for the others.",
+            percent(requests), percent(slots), time(slow_mean), time(rest_mean)
+        ),
+        cause: "It shares their slots, so quick requests wait behind slow ones.".to_owned(),
+        impact: format!("{} of the other routes' {} requests missed their objective.", count(late(&others)), count(rest.requests())),
+        action: "Give it a [[pool]] whose max_concurrency leaves workers free for the others.".to_owned(),
+        confidence: if wait_here { "high" } else { "medium" },
+        harm: share(late(&others), rest.requests()) + 0.01,
+    })
+}
+
+fn is_past_knee(estimate: &Estimate) -> bool {
+    let is_busy = estimate.knee_rps.is_some_and(|knee| estimate.offered_rps > knee.value)
+        || estimate.utilization_ratio.value >= BUSY;
+    // Behind a limit that fits the service, the waiting is in the pool here.
+    is_busy && estimate.hidden_queue.is_none_or(|queue| queue.value >= 0.5)
+}
+
+fn hidden_queue(instance: Option<&&String>, estimate: &Estimate) -> Finding {
+    let (busy, capacity) = (estimate.utilization_ratio.value, estimate.capacity_rps);
+    let wait = estimate
+        .hidden_queue
+        .map(|queue| (queue.value, queue.value / estimate.offered_rps.min(capacity.value)));
+    Finding {
+        kind: Kind::HiddenQueue,
+        claim: format!("Requests queue inside the service{}", instance.map_or(String::new(), |name| format!(" at {name}"))),
+        evidence: estimate.to_string(),
+        cause: "Its workers, threads or database connections are all busy. Its own metrics start after this wait.".to_owned(),
+        impact: wait.map_or("No request finds a free worker.".to_owned(), |(queue, wait)| {
+            format!("{} requests wait there on average, each for {}.", three_digits(queue), time(wait))
+        }),
+        action: format!(
+            "Add {} more workers or instances to bring it to 70% busy. Until then, max_concurrency bounds the wait.",
+            percent((busy / 0.7 - 1.0).max(0.1))
+        ),
+        confidence: if estimate.workers_configured || capacity.high <= 1.1 * capacity.value { "high" } else { "medium" },
+        harm: wait.map_or(1.0, |(_, wait)| (wait / estimate.objective_seconds).min(1.0)),
+    }
+}
+
+fn stalled_proxy(timeline: &Timeline) -> Option<Finding> {
+    let tallies = || timeline.intervals.iter().map(|(start, summary)| (*start, &summary.tally));
+    let mean_wait = |tally: &Tally| tally.spent(Phase::Kernel) / tally.requests() as f64;
+    let is_stall = |tally: &Tally| {
+        mean_wait(tally) >= STALL_SECONDS && tally.spent(Phase::Kernel) >= LARGE_SHARE * tally.seconds()
+    };
+    let stalls = || tallies().filter(|(_, tally)| is_stall(tally));
+    let (start, worst) = stalls().max_by(|a, b| mean_wait(a.1).total_cmp(&mean_wait(b.1)))?;
+    let requests = |some: &mut dyn Iterator<Item = (i64, &Tally)>| {
+        some.fold(0, |sum: u64, (_, tally)| sum.saturating_add(tally.requests()))
+    };
+    let touched = share(requests(&mut stalls()), requests(&mut tallies()));
+    Some(Finding {
+        kind: Kind::StalledProxy,
+        claim: "The proxy itself stalled".to_owned(),
+        evidence: format!(
+            "At {}, requests lay unread in the kernel for {} on average.",
+            Timeline::label(start),
+            time(mean_wait(worst))
+        ),
+        cause:
+            "truetail could not run, or had no CPU left: a quota, a full node, swapping or a paused machine."
+                .to_owned(),
+        impact: format!("{} of the requests fell into a period with a stall.", percent(touched)),
+        action: "Remove its CPU limit, or raise its request. If it is simply busy, raise workers.".to_owned(),
+        confidence: "high",
+        harm: touched / 2.0,
+    })
+}

@@ -1,0 +1,102 @@
+//! The figures of one step of a ramp.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::sidecar::Readings;
+use crate::capacity::Little;
+use crate::load::{Ending, Shot};
+use crate::measure::{Distribution, Nanos, Outcome, Percentile, Percentiles, Summary, Tally, seconds};
+use crate::report::Objective;
+
+/// Of what was sent, this much must be served within the step.
+const MIN_ACHIEVED_SHARE: f64 = 0.95;
+/// A generator that sends this late has added to the times.
+const MAX_LAG_SECONDS: f64 = 0.01;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Step {
+    pub offered: f64,
+    /// Requests a second that were served within the step.
+    pub achieved: f64,
+    pub served: Percentiles,
+    pub honest: Percentiles,
+    pub count: u64,
+    pub mean: Option<f64>,
+    pub unserved_share: f64,
+    /// By status, or by the reason why there was none.
+    pub endings: BTreeMap<String, u64>,
+    /// The honest time at the objective's percentile.
+    pub reached: Option<f64>,
+    pub met: bool,
+    /// False for one that Ctrl-C cut short. Its requests in flight count at their age.
+    pub complete: bool,
+    pub littles_law: Little,
+    pub generator_lag_p99: Option<f64>,
+    pub generator_behind: bool,
+    pub sidecar: Option<Readings>,
+}
+
+/// Gathers a step's shots.
+#[derive(Default)]
+pub struct Shots {
+    hold: Nanos,
+    timeout: Nanos,
+    summary: Summary,
+    lags: Distribution,
+    endings: BTreeMap<String, u64>,
+    served_within: u64,
+    request_seconds_within: f64,
+}
+
+impl Shots {
+    pub fn new(hold: Nanos, timeout: Nanos) -> Self {
+        Shots { hold, timeout, ..Shots::default() }
+    }
+
+    pub fn add(&mut self, shot: Shot) {
+        let (outcome, ended) = (shot.ending.outcome(), shot.due + shot.time);
+        let honest = if shot.ending == Ending::Interrupted {
+            Some(shot.time)
+        } else {
+            outcome.charged(shot.time, self.timeout)
+        };
+        self.summary.record(&Tally::of_time(outcome, shot.time), honest);
+        self.lags.record(shot.lag);
+        *self.endings.entry(shot.ending.to_string()).or_default() += 1;
+        self.served_within += u64::from(outcome == Outcome::Ok && ended <= self.hold);
+        self.request_seconds_within += seconds(ended.min(self.hold).saturating_sub(shot.due));
+    }
+
+    /// `elapsed` is less than the hold if the step was cut short.
+    pub fn step(&self, offered: f64, elapsed: Nanos, objective: Objective) -> Step {
+        let (Summary { served, honest, tally }, length) =
+            (&self.summary, seconds(elapsed.clamp(1, self.hold)));
+        let (count, lag) = (tally.requests(), self.lags.percentile(Percentile::P99).map(seconds));
+        let among = |ending: Ending| self.endings.get(&ending.to_string()).copied().unwrap_or(0);
+        let kept_up = self.served_within as f64 >= MIN_ACHIEVED_SHARE * count as f64;
+        Step {
+            offered,
+            achieved: self.served_within as f64 / length,
+            served: Percentiles::of(served),
+            honest: Percentiles::of(honest),
+            count,
+            mean: tally.mean(),
+            unserved_share: (count - served.count() - among(Ending::Interrupted)) as f64
+                / count.max(1) as f64,
+            endings: self.endings.clone(),
+            reached: objective.reached(honest).map(seconds),
+            met: count > 0 && kept_up && !objective.is_missed(honest),
+            complete: elapsed >= self.hold && among(Ending::Interrupted) == 0,
+            littles_law: Little::new(
+                self.request_seconds_within / length,
+                count as f64 / length,
+                tally.mean().unwrap_or(0.0),
+            ),
+            generator_lag_p99: lag,
+            generator_behind: lag.is_some_and(|lag| lag > MAX_LAG_SECONDS) || among(Ending::Unsent) > 0,
+            sidecar: None,
+        }
+    }
+}

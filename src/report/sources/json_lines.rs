@@ -1,0 +1,142 @@
+//! truetail's access log, and k6's `--out json`: one object a line.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::BufRead;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::{Reading, cells};
+use crate::measure::{MILLISECOND, Outcome, Phase, Phases, SECOND, Tally, from_seconds};
+use crate::report::Objective;
+use crate::text;
+
+const ACCESS_LOG_VERSION: u32 = 1;
+const K6_METRIC: &str = "http_req_duration";
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    AccessLog,
+    K6,
+}
+
+pub fn recognise(start: &str) -> Option<Kind> {
+    start.lines().find_map(|line| {
+        let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line).ok()?;
+        let has = |keys: [&str; 2]| keys.iter().all(|key| object.contains_key(*key));
+        has(["outcome", "phases"]).then_some(Kind::AccessLog).or(has(["metric", "data"]).then_some(Kind::K6))
+    })
+}
+
+pub(super) fn read(reading: &mut Reading<'_>, kind: Kind, input: impl BufRead) -> Result<()> {
+    let (mut foreign, mut cut) = (0u64, None);
+    for line in text::lines(input) {
+        let (number, line) = line?;
+        // Only the last line may be cut short, as when the file is still being written.
+        if let Some((number, error)) = cut.take() {
+            return Err(anyhow::Error::context(error, format!("line {number}")));
+        }
+        let read = match kind {
+            Kind::AccessLog if line.starts_with('{') && !line.contains("\"level\":") => {
+                access_entry(reading, &line)
+            }
+            Kind::K6 if line.starts_with('{') => k6_entry(reading, &line),
+            // A container's output also has the program's other messages.
+            _ => {
+                foreign += 1;
+                Ok(())
+            }
+        };
+        match read {
+            Err(error) if error.downcast_ref().is_some_and(serde_json::Error::is_eof) => {
+                cut = Some((number, error))
+            }
+            read => read.with_context(|| format!("line {number}"))?,
+        }
+    }
+    if let Some((number, _)) = cut {
+        reading.note(&format!("line {number}, the last, is cut short and was left out."));
+    }
+    if foreign > 0 {
+        reading.note(&format!("{foreign} of its lines are other messages, and were left out."));
+    }
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct AccessEntry<'a> {
+    version: u32,
+    time: &'a str,
+    kind: &'a str,
+    #[serde(borrow)]
+    route: Cow<'a, str>,
+    outcome: &'a str,
+    honest: Option<f64>,
+    objective: f64,
+    phases: HashMap<&'a str, f64>,
+    filter: &'a str,
+}
+
+fn access_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
+    let entry: AccessEntry<'_> = serde_json::from_str(line)?;
+    ensure!(
+        entry.version <= ACCESS_LOG_VERSION,
+        "an access log of version {} needs a newer truetail",
+        entry.version
+    );
+    if entry.kind != "request" {
+        return Ok(());
+    }
+    if entry.filter != "all" && reading.source.summary.tally.requests() == 0 {
+        reading
+            .note("it logs only slow and unserved requests, so its percentiles and shares are far too high.");
+    }
+    let outcome =
+        Outcome::from_label(entry.outcome).with_context(|| format!("{:?} is no outcome", entry.outcome))?;
+    let mut phases = Phases::default();
+    for phase in Phase::ALL {
+        phases[phase] = cells::duration(entry.phases.get(phase.label()).copied().unwrap_or(0.0), SECOND)?;
+    }
+    let (tally, honest) = (Tally::of(outcome, &phases), entry.honest.map(from_seconds));
+    let objective = Objective { seconds: entry.objective, ..Objective::USUAL };
+    reading.dataset.route(&entry.route, objective)?.summary.record(&tally, honest);
+    let second = cells::date(entry.time).with_context(|| format!("{:?} is no time", entry.time))?;
+    reading.dataset.record(&mut reading.source, Some(second), &tally, honest);
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct K6Entry<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    metric: Cow<'a, str>,
+    data: K6Data<'a>,
+}
+
+#[derive(Deserialize)]
+struct K6Data<'a> {
+    #[serde(borrow)]
+    time: Option<Cow<'a, str>>,
+    value: Option<f64>,
+    tags: Option<K6Tags<'a>>,
+}
+
+#[derive(Deserialize)]
+struct K6Tags<'a> {
+    status: Option<&'a str>,
+}
+
+fn k6_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
+    let K6Entry { kind, metric, data } = serde_json::from_str(line)?;
+    if (kind, &*metric) == ("Metric", "dropped_iterations") {
+        reading.note("k6 ran out of virtual users and dropped iterations, so the slowest moments have too few samples.");
+    }
+    if kind == "Point" && metric == reading.options.column.as_deref().unwrap_or(K6_METRIC) {
+        let time = cells::duration(data.value.context("the point has no value")?, MILLISECOND)?;
+        let status = data.tags.and_then(|tags| tags.status?.parse().ok());
+        reading.sample(data.time.as_deref().and_then(cells::date), time, status);
+    }
+    Ok(())
+}
