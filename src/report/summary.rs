@@ -301,7 +301,7 @@ impl Report {
             }));
             let PageOfCalls { calls, chance_above_p99: chance } = self.page_of_calls;
             remarks.push(format!(
-                "A page of {calls} independent calls has a {:.1}% chance of one slower than the p99, {}.",
+                "The chance is {:.1}% that a page of {calls} independent calls has one slower than the p99, {}.",
                 100.0 * chance,
                 time(p99)
             ));

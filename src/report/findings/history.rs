@@ -122,7 +122,11 @@ fn spikes(intervals: &[(i64, &Summary)], step: i64, objective: Objective) -> Opt
         let (slow, served) = (each.served.count_above(limit), each.served.count());
         // Far more than an even tail would put here by chance.
         let even = share(slow_in_all.saturating_sub(slow), whole.served.count()) * served as f64;
-        slow >= FEWEST_IN_A_SPIKE && share(slow, served) >= 0.05 && slow as f64 > even + 6.0 * even.sqrt()
+        let stands_out = each.served.percentile(Percentile::P99) >= Some(usual.saturating_mul(5));
+        stands_out
+            && slow >= FEWEST_IN_A_SPIKE
+            && share(slow, served) >= 0.05
+            && slow as f64 > even + 6.0 * even.sqrt()
     };
     let hit: Vec<(i64, &Summary)> = intervals.iter().filter(|(_, each)| is_spike(each)).copied().collect();
     let (start, events) =

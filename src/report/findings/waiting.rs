@@ -95,7 +95,8 @@ fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
     let (slots, requests) =
         (held(slow) / (held(slow) + held(&rest)), share(slow.requests(), sum(routes).requests()));
     let wait_here = others.iter().any(waits_in_queue);
-    (slots >= 0.5 && slow_mean >= 5.0 * rest_mean && (wait_here || has_hidden_queue)).then(|| Finding {
+    let crowds_out = slots >= 0.5 && requests <= 0.5 && slow_mean >= 5.0 * rest_mean;
+    (crowds_out && (wait_here || has_hidden_queue)).then(|| Finding {
         kind: Kind::SlowRoute,
         claim: format!("The route \"{name}\" should have a pool of its own"),
         evidence: format!(

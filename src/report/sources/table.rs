@@ -88,7 +88,7 @@ impl Shape {
         let mut widths: Vec<usize> =
             above.iter().filter(|(_, cells)| has_number(cells)).map(|(_, cells)| cells.len()).collect();
         widths.sort_unstable();
-        let usual = widths.get(widths.len() / 2).copied().unwrap_or(1);
+        let usual = widths.get(widths.len().saturating_sub(1) / 2).copied().unwrap_or(1);
         let is_data = |cells: &[String]| has_number(cells) && cells.len() >= usual;
         let first_data = above.iter().position(|(_, cells)| is_data(cells)).unwrap_or(above.len());
         let header =
@@ -101,6 +101,9 @@ impl Shape {
 
 pub(super) fn read(reading: &mut Reading<'_>, start: &str, input: impl Read) -> Result<()> {
     let Shape { delimiter, header, body } = Shape::of(start);
+    if body.is_empty() {
+        rows(start.as_bytes(), b',').try_for_each(|row| row.map(drop))?;
+    }
     let (first_line, first_row) =
         body.first().context("it has no rows of numbers, and is of no other kind that truetail reads")?;
     let header = header.filter(|header| header.len() > 1 || first_row.len() == 1);

@@ -1,0 +1,63 @@
+//! CPU time for each request, from the scheduler's own account of each proxy.
+
+use crate::rig::{self, Front, Rig, Server, alternate, wrk};
+
+/// `load` gives the number of requests that it made.
+pub fn each(server: &Server, load: impl Fn(u16) -> f64) -> f64 {
+    let before = server.cpu_seconds();
+    let requests = load(server.port);
+    (server.cpu_seconds() - before) / requests
+}
+
+/// Gives truetail's peak memory.
+fn compare(what: &str, front: Front, load: impl Fn(u16) -> f64) -> f64 {
+    let rig = Rig::new();
+    let proxies = rig.proxies(front);
+    rig::against_the_better_peer(
+        &format!("CPU a request, {what}"),
+        &alternate(&proxies, |server| each(server, &load)),
+    );
+    proxies[0].peak_mib()
+}
+
+pub fn http1() {
+    let peak = compare("HTTP/1.1", Front::Http1, |port| wrk(&format!("-c64 -d1s http://127.0.0.1:{port}/a")));
+    println!("Peak memory at 64 connections: {peak:.1} MiB");
+}
+
+pub fn routes() {
+    let rig = Rig::new();
+    let (script, settings) =
+        (rig.round_the_routes(100), format!("max_concurrency = 128\n{}", rig::routes(100)));
+    let load = |port: u16| wrk(&format!("-c64 -d1s {script} http://127.0.0.1:{port}/"));
+    let [routed, plain] =
+        alternate(&[rig.truetail(&settings), rig.truetail("")], |server| each(server, load));
+    println!("CPU a request, 100 routes and a limit: {} of the default", rig::ratio(&routed, &plain));
+}
+
+pub fn http2() {
+    compare("HTTP/2", Front::Http2, |port| {
+        let report = rig::output(&format!("h2load -c8 -m8 -n40000 http://127.0.0.1:{port}/a"));
+        assert!(report.contains("40000 2xx"), "{report}");
+        40_000.0
+    });
+}
+
+pub fn tls() {
+    compare("TLS", Front::Tls, |port| wrk(&format!("-c64 -d1s https://127.0.0.1:{port}/a")));
+}
+
+pub fn new_connections() {
+    let script = Rig::new();
+    let close = script.write("close.lua", "wrk.headers['Connection'] = 'close'");
+    compare("a new connection for each", Front::Http1, |port| {
+        wrk(&format!("-c64 -d1s -s {close} http://127.0.0.1:{port}/a"))
+    });
+}
+
+pub fn large_bodies() {
+    let peak = compare("1 MiB bodies", Front::Http1, |port| {
+        wrk(&format!("-c64 -d1s http://127.0.0.1:{port}/large"))
+    });
+    println!("Peak memory with 64 of those at once: {peak:.1} MiB");
+}

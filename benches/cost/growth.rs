@@ -1,0 +1,98 @@
+//! What rest costs, and how cost grows with ten times the routes, connections and input.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::cpu;
+use crate::rig::{self, Rig, TRUETAIL, alternate, wrk};
+
+/// The growth of the peak, in KiB for each connection that has made one request.
+fn idle_connection(rig: &Rig, count: usize) -> f64 {
+    let proxy = rig.truetail("");
+    let before = proxy.peak_mib();
+    let open = |_| {
+        let mut stream = TcpStream::connect(("127.0.0.1", proxy.port)).unwrap();
+        stream.write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
+        assert!(stream.read(&mut [0; 1024]).unwrap() > 128);
+        std::thread::sleep(Duration::from_micros(500));
+        stream
+    };
+    let _open: Vec<TcpStream> = (0..count).map(open).collect();
+    (proxy.peak_mib() - before) * 1024.0 / count as f64
+}
+
+pub fn idle() {
+    let rig = Rig::new();
+    println!("Memory for an idle connection, of 8,000: {:.1} KiB", idle_connection(&rig, 8000));
+    let proxy = rig.truetail("");
+    std::thread::sleep(Duration::from_secs(1));
+    let before = proxy.cpu_seconds();
+    std::thread::sleep(Duration::from_secs(20));
+    println!("CPU without traffic: {:.3}% of a core", (proxy.cpu_seconds() - before) / 20.0 * 100.0);
+}
+
+pub fn tenfold() {
+    let rig = Rig::new();
+    let busy = [1000, 100].map(|count| {
+        let proxy = rig.truetail(&rig::routes(count));
+        wrk(&format!("-c64 -d5s {} http://127.0.0.1:{}/", rig.round_the_routes(count), proxy.port));
+        proxy
+    });
+    let [many, few] = alternate(&busy, |proxy| cpu::each(proxy, |_| proxy.scrape().min(1) as f64));
+    println!(
+        "1,000 routes against 100: a scrape's CPU {}, peak memory {:.1}x",
+        rig::ratio(&many, &few),
+        busy[0].peak_mib() / busy[1].peak_mib()
+    );
+
+    let proxy = rig.truetail("");
+    let [many, few] = alternate(&[640, 64], |count| {
+        cpu::each(&proxy, |port| wrk(&format!("-c{count} -d1s http://127.0.0.1:{port}/a")))
+    });
+    let memory = 10.0 * idle_connection(&rig, 8000) / idle_connection(&rig, 800);
+    println!(
+        "Ten times the connections: CPU a request {}, memory when idle {memory:.1}x",
+        rig::ratio(&many, &few)
+    );
+
+    let [(long, long_mib), (short, short_mib)] = [5_000_000, 500_000].map(report_on);
+    println!(
+        "A report on 5,000,000 rows against 500,000: {long:.1} s, {:.1}x; peak memory {long_mib} against {short_mib} MiB",
+        long / short
+    );
+
+    let proxy = rig.truetail("workers = 2");
+    wrk(&format!("-c64 -d5s http://127.0.0.1:{}/a", proxy.port));
+    let workers: Vec<f64> = proxy
+        .thread_seconds()
+        .into_iter()
+        .filter(|(name, _)| name.starts_with("worker"))
+        .map(|(_, seconds)| seconds)
+        .collect();
+    println!(
+        "Two workers, 64 connections: the first has {:.1}% of their CPU time",
+        100.0 * workers[0] / (workers[0] + workers[1])
+    );
+}
+
+/// Its seconds, and its peak memory before the input ends.
+fn report_on(rows: u32) -> (f64, u64) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let text: String = (0..rows)
+        .map(|row| format!("{:.3},{:.3}\n", f64::from(row) / 1000.0, (7.0 * random.f64()).exp()))
+        .collect();
+    let began = Instant::now();
+    let mut child = Command::new(TRUETAIL)
+        .args(["report", "-", "--unit=ms"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+    let peak =
+        procfs::process::Process::new(child.id() as i32).unwrap().status().unwrap().vmhwm.unwrap() / 1024;
+    assert!(child.wait().unwrap().success());
+    (began.elapsed().as_secs_f64(), peak)
+}

@@ -1,0 +1,247 @@
+//! The programs under test. Each proxy has core 0; the service, the load and this program share core 1.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use procfs::process::Process;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tempfile::TempDir;
+
+pub const TRUETAIL: &str = env!("CARGO_BIN_EXE_truetail");
+pub const ROUNDS: usize = 15;
+
+pub fn prepare() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    output(&format!("taskset -apc 1 {}", std::process::id()));
+}
+
+pub fn output(words: &str) -> String {
+    let mut words = words.split_whitespace();
+    let program = words.next().unwrap();
+    let output =
+        Command::new(program).args(words).output().unwrap_or_else(|error| panic!("{program}: {error}"));
+    assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub struct Server {
+    pub port: u16,
+    pub admin: u16,
+    child: Child,
+}
+
+impl Server {
+    fn start(cores: &str, words: &str, port: u16, admin: u16) -> Self {
+        let child = Command::new("taskset")
+            .args(["-c", cores])
+            .args(words.split(' '))
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let server = Server { port, admin, child };
+        let listens = |_| {
+            TcpStream::connect(("127.0.0.1", port))
+                .inspect_err(|_| std::thread::sleep(Duration::from_millis(20)))
+                .is_ok()
+        };
+        assert!((0..500).any(listens), "did not start: {words}");
+        server
+    }
+
+    pub fn process(&self) -> Process {
+        Process::new(self.child.id() as i32).unwrap()
+    }
+
+    /// Of each thread, with its name.
+    pub fn thread_seconds(&self) -> Vec<(String, f64)> {
+        let tasks = self.process().tasks().unwrap().map(Result::unwrap);
+        tasks
+            .map(|task| (task.stat().unwrap().comm, task.schedstat().unwrap().sum_exec_runtime as f64 / 1e9))
+            .collect()
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        self.thread_seconds().iter().map(|(_, seconds)| seconds).sum()
+    }
+
+    pub fn peak_mib(&self) -> f64 {
+        self.process().status().unwrap().vmhwm.unwrap() as f64 / 1024.0
+    }
+
+    /// As Prometheus 3 asks by default. Gives the size of the reply.
+    pub fn scrape(&self) -> usize {
+        let (mut stream, mut reply) = (TcpStream::connect(("127.0.0.1", self.admin)).unwrap(), Vec::new());
+        let request = "GET /metrics HTTP/1.1\r\nHost: a\r\nAccept: application/openmetrics-text\r\nAccept-Encoding: gzip\r\n\r\n";
+        stream.write_all(request.as_bytes()).unwrap();
+        stream.read_to_end(&mut reply).unwrap();
+        assert!(reply.starts_with(b"HTTP/1.1 200"));
+        reply.len()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+}
+
+/// How clients reach a proxy.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Front {
+    Http1,
+    Http2,
+    Tls,
+}
+
+/// nginx as the service: 128 bytes for any path, and 1 MiB for /large.
+pub struct Rig {
+    folder: TempDir,
+    pub service: Server,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let (root, small) = (folder.path().display().to_string(), "x".repeat(128));
+        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        fs::write(folder.path().join("both.pem"), made.cert.pem() + &made.signing_key.serialize_pem())
+            .unwrap();
+        fs::write(folder.path().join("large"), vec![b'x'; 1 << 20]).unwrap();
+        let locations =
+            format!("location / {{ return 200 {small}; }} location /large {{ root {root}; sendfile on; }}");
+        Rig { service: nginx(&root, "1", "", "", &locations), folder }
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> String {
+        fs::write(self.folder.path().join(name), text).unwrap();
+        self.folder.path().join(name).display().to_string()
+    }
+
+    pub fn truetail(&self, settings: &str) -> Server {
+        self.truetail_for(self.service.port, settings)
+    }
+
+    pub fn truetail_for(&self, service: u16, settings: &str) -> Server {
+        let (port, admin, file) = (free_port(), free_port(), self.write("truetail.toml", settings));
+        let words = format!(
+            "{TRUETAIL} --upstream=127.0.0.1:{service} --listen=127.0.0.1:{port} --admin=127.0.0.1:{admin} --config={file}"
+        );
+        Server::start("0", &words, port, admin)
+    }
+
+    /// truetail, nginx and HAProxy.
+    pub fn proxies(&self, front: Front) -> [Server; 3] {
+        let (root, service, port) =
+            (self.folder.path().display().to_string(), self.service.port, free_port());
+        let pem = format!("{root}/both.pem");
+        let [ours, listen, bind] = match front {
+            Front::Http1 => ["", "", ""].map(str::to_owned),
+            Front::Http2 => ["", "http2", "proto h2"].map(str::to_owned),
+            Front::Tls => {
+                [format!("tls_cert = '{pem}'\ntls_key = '{pem}'"), "ssl".to_owned(), format!("ssl crt {pem}")]
+            }
+        };
+        let shared = format!(
+            "upstream u {{ server 127.0.0.1:{service}; keepalive 256; keepalive_requests 100000000; }}
+             ssl_certificate {pem}; ssl_certificate_key {pem}; ssl_protocols TLSv1.3; proxy_http_version 1.1;
+             proxy_set_header Connection ''; proxy_set_header X-Forwarded-For $remote_addr;"
+        );
+        // With its default buffers nginx would write a large body to disk, which is no fair peer.
+        let locations = "location / { proxy_pass http://u; }
+            location /large { proxy_pass http://u; proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k; }";
+        let haproxy = format!(
+            "global\n nbthread 1\n maxconn 4096\nlisten l\n mode http\n option forwardfor\n http-reuse always\n timeout connect 5s
+             timeout client 60s\n timeout server 60s\n bind 127.0.0.1:{port} {bind}\n server s 127.0.0.1:{service}\n"
+        );
+        let haproxy =
+            Server::start("0", &format!("haproxy -db -f {}", self.write("haproxy.cfg", &haproxy)), port, 0);
+        [self.truetail(&ours), nginx(&root, "0", &shared, &listen, locations), haproxy]
+    }
+
+    /// Arguments for wrk that go round the routes of `routes`.
+    pub fn round_the_routes(&self, count: usize) -> String {
+        let script = format!(
+            "local all, at = {{}}, 0
+             init = function() for i = 1, {count} do all[i] = wrk.format('GET', '/r' .. i .. '/7') end end
+             request = function() at = at % {count} + 1; return all[at] end"
+        );
+        format!("-s {}", self.write(&format!("{count}.lua"), &script))
+    }
+}
+
+fn nginx(root: &str, core: &str, shared: &str, listen: &str, locations: &str) -> Server {
+    let port = free_port();
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|each| format!("{each}_temp_path {root}/{each};"))
+        .concat();
+    let config = format!(
+        "daemon off; master_process off; pid {root}/{port}.pid; events {{ worker_connections 8192; }}
+         http {{ access_log off; keepalive_requests 100000000; {temporary} {shared}
+                 server {{ listen 127.0.0.1:{port} backlog=4096 {listen}; {locations} }} }}"
+    );
+    fs::write(format!("{root}/{port}.conf"), config).unwrap();
+    Server::start(core, &format!("nginx -e stderr -c {root}/{port}.conf"), port, 0)
+}
+
+/// Settings for the routes /r1/{id} and so on.
+pub fn routes(count: usize) -> String {
+    (1..=count).map(|number| format!("[[route]]\nname = 'r{number}'\npath = '/r{number}/{{id}}'\n")).collect()
+}
+
+/// Gives the number of requests, none of which failed.
+pub fn wrk(arguments: &str) -> f64 {
+    let report = output(&format!("wrk -t1 {arguments}"));
+    assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
+    number_before(&report, " requests in")
+}
+
+pub fn number_before(text: &str, words: &str) -> f64 {
+    text.split_once(words).and_then(|(before, _)| before.split_whitespace().last()?.parse().ok()).expect(text)
+}
+
+/// Measures each subject in each round, beginning each round with another. Gives each one's figures.
+pub fn alternate<S, T, const N: usize>(subjects: &[S; N], measure: impl Fn(&S) -> T) -> [Vec<T>; N] {
+    let mut figures = [(); N].map(|()| Vec::new());
+    subjects.iter().for_each(|subject| drop(measure(subject)));
+    for turn in 0..ROUNDS * N {
+        let index = (turn + turn / N) % N;
+        figures[index].push(measure(&subjects[index]));
+    }
+    figures
+}
+
+/// The lower quartile, the median and the upper quartile.
+pub fn quartiles(figures: impl IntoIterator<Item = f64>) -> [f64; 3] {
+    let mut sorted: Vec<f64> = figures.into_iter().collect();
+    sorted.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| sorted[quarter * sorted.len() / 4])
+}
+
+pub fn median(figures: &[f64]) -> f64 {
+    quartiles(figures.iter().copied())[1]
+}
+
+/// The median of the rounds' ratios, and their middle half.
+pub fn ratio(ours: &[f64], theirs: &[f64]) -> String {
+    let [low, middle, high] = quartiles(ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs));
+    format!("{middle:.2}x ({low:.2} to {high:.2})")
+}
+
+/// Of truetail, nginx and HAProxy, in seconds.
+pub fn against_the_better_peer(what: &str, [ours, nginx, haproxy]: &[Vec<f64>; 3]) {
+    let (name, peer) = if median(nginx) <= median(haproxy) { ("nginx", nginx) } else { ("HAProxy", haproxy) };
+    let [own, nginx, haproxy] = [ours, nginx, haproxy].map(|each| median(each) * 1e6);
+    println!(
+        "{what}: {} of {name}; truetail {own:.1}, nginx {nginx:.1}, HAProxy {haproxy:.1} µs",
+        ratio(ours, peer)
+    );
+}
