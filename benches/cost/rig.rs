@@ -14,6 +14,8 @@ pub const TRUETAIL: &str = env!("CARGO_BIN_EXE_truetail");
 pub const ROUNDS: usize = 15;
 
 pub fn prepare() {
+    // `cargo bench` has built it with the tests' features. This puts the users' binary in its place.
+    assert!(Command::new(env!("CARGO")).args(["build", "--release", "--quiet"]).status().unwrap().success());
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     output(&format!("taskset -apc 1 {}", std::process::id()));

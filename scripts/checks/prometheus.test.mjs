@@ -114,8 +114,8 @@ test("every recording rule and dashboard query has data", async () => {
   const panels = ["overview", "saturation"].flatMap((name) => JSON.parse(rig.read(`dashboards/${name}.json`)).panels);
   const queries = panels.flatMap((panel) => panel.targets.map(({ expr }) => expr.replace(/\$(\w+)/g, (_, key) => variables[key])));
   for (const { name, forms, series } of servers) {
-    const form = (record) => (record.includes("_bucket:") ? "classic" : record.endsWith("seconds:rate5m") ? "native" : forms[0]);
-    const records = rules.filter(({ record }) => record && forms.includes(form(record))).map(({ record }) => `${record}{job="shop"}`);
+    const applies = ({ record }) => record && (forms.includes("classic") || !record.includes("_bucket:"));
+    const records = rules.filter(applies).map(({ record }) => `${record}{job="shop"}`);
     for (const query of [...records, ...queries]) {
       const found = await series(query);
       assert.ok(found.some((each) => each.histogram || Number.isFinite(Number(each.value[1]))), `${name}: ${query}`);

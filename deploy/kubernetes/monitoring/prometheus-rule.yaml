@@ -5,48 +5,45 @@ metadata:
   name: truetail
 spec:
   groups:
-    # Buckets are summed first, and percentiles taken last. Each pair gives data in the form that is scraped.
+    # Buckets are summed first, and percentiles taken last. Native buckets are used where they are scraped.
+    # Their sum is not recorded: Prometheus 2.42 discards such a sample whenever its rounding is unlucky.
     - name: truetail-latency
       rules:
-        - record: job_route:truetail_honest_duration_seconds:rate5m
-          expr: sum by (namespace, job, route) (rate(truetail_honest_duration_seconds[5m]))
         - record: job_route:truetail_honest_duration_seconds_bucket:rate5m
           expr: sum by (namespace, job, route, le) (rate(truetail_honest_duration_seconds_bucket[5m]))
         - record: job_route:truetail_honest_duration_seconds:p50_5m
           expr: |
-            histogram_quantile(0.5, job_route:truetail_honest_duration_seconds:rate5m)
+            histogram_quantile(0.5, sum by (namespace, job, route) (rate(truetail_honest_duration_seconds[5m])))
             or histogram_quantile(0.5, job_route:truetail_honest_duration_seconds_bucket:rate5m)
         - record: job_route:truetail_honest_duration_seconds:p99_5m
           expr: |
-            histogram_quantile(0.99, job_route:truetail_honest_duration_seconds:rate5m)
+            histogram_quantile(0.99, sum by (namespace, job, route) (rate(truetail_honest_duration_seconds[5m])))
             or histogram_quantile(0.99, job_route:truetail_honest_duration_seconds_bucket:rate5m)
         - record: job_route:truetail_honest_duration_seconds:p999_5m
           expr: |
-            histogram_quantile(0.999, job_route:truetail_honest_duration_seconds:rate5m)
+            histogram_quantile(0.999, sum by (namespace, job, route) (rate(truetail_honest_duration_seconds[5m])))
             or histogram_quantile(0.999, job_route:truetail_honest_duration_seconds_bucket:rate5m)
         - record: job:truetail_honest_duration_seconds:p99_5m
           expr: |
-            histogram_quantile(0.99, sum without (route) (job_route:truetail_honest_duration_seconds:rate5m))
+            histogram_quantile(0.99, sum by (namespace, job) (rate(truetail_honest_duration_seconds[5m])))
             or histogram_quantile(0.99, sum without (route) (job_route:truetail_honest_duration_seconds_bucket:rate5m))
-        - record: job_route:truetail_served_duration_seconds:rate5m
-          expr: sum by (namespace, job, route) (rate(truetail_request_duration_seconds{outcome="ok"}[5m]))
         - record: job_route:truetail_served_duration_seconds_bucket:rate5m
           expr: sum by (namespace, job, route, le) (rate(truetail_request_duration_seconds_bucket{outcome="ok"}[5m]))
         - record: job_route:truetail_served_duration_seconds:p50_5m
           expr: |
-            histogram_quantile(0.5, job_route:truetail_served_duration_seconds:rate5m)
+            histogram_quantile(0.5, sum by (namespace, job, route) (rate(truetail_request_duration_seconds{outcome="ok"}[5m])))
             or histogram_quantile(0.5, job_route:truetail_served_duration_seconds_bucket:rate5m)
         - record: job_route:truetail_served_duration_seconds:p99_5m
           expr: |
-            histogram_quantile(0.99, job_route:truetail_served_duration_seconds:rate5m)
+            histogram_quantile(0.99, sum by (namespace, job, route) (rate(truetail_request_duration_seconds{outcome="ok"}[5m])))
             or histogram_quantile(0.99, job_route:truetail_served_duration_seconds_bucket:rate5m)
         - record: job_route:truetail_served_duration_seconds:p999_5m
           expr: |
-            histogram_quantile(0.999, job_route:truetail_served_duration_seconds:rate5m)
+            histogram_quantile(0.999, sum by (namespace, job, route) (rate(truetail_request_duration_seconds{outcome="ok"}[5m])))
             or histogram_quantile(0.999, job_route:truetail_served_duration_seconds_bucket:rate5m)
         - record: job:truetail_served_duration_seconds:p99_5m
           expr: |
-            histogram_quantile(0.99, sum without (route) (job_route:truetail_served_duration_seconds:rate5m))
+            histogram_quantile(0.99, sum by (namespace, job) (rate(truetail_request_duration_seconds{outcome="ok"}[5m])))
             or histogram_quantile(0.99, sum without (route) (job_route:truetail_served_duration_seconds_bucket:rate5m))
         - alert: TruetailHonestP99High
           expr: |

@@ -21,10 +21,10 @@ type Named<'a> = (&'a String, &'a Route);
 pub fn find(dataset: &Dataset) -> Vec<Finding> {
     let mut pools = BTreeMap::<Option<&String>, Vec<Named<'_>>>::new();
     dataset.routes.iter().for_each(|each| pools.entry(each.1.pool.as_ref()).or_default().push(each));
-    let estimates =
-        dataset.sources.iter().filter_map(|source| Some((&source.name, source.estimate.as_ref()?)));
+    let is_missed = dataset.routes.values().any(|route| route.objective.is_missed(&route.summary.honest));
+    let estimates = dataset.sources.iter().filter_map(|source| Some((&source.name, source.estimate.as_ref()?)));
     let busiest = estimates
-        .filter(|(_, each)| is_past_knee(each))
+        .filter(|(_, each)| is_too_busy(each, is_missed))
         .max_by(|a, b| a.1.utilization_ratio.value.total_cmp(&b.1.utilization_ratio.value));
     let mut found: Vec<Finding> = busiest
         .iter()
@@ -111,11 +111,12 @@ fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
     })
 }
 
-fn is_past_knee(estimate: &Estimate) -> bool {
+fn is_too_busy(estimate: &Estimate, is_missed: bool) -> bool {
+ let waits_long = estimate.hidden_queue.zip(estimate.workers).is_some_and(|(queue, workers)| queue.value >= workers.value / 2.0);
     let is_busy = estimate.knee_rps.is_some_and(|knee| estimate.offered_rps > knee.value)
         || estimate.utilization_ratio.value >= BUSY;
     // Behind a limit that fits the service, the waiting is in the pool here.
-    is_busy && estimate.hidden_queue.is_none_or(|queue| queue.value >= 0.5)
+    (is_busy || (is_missed && waits_long)) && estimate.hidden_queue.is_none_or(|queue| queue.value >= 0.5)
 }
 
 fn hidden_queue(instance: Option<&&String>, estimate: &Estimate) -> Finding {
