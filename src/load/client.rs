@@ -1,5 +1,6 @@
 //! Makes one kind of request, over the same connections as the proxy makes to its service.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::fmt;
 use std::future::poll_fn;
@@ -91,6 +92,7 @@ pub struct Client {
     pub headers: HeaderMap,
     pub body: Bytes,
     pub timeout: Nanos,
+    swept_at: Cell<Nanos>,
     url: Url,
     pool: Pool<Body>,
 }
@@ -115,6 +117,7 @@ impl Client {
             headers,
             body: Bytes::new(),
             timeout: 10 * SECOND,
+            swept_at: Cell::new(0),
             url: url.clone(),
             pool,
         })
@@ -147,7 +150,7 @@ impl Client {
         let whole = async {
             let (response, lease) = self.send().await?;
             let (head, mut body) = response.into_parts();
-            while let Some(frame) = poll_fn(|cx| body.poll_next(cx)).await {
+            while let Some(frame) = poll_fn(|cx| lease.poll_body(cx, &mut body)).await {
                 if !frame.is_ok_and(|frame| frame.data_ref().is_none_or(|data| on_data(data))) {
                     return Err(Reason::CutReply);
                 }
@@ -160,7 +163,10 @@ impl Client {
 
     async fn send(&self) -> Result<(http::Response<crate::body::Inbound>, Lease<Body>), Reason> {
         let (protocol, now) = (self.pool.service.usual_protocol(), clock::now());
-        self.pool.sweep(now);
+        if now >= self.swept_at.get() + SECOND / 10 {
+            self.swept_at.set(now);
+            self.pool.sweep(now);
+        }
         if let Some(mut lease) = self.pool.reuse(protocol, now) {
             match lease.send(self.request(lease.is_http2())?, |_, _| {}).await {
                 Ok(response) => return Ok((response, lease)),

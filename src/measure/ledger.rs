@@ -231,7 +231,7 @@ impl Ledger {
     pub fn timeline(&mut self, route: Option<&str>) -> impl Iterator<Item = (Nanos, Summary)> + use<> {
         let mut steps = BTreeMap::<u64, Vec<Slot>>::new();
         let chosen = self.routes.iter_mut().filter(|each| route.is_none_or(|name| name == each.name));
-        for slot in chosen.flat_map(|route| route.timeline.slots(self.now)) {
+        for slot in chosen.flat_map(|route| route.timeline(self.now)) {
             steps.entry(slot.number).or_default().push(slot);
         }
         steps.into_iter().map(|(number, slots)| (number * TIMELINE_STEP, summarise(&slots, [])))

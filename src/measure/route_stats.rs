@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::histogram::{Buckets, Histogram};
-use super::window::{Slot, Window, summarise};
+use super::window::{Batch, Slot, Window, summarise};
 use super::{Code, Kind, Method, Nanos, Outcome, Phase, Reason, SECOND, Sample, Summary, Tally};
 
 pub const TIMELINE_STEP: Nanos = 2 * SECOND;
@@ -73,14 +73,27 @@ pub struct RouteStats {
     pub totals: RouteTotals,
     windows: Vec<Window>,
     /// For the heat map and the findings.
-    pub timeline: Window,
+    timeline: Window,
+    batch: Batch,
+    /// The first end of any window's step.
+    batch_ends: Nanos,
 }
 
 impl RouteStats {
     pub fn new(name: String, rules: Rules, windows: &[Nanos]) -> Self {
         let windows = windows.iter().map(|length| Window::new(*length)).collect();
         let timeline = Window::with_steps(TIMELINE_STEP, TIMELINE_STEPS);
-        RouteStats { name, rules, pool: 0, probe: false, totals: RouteTotals::default(), windows, timeline }
+        RouteStats {
+            name,
+            rules,
+            pool: 0,
+            probe: false,
+            totals: RouteTotals::default(),
+            windows,
+            timeline,
+            batch: Batch::default(),
+            batch_ends: 0,
+        }
     }
 
     /// `judged` says that the objective counters took this request when it became overdue.
@@ -116,9 +129,29 @@ impl RouteStats {
         for phase in Phase::ALL {
             totals.phase_nanos[phase as usize] += u128::from(sample.phases[phase]);
         }
-        let tally = Tally::of(outcome, &sample.phases);
-        self.windows.iter_mut().for_each(|window| window.record(now, &tally, honest));
-        self.timeline.record(now, &tally, honest.map(coarsen));
+        if now >= self.batch_ends || self.batch.is_full() {
+            self.empty_batch();
+            self.batch.since = now;
+            self.batch_ends = self
+                .windows
+                .iter()
+                .map(|window| window.end_of_step(now))
+                .fold(self.timeline.end_of_step(now), Nanos::min);
+        }
+        self.batch.push(&Tally::of(outcome, &sample.phases), honest);
+    }
+
+    fn empty_batch(&mut self) {
+        if !self.batch.is_empty() {
+            self.windows.iter_mut().for_each(|window| window.add(&self.batch, |time| time));
+            self.timeline.add(&self.batch, coarsen);
+            self.batch.clear();
+        }
+    }
+
+    pub fn timeline(&mut self, now: Nanos) -> Vec<Slot> {
+        self.empty_batch();
+        self.timeline.slots(now)
     }
 
     fn judge(&mut self, kind: Kind, sample: &Sample) {
@@ -131,6 +164,7 @@ impl RouteStats {
     }
 
     pub fn snapshot(&mut self, now: Nanos) -> RouteSnapshot {
+        self.empty_batch();
         RouteSnapshot {
             name: self.name.clone(),
             rules: self.rules.clone(),

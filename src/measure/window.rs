@@ -6,6 +6,7 @@ use super::distribution::{Distribution, Packed};
 use super::{Nanos, Outcome, Summary, Tally};
 
 const STEPS: u64 = 10;
+const BATCH_SIZE: usize = 128;
 
 /// The requests that ended during one step. A request is in at most one of the two distributions, and the
 /// honest view is their sum.
@@ -25,6 +26,37 @@ impl Slot<Distribution> {
             others: self.others.pack(),
             tally: self.tally,
         }
+    }
+}
+
+/// Requests on their way into a route's windows. With many routes, counting each at once misses the CPU's cache.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub since: Nanos,
+    tally: Tally,
+    served: Vec<Nanos>,
+    others: Vec<Nanos>,
+}
+
+impl Batch {
+    /// `honest` is what the honest view counts, if anything.
+    pub fn push(&mut self, tally: &Tally, honest: Option<Nanos>) {
+        self.tally.merge(tally);
+        if tally.count(Outcome::Ok) > 0 { self.served.extend(honest) } else { self.others.extend(honest) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tally.requests() == 0
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.served.len() + self.others.len() >= BATCH_SIZE
+    }
+
+    pub fn clear(&mut self) {
+        self.tally = Tally::default();
+        self.served.clear();
+        self.others.clear();
     }
 }
 
@@ -52,16 +84,18 @@ impl Window {
         length + now % Window::new(length).step
     }
 
-    /// `now` never goes back. `honest` is what the honest view counts, if anything.
-    pub fn record(&mut self, now: Nanos, tally: &Tally, honest: Option<Nanos>) {
-        self.slide(now);
-        let slot = self.open.get_or_insert_with(|| Slot { number: now / self.step, ..Slot::default() });
-        slot.tally.merge(tally);
-        match honest {
-            Some(time) if tally.count(Outcome::Ok) > 0 => slot.served.record(time),
-            Some(time) => slot.others.record(time),
-            None => {}
-        }
+    /// Its requests all ended within one step, which is no earlier than those before.
+    pub fn add(&mut self, batch: &Batch, round: impl Fn(Nanos) -> Nanos) {
+        self.slide(batch.since);
+        let slot =
+            self.open.get_or_insert_with(|| Slot { number: batch.since / self.step, ..Slot::default() });
+        slot.tally.merge(&batch.tally);
+        batch.served.iter().for_each(|time| slot.served.record(round(*time)));
+        batch.others.iter().for_each(|time| slot.others.record(round(*time)));
+    }
+
+    pub fn end_of_step(&self, now: Nanos) -> Nanos {
+        (now / self.step + 1) * self.step
     }
 
     pub fn slots(&mut self, now: Nanos) -> Vec<Slot> {
@@ -74,7 +108,7 @@ impl Window {
             return;
         }
         let number = now / self.step;
-        self.open_until = (number + 1) * self.step;
+        self.open_until = self.end_of_step(now);
         self.closed.extend(self.open.take().as_ref().map(Slot::pack));
         while self.closed.pop_front_if(|slot| slot.number + self.steps < number).is_some() {}
     }
@@ -114,7 +148,9 @@ mod tests {
             for (gap, time, served) in requests {
                 now += gap;
                 let outcome = if served { Outcome::Ok } else { Outcome::Shed };
-                window.record(now, &Tally::of(outcome, &Phases::default()), Some(time));
+                let mut batch = Batch { since: now, ..Batch::default() };
+                batch.push(&Tally::of(outcome, &Phases::default()), Some(time));
+                window.add(&batch, |time| time);
                 log.push((now, time, served));
             }
             now += silence;

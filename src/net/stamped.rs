@@ -59,6 +59,25 @@ impl Stamped {
         self.0.departure.get()
     }
 
+    pub fn was_seen_closed(&self) -> bool {
+        self.0.departure.get().is_some()
+    }
+
+    /// Only Linux can wait for a close while data is unread. There it also wakes those who wait for urgent data.
+    pub async fn closed(&self) {
+        #[cfg(target_os = "linux")]
+        if self
+            .0
+            .fd
+            .ready(tokio::io::Interest::PRIORITY)
+            .await
+            .is_ok_and(|guard| guard.ready().is_read_closed())
+        {
+            return;
+        }
+        std::future::pending().await
+    }
+
     /// Since when a write has been waiting for the client.
     pub fn blocked_since(&self) -> Option<Nanos> {
         self.0.blocked_since.get()
@@ -105,14 +124,20 @@ impl Stamped {
         cx: &mut Context<'_>,
         send: impl Fn(&TcpStream) -> io::Result<usize>,
     ) -> Poll<io::Result<usize>> {
+        // A socket nearly always has room, so the runtime is asked only after it had none.
+        if self.blocked_since().is_none() {
+            match send(self.0.fd.get_ref()) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.0.blocked_since.set(Some(clock::now()))
+                }
+                sent => return Poll::Ready(sent),
+            }
+        }
         loop {
             let mut guard = ready!(self.0.fd.poll_write_ready(cx))?;
-            match guard.try_io(|fd| send(fd.get_ref())) {
-                Ok(sent) => {
-                    self.0.blocked_since.set(None);
-                    return Poll::Ready(sent);
-                }
-                Err(_) => self.0.blocked_since.set(self.blocked_since().or_else(|| Some(clock::now()))),
+            if let Ok(sent) = guard.try_io(|fd| send(fd.get_ref())) {
+                self.0.blocked_since.set(None);
+                return Poll::Ready(sent);
             }
         }
     }

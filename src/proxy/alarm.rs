@@ -8,7 +8,11 @@ use std::task::{Context, Poll, ready};
 use tokio::time::{Sleep, sleep_until};
 
 use crate::clock;
-use crate::measure::Nanos;
+use crate::measure::{MILLISECOND, Nanos};
+
+/// An alarm this late was held up by a stall of our own. What it waited for may have come meanwhile, unread.
+const LATE: Nanos = 50 * MILLISECOND;
+const GRACE: Nanos = 10 * MILLISECOND;
 
 /// Deadlines move with every request, and nearly always later. So the timer is left where it is, and is set
 /// anew only for an earlier deadline or when it rings too early.
@@ -16,6 +20,7 @@ use crate::measure::Nanos;
 pub struct Alarm {
     timer: RefCell<Option<Pin<Box<Sleep>>>>,
     set_for: Cell<Nanos>,
+    woke_late_at: Cell<Nanos>,
 }
 
 impl Alarm {
@@ -30,14 +35,21 @@ impl Alarm {
             Box::pin(sleep_until(clock::instant(deadline)))
         });
         loop {
-            if deadline >= self.set_for.get() {
+            let has_grace = deadline <= self.woke_late_at.get();
+            let due = if has_grace { self.woke_late_at.get() + GRACE } else { deadline };
+            if due >= self.set_for.get() {
                 ready!(timer.as_mut().poll(cx));
-                if deadline <= clock::now() {
+                let now = clock::now();
+                if !has_grace && now > due + LATE {
+                    self.woke_late_at.set(now);
+                    continue;
+                }
+                if due <= now {
                     return Poll::Ready(());
                 }
             }
-            self.set_for.set(deadline);
-            timer.as_mut().reset(clock::instant(deadline));
+            self.set_for.set(due);
+            timer.as_mut().reset(clock::instant(due));
         }
     }
 }

@@ -61,6 +61,20 @@ impl Client {
         if self.worker.settings().half_close { None } else { self.socket.departure() }
     }
 
+    /// As far as the reads so far have shown. It costs no system call.
+    pub fn was_seen_leaving(&self) -> bool {
+        !self.worker.settings().half_close && self.socket.was_seen_closed()
+    }
+
+    /// Ends when the client leaves, even behind bytes that nobody has read.
+    pub async fn leaving(&self) {
+        if self.worker.settings().half_close {
+            std::future::pending().await
+        } else {
+            self.socket.closed().await
+        }
+    }
+
     /// Why a request that simply got no further did not.
     pub fn default_failure(&self) -> Reason {
         let cut = self.worker.stage() == Stage::Cutting;
@@ -74,11 +88,12 @@ pub struct Lane {
     pub alarm: Alarm,
     pub interims: Arc<Interims>,
     /// Of replies that the HTTP library has taken whole. They run until the bytes are in the socket.
-    pub written: RefCell<Vec<Stopwatch>>,
+    pub written: RefCell<Vec<Box<Stopwatch>>>,
     /// From a request's head until its reply has been taken.
     pub replying: Cell<bool>,
     /// While a request's body has not been read to its end.
     pub uploading: Cell<bool>,
+    pub upload_outlasts_reply: Cell<bool>,
     pub tunnel: Cell<Option<Box<Tunnel>>>,
     interruption: Cell<Option<Reason>>,
     waker_key: usize,
@@ -89,7 +104,8 @@ impl Lane {
     pub async fn new(client: Rc<Client>) -> Rc<Self> {
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         let waker_key = client.worker.wakers.borrow_mut().insert(waker.clone());
-        let (alarm, written, replying, uploading, tunnel, interruption) = Default::default();
+        let (alarm, written, replying, uploading, upload_outlasts_reply, tunnel, interruption) =
+            Default::default();
         let interims = Arc::new(Interims::new(waker));
         Rc::new(Lane {
             client,
@@ -98,6 +114,7 @@ impl Lane {
             written,
             replying,
             uploading,
+            upload_outlasts_reply,
             tunnel,
             interruption,
             waker_key,

@@ -152,9 +152,6 @@ pub async fn await_bytes(lane: &Lane, transport: &mut Transport, idle_since: Nan
 
 /// Waits for more of a head that has begun to arrive.
 pub async fn await_more(lane: &Lane, transport: &mut Transport, began: Arrival) -> Result<(), Reason> {
-    let more = poll_fn(|cx| match poll_head_overdue(cx, lane, began) {
-        Poll::Ready(reason) => Poll::Ready(Err(reason)),
-        Poll::Pending => transport.poll_fill(cx).map(Ok),
-    });
+    let more = unless(poll_fn(|cx| transport.poll_fill(cx)), |cx| poll_head_overdue(cx, lane, began));
     more.await?.then_some(()).ok_or(Reason::ClientLeft)
 }

@@ -1,13 +1,14 @@
 //! One request from its head to its response's head: admit it, send it, and relay or refuse.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::header::CONNECTION;
+use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request};
-use tokio::task::spawn_local;
 
 use super::alarm::unless;
 use super::client::Lane;
@@ -30,7 +31,7 @@ const MAX_ATTEMPTS: usize = 3;
 
 pub struct Exchange {
     // First, so that it reports the slot as free before the slot is given to another.
-    stopwatch: Stopwatch,
+    stopwatch: Box<Stopwatch>,
     claim: Option<Claim>,
     lane: Rc<Lane>,
     upload: Option<Rc<Upload>>,
@@ -43,17 +44,18 @@ pub struct Exchange {
     arrival: Nanos,
     /// The clock's latest reading.
     now: Nanos,
+    /// As the service will get it.
+    head: request::Parts,
 }
 
 impl Exchange {
     /// Starts the stopwatch. This is no future, so that a request which is never polled is counted too.
-    /// Gives the head as the service will get it.
     pub fn begin(
         lane: &Rc<Lane>,
         request: Request<Inbound>,
         arrival: Arrival,
         refusal: Option<Reason>,
-    ) -> (Self, request::Parts) {
+    ) -> Box<Self> {
         let (now, client, (mut head, body)) = (clock::now(), &lane.client, request.into_parts());
         let route = lane.worker().routing().route(&head.method, head.uri.path());
         let facts = Facts::of(&head);
@@ -78,7 +80,7 @@ impl Exchange {
         lane.interims
             .expect_continue(facts.expects_continue && upload.is_some() && version != Version::HTTP_10);
         lane.replying.set(true);
-        let exchange = Exchange {
+        Box::new(Exchange {
             patience: Patience { timeout, deadline: stopwatch.grpc.map_or(Nanos::MAX, |call| call.deadline) },
             stopwatch,
             claim: None,
@@ -90,15 +92,15 @@ impl Exchange {
             refusal: objection.or(refusal).or(client.seat.overflow.then_some(Reason::ConnectionLimit)),
             arrival: arrival.at,
             now,
-        };
-        (exchange, head)
+            head,
+        })
     }
 
-    pub async fn run(mut self, mut head: request::Parts) -> Response<Reply> {
-        if let Err(reason) = self.admit(&mut head).await {
+    pub async fn run(mut self: Box<Self>) -> Response<Reply> {
+        if let Err(reason) = self.admit().await {
             return self.refuse(reason);
         }
-        match self.send(head).await {
+        match self.send().await {
             Ok((response, lease)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
                 Box::pin(self.switch_protocols(response, lease)).await
             }
@@ -108,15 +110,18 @@ impl Exchange {
     }
 
     /// Takes a slot of the route's pool, and waits for one if it must.
-    async fn admit(&mut self, head: &mut request::Parts) -> Result<(), Reason> {
+    async fn admit(&mut self) -> Result<(), Reason> {
         if let Some(reason) = self.refusal.or(self.lane.interruption()) {
             return Err(reason);
+        }
+        if self.lane.client.was_seen_leaving() {
+            return Err(Reason::ClientLeft);
         }
         if self.stopwatch.kind() == Kind::Timed {
             self.claim = match self.stopwatch.route.gate.enter(self.arrival) {
                 Admission::Unlimited => None,
                 Admission::Granted(claim) => Some(claim),
-                Admission::Queued(claim) => Some(self.wait_in_queue(claim, head).await?),
+                Admission::Queued(claim) => Some(Box::pin(self.wait_in_queue(claim)).await?),
                 Admission::Full => return Err(Reason::QueueFull),
             };
         }
@@ -127,13 +132,17 @@ impl Exchange {
         Ok(())
     }
 
-    async fn wait_in_queue(&mut self, mut claim: Claim, head: &mut request::Parts) -> Result<Claim, Reason> {
+    async fn wait_in_queue(&mut self, mut claim: Claim) -> Result<Claim, Reason> {
         self.stopwatch.note(Event::Queued, self.now);
         let until = self.arrival + self.stopwatch.route.queue_timeout;
-        let granted = poll_fn(|cx| claim.poll_granted(cx));
-        unless(granted, |cx| self.patience.poll_until(cx, &self.lane, until, Reason::QueueTimeout)).await?;
-        self.now = clock::now();
         // Behind a body that nobody reads yet, hyper cannot see the client close.
+        let (granted, mut leaving) = (poll_fn(|cx| claim.poll_granted(cx)), pin!(self.lane.client.leaving()));
+        let giving_up = |cx: &mut Context<'_>| match leaving.as_mut().poll(cx) {
+            Poll::Ready(()) => Poll::Ready(Reason::ClientLeft),
+            Poll::Pending => self.patience.poll_until(cx, &self.lane, until, Reason::QueueTimeout),
+        };
+        unless(granted, giving_up).await?;
+        self.now = clock::now();
         if self.lane.client.departure().is_some() {
             return Err(Reason::ClientLeft);
         }
@@ -141,23 +150,24 @@ impl Exchange {
             return Err(Reason::QueueTimeout);
         }
         if let Some(call) = &self.stopwatch.grpc {
-            call.update_timeout(&mut head.headers, self.now);
+            call.update_timeout(&mut self.head.headers, self.now);
         }
         Ok(claim)
     }
 
     /// Sends the request, again if a connection was stale and that is safe, and waits for the response's head.
-    async fn send(
-        &mut self,
-        mut head: request::Parts,
-    ) -> Result<(Response<Inbound>, Lease<UploadBody>), Reason> {
+    async fn send(&mut self) -> Result<(Response<Inbound>, Lease<UploadBody>), Reason> {
         let mut attempt = 0;
         loop {
             attempt += 1;
             let mut lease = self.lease(attempt).await?;
             let service = &self.lane.worker().upstream.service;
-            let idempotent = head.method.is_idempotent();
-            let spare = (lease.is_http2() || (lease.reused && idempotent)).then(|| head.clone());
+            let idempotent = self.head.method.is_idempotent();
+            let may_repeat = lease.is_http2() || (lease.reused && idempotent);
+            let mut head = match may_repeat {
+                true => self.head.clone(),
+                false => std::mem::replace(&mut self.head, Request::new(()).into_parts().0),
+            };
             if lease.is_http2() {
                 service.address.convert_to_http2(&mut head)?;
             }
@@ -183,14 +193,15 @@ impl Exchange {
             if let Some(reason) = self.lane.interruption() {
                 return Err(reason);
             }
-            let again = match failure.retry {
-                _ if attempt == MAX_ATTEMPTS || !upload.is_none_or(Upload::can_replay) => None,
-                Retry::Unsent(head) => Some(*head),
-                Retry::Safe => spare,
-                Retry::IfIdempotent if lease.reused && idempotent => spare,
-                Retry::IfIdempotent | Retry::Never => None,
-            };
-            head = again.ok_or(failure.reason)?;
+            match failure.retry {
+                _ if attempt == MAX_ATTEMPTS || !upload.is_none_or(Upload::can_replay) => {
+                    return Err(failure.reason);
+                }
+                Retry::Unsent(head) => self.head = *head,
+                Retry::Safe if may_repeat => {}
+                Retry::IfIdempotent if lease.reused && idempotent => {}
+                Retry::Safe | Retry::IfIdempotent | Retry::Never => return Err(failure.reason),
+            }
             service.stats.retries.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -219,9 +230,10 @@ impl Exchange {
         lease
     }
 
-    fn relay(mut self, response: Response<Inbound>, lease: Lease<UploadBody>) -> Response<Reply> {
+    fn relay(mut self: Box<Self>, response: Response<Inbound>, lease: Lease<UploadBody>) -> Response<Reply> {
         let (mut head, body) = response.into_parts();
         let is_grpc = self.stopwatch.grpc.is_some();
+        let service_closes = self.upload.is_some() && headers::announces_close(&head.headers);
         if let Err(reason) = headers::forward_response(&mut head, self.version, is_grpc) {
             return self.refuse(reason);
         }
@@ -232,7 +244,7 @@ impl Exchange {
             None => self.stopwatch.set_status(Code::Http(head.status.as_u16())),
         }
         let upload_wanted = head.status.is_success();
-        self.close_head(&mut head, upload_wanted);
+        self.close_head(&mut head, upload_wanted && !service_closes);
         let bodiless =
             self.is_head || matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
         let stops_here =
@@ -240,7 +252,7 @@ impl Exchange {
         if stops_here && !bodiless && !body.has_ended() {
             self.become_stream();
         }
-        let Exchange { stopwatch, claim, lane, upload, patience, version, now, .. } = self;
+        let Exchange { stopwatch, claim, lane, upload, patience, version, now, .. } = *self;
         let relay = Relay {
             body,
             lease,
@@ -266,7 +278,7 @@ impl Exchange {
     }
 
     async fn switch_protocols(
-        mut self,
+        mut self: Box<Self>,
         mut response: Response<Inbound>,
         _lease: Lease<UploadBody>,
     ) -> Response<Reply> {
@@ -295,7 +307,7 @@ impl Exchange {
     }
 
     /// Answers in the service's stead.
-    fn refuse(mut self, reason: Reason) -> Response<Reply> {
+    fn refuse(mut self: Box<Self>, reason: Reason) -> Response<Reply> {
         // One that was never queued has spent no time there.
         if reason != Reason::QueueFull && self.refusal.is_none() {
             self.now = clock::now();
@@ -307,7 +319,7 @@ impl Exchange {
         if self.version != Version::HTTP_2 && failure::ends_connection(reason) {
             head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
         } else if let Some(upload) = self.upload.filter(|upload| !upload.has_ended()) {
-            spawn_local(upload.see_through(None));
+            upload.see_through(None);
         }
         let text = if self.is_head { Bytes::new() } else { text };
         Response::from_parts(head, Reply::own(self.lane, Some(self.stopwatch), text))
@@ -327,6 +339,10 @@ impl Exchange {
         }
         if closes && self.version != Version::HTTP_2 && head.status != StatusCode::SWITCHING_PROTOCOLS {
             head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        // Otherwise hyper would add "keep-alive" to a reply that ends the connection.
+        if self.version == Version::HTTP_10 && (closes || !head.headers.contains_key(CONTENT_LENGTH)) {
+            head.version = Version::HTTP_10;
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The changes that a message's head needs for the next hop, and no others (RFC 9110, 7.6).
 
-use http::header::{CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, EXPECT, HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
+};
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, request, response};
 
@@ -94,12 +96,15 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
     let first =
         |headers: &HeaderMap| headers.keys().find(|name| HOP_BY_HOP.contains(&name.as_str())).cloned();
     while let Some(name) = first(headers) {
-        let http::header::Entry::Occupied(entry) = headers.entry(&name) else { return };
-        let values = entry.remove_entry_mult().1.filter(|value| name == CONNECTION && value != "keep-alive");
-        for value in values.collect::<Vec<HeaderValue>>() {
-            let named = tokens(&value).filter_map(|token| HeaderName::from_bytes(token).ok());
-            named.filter(|name| name != HOST).for_each(|name| drop(headers.remove(name)));
-        }
+        let lists =
+            headers.get_all(&name).iter().filter(|value| name == CONNECTION && *value != "keep-alive");
+        let named: Vec<HeaderName> =
+            lists.flat_map(tokens).filter_map(|token| HeaderName::from_bytes(token).ok()).collect();
+        named
+            .into_iter()
+            .chain([name])
+            .filter(|name| name != HOST)
+            .for_each(|name| drop(headers.remove(name)));
     }
 }
 
@@ -208,6 +213,9 @@ pub fn forward_response(head: &mut response::Parts, client: Version, is_grpc: bo
         (Some(_), _) => return Err(Reason::InvalidReply),
         (None, _) => {}
     }
+    if client == Version::HTTP_2 {
+        mend_length(headers, head.status);
+    }
     if is_grpc && client == Version::HTTP_11 && !headers.contains_key(grpc::STATUS) {
         // hyper sends only the trailers that were announced.
         headers
@@ -215,6 +223,21 @@ pub fn forward_response(head: &mut response::Parts, client: Version, is_grpc: bo
     }
     head.version = Version::HTTP_11;
     Ok(())
+}
+
+/// HTTP/1 clients bear with a repeated length, or one on a 204. HTTP/2 clients do not.
+fn mend_length(headers: &mut HeaderMap, status: StatusCode) {
+    let http::header::Entry::Occupied(mut lengths) = headers.entry(CONTENT_LENGTH) else { return };
+    if status == StatusCode::NO_CONTENT {
+        lengths.remove();
+    } else if lengths.iter().flat_map(tokens).nth(1).is_some() {
+        let first = tokens(lengths.get()).find_map(|token| HeaderValue::from_bytes(token).ok());
+        first.map(|first| lengths.insert(first));
+    }
+}
+
+pub fn announces_close(headers: &HeaderMap) -> bool {
+    headers.get_all(CONNECTION).iter().any(|value| has_token(value, b"close"))
 }
 
 pub fn is_event_stream(headers: &HeaderMap) -> bool {

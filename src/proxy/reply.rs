@@ -7,13 +7,12 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
-use tokio::task::spawn_local;
 
 use super::client::Lane;
 use super::patience::Patience;
 use super::stopwatch::Stopwatch;
 use super::upload::{Upload, UploadBody};
-use super::{failure, grpc};
+use super::{failure, grpc, headers};
 use crate::admit::Claim;
 use crate::body::{Broken, Inbound, size_hint};
 use crate::clock;
@@ -46,17 +45,23 @@ enum State {
 pub struct Reply {
     lane: Rc<Lane>,
     /// `None` for a 101, whose stopwatch is with its tunnel.
-    stopwatch: Option<Stopwatch>,
+    stopwatch: Option<Box<Stopwatch>>,
     state: State,
 }
 
 impl Reply {
-    pub fn own(lane: Rc<Lane>, stopwatch: Option<Stopwatch>, text: Bytes) -> Self {
+    pub fn own(lane: Rc<Lane>, stopwatch: Option<Box<Stopwatch>>, text: Bytes) -> Self {
         Reply { lane, stopwatch, state: if text.is_empty() { State::Ended } else { State::Own(text) } }
     }
 
     /// hyper never polls an empty body, nor one that HTTP forbids, so those end here.
-    pub fn relay(lane: Rc<Lane>, stopwatch: Stopwatch, relay: Relay, bodiless: bool, now: Nanos) -> Self {
+    pub fn relay(
+        lane: Rc<Lane>,
+        stopwatch: Box<Stopwatch>,
+        relay: Relay,
+        bodiless: bool,
+        now: Nanos,
+    ) -> Self {
         let mut reply = Reply { lane, stopwatch: Some(stopwatch), state: State::Relaying(relay) };
         if bodiless || reply.has_all() {
             reply.finish(now);
@@ -85,7 +90,7 @@ impl Reply {
         }
         match relay.upload {
             Some(upload) if !(upload.has_ended() && relay.lease.is_sent()) => {
-                spawn_local(upload.see_through(relay.upload_wanted.then_some(relay.lease)));
+                upload.see_through(relay.upload_wanted.then_some(relay.lease));
             }
             _ => self.lane.worker().upstream.release(relay.lease, now),
         }
@@ -118,7 +123,7 @@ impl Reply {
 
 impl Relay {
     fn poll_next(&mut self, cx: &mut Context<'_>, lane: &Lane) -> Poll<Option<Result<Frame<Bytes>, Reason>>> {
-        if let Poll::Ready(frame) = self.body.poll_next(cx) {
+        if let Poll::Ready(frame) = self.lease.poll_body(cx, &mut self.body) {
             self.waiting_since = None;
             return Poll::Ready(frame).map_err(|_| lane.interruption().unwrap_or(Reason::CutReply));
         }
@@ -148,10 +153,11 @@ impl Body for Reply {
             }
             State::Ended => return Poll::Ready(None),
         };
-        let frame = match ready!(relay.poll_next(cx, &this.lane)).transpose() {
+        let mut frame = match ready!(relay.poll_next(cx, &this.lane)).transpose() {
             Ok(frame) => frame,
             Err(reason) => return this.break_off(cx, reason),
         };
+        frame.iter_mut().filter_map(Frame::trailers_mut).for_each(headers::strip_hop_by_hop);
         if let (Some(trailers), Some(stopwatch)) =
             (frame.as_ref().and_then(Frame::trailers_ref), &mut this.stopwatch)
             && let Some(status) = grpc::status(trailers).filter(|_| stopwatch.grpc.is_some())

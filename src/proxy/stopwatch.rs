@@ -38,20 +38,20 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
-    /// `front` is the time that the request spent before it reached this machine.
+    /// Boxed, because it changes hands many times. `front` is the time that the request spent before it reached this machine.
     pub fn start(
         client: &Rc<Client>,
         route: Arc<Route>,
         kind: Kind,
         head: Option<&Parts>,
         (arrival, front, now): (Arrival, Nanos, Nanos),
-    ) -> Self {
+    ) -> Box<Self> {
         let (worker, mut phases) = (&client.worker, Phases::default());
         (phases[Phase::Front], phases[Phase::Kernel]) = (front, arrival.waited);
         let ticket = worker.journal.ticket();
         let started = arrival.at.saturating_sub(front);
         worker.journal.write(now, ticket, Event::Began { route: route.id, pool: route.pool, kind, started });
-        Stopwatch {
+        Box::new(Stopwatch {
             client: client.clone(),
             route,
             ticket,
@@ -69,11 +69,11 @@ impl Stopwatch {
             grpc: None,
             trace: None,
             upload: None,
-        }
+        })
     }
 
     /// For a request that ended before it had a whole head.
-    pub fn stillborn(client: &Rc<Client>, arrival: Arrival, reason: Reason) -> Self {
+    pub fn stillborn(client: &Rc<Client>, arrival: Arrival, reason: Reason) -> Box<Self> {
         let route = client.worker.routing().default_route();
         let mut stopwatch =
             Stopwatch::start(client, route, Kind::Stillborn, None, (arrival, 0, clock::now()));
@@ -82,7 +82,7 @@ impl Stopwatch {
     }
 
     /// A second stopwatch, for the stream that follows this request's headers.
-    pub fn open_stream(&self, now: Nanos) -> Self {
+    pub fn open_stream(&self, now: Nanos) -> Box<Self> {
         let times = (Arrival { at: now, waited: 0 }, 0, now);
         let mut stream = Stopwatch::start(&self.client, self.route.clone(), Kind::Stream, None, times);
         (stream.code, stream.failure, stream.grpc) = (self.code, self.failure, self.grpc);
@@ -142,7 +142,7 @@ impl Stopwatch {
     }
 
     /// The reply's last byte is in the client's socket.
-    pub fn deliver(mut self, now: Nanos) {
+    pub fn deliver(mut self: Box<Self>, now: Nanos) {
         self.delivered = Some(now);
     }
 

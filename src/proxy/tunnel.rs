@@ -15,7 +15,7 @@ use crate::measure::Reason;
 
 pub struct Tunnel {
     pub service: Upgraded,
-    pub stopwatch: Stopwatch,
+    pub stopwatch: Box<Stopwatch>,
 }
 
 impl Tunnel {

@@ -9,6 +9,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use tokio::task::spawn_local;
 
 use super::alarm::{Alarm, unless};
 use super::client::Lane;
@@ -166,7 +167,16 @@ impl Upload {
 
     /// Deals with what is left of the body after its reply has ended: a service that is still reading gets
     /// it, and else a small rest is thrown away.
-    pub async fn see_through(self: Rc<Self>, lease: Option<Lease<UploadBody>>) {
+    pub fn see_through(self: Rc<Self>, lease: Option<Lease<UploadBody>>) {
+        self.lane.upload_outlasts_reply.set(true);
+        spawn_local(async move {
+            self.finish(lease).await;
+            self.lane.upload_outlasts_reply.set(false);
+            self.lane.wake();
+        });
+    }
+
+    async fn finish(&self, lease: Option<Lease<UploadBody>>) {
         let (alarm, worker, began) = (Alarm::default(), self.lane.worker(), clock::now());
         let stalled = |cx: &mut Context<'_>| {
             alarm.poll(cx, self.moved_at().max(began) + worker.settings().client_timeout)

@@ -6,12 +6,15 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, TRAILER};
 use http::{HeaderMap, Request, Response, StatusCode};
-use hyper::client::conn::http1;
+use http_body::Frame;
 use tokio::task::{JoinHandle, spawn_local};
+use tokio_util::either::Either;
 
 use super::RequestBody;
-use crate::body::{Inbound, Outlet, pump};
+use super::exclusive::Exclusive;
+use crate::body::{Broken, Inbound, Outlet, pump};
 use crate::measure::{Nanos, Reason};
 
 /// Ends its task when dropped, even if that is stuck in a write.
@@ -23,12 +26,6 @@ impl Drop for Task {
     }
 }
 
-pub(super) struct Exclusive<B> {
-    pub sender: http1::SendRequest<B>,
-    pub retires_at: Nanos,
-    pub _task: Task,
-}
-
 pub(super) struct Shared {
     pub sender: h2::client::SendRequest<Bytes>,
     /// It takes no new requests from then on.
@@ -38,7 +35,7 @@ pub(super) struct Shared {
 }
 
 pub(super) enum Connection<B> {
-    Http1(Exclusive<B>),
+    Http1(Box<Exclusive<B>>),
     Http2 { shared: Rc<Shared>, upload: Option<Task> },
 }
 
@@ -71,38 +68,36 @@ impl<B: RequestBody> Lease<B> {
     }
 
     /// Waits for the final response's head, and gives each 1xx before it to `interim`.
-    pub async fn send(
+    pub fn send(
         &mut self,
-        mut request: Request<B>,
+        request: Request<B>,
         interim: impl Fn(StatusCode, &HeaderMap) + Send + Sync + 'static,
-    ) -> Result<Response<Inbound>, SendError> {
+    ) -> impl Future<Output = Result<Response<Inbound>, SendError>> {
+        // Boxed, so that the rarer and larger future does not weigh on every request.
         match &mut self.connection {
-            Connection::Http1(connection) => {
-                hyper::ext::on_informational(&mut request, move |reply| {
-                    interim(reply.status(), reply.headers())
-                });
-                let response = connection.sender.try_send_request(request).await;
-                response.map(|response| response.map(Inbound::Http1)).map_err(|mut failure| {
-                    match failure.take_message() {
-                        Some(request) => SendError {
-                            reason: Reason::NoReply,
-                            retry: Retry::Unsent(request.into_parts().0.into()),
-                        },
-                        None if failure.error().is_parse() => {
-                            SendError { reason: Reason::InvalidReply, retry: Retry::Never }
-                        }
-                        None => SendError { reason: Reason::NoReply, retry: Retry::IfIdempotent },
-                    }
-                })
+            Connection::Http1(connection) => Either::Left(connection.send(request, interim)),
+            Connection::Http2 { shared, upload } => {
+                Either::Right(Box::pin(send_http2(shared, upload, request, interim)))
             }
-            Connection::Http2 { shared, upload } => send_http2(shared, upload, request, interim).await,
+        }
+    }
+
+    /// The next frame of the response that `send` gave.
+    pub fn poll_body(
+        &self,
+        cx: &mut Context<'_>,
+        body: &mut Inbound,
+    ) -> Poll<Option<Result<Frame<Bytes>, Broken>>> {
+        match &self.connection {
+            Connection::Http1(connection) => connection.poll_with(cx, |cx| body.poll_next(cx)),
+            Connection::Http2 { .. } => body.poll_next(cx),
         }
     }
 
     /// Whether all of the request has left for the service, or never will.
     pub fn is_sent(&self) -> bool {
         match &self.connection {
-            Connection::Http1(connection) => connection.sender.is_ready() || connection.sender.is_closed(),
+            Connection::Http1(connection) => connection.is_sent(),
             Connection::Http2 { upload, .. } => upload.as_ref().is_none_or(|task| task.0.is_finished()),
         }
     }
@@ -110,7 +105,7 @@ impl<B: RequestBody> Lease<B> {
     /// Waits until `is_sent`.
     pub async fn sent(&mut self) {
         match &mut self.connection {
-            Connection::Http1(connection) => drop(connection.sender.ready().await),
+            Connection::Http1(connection) => connection.sent().await,
             Connection::Http2 { upload: Some(task), .. } => drop((&mut task.0).await),
             Connection::Http2 { upload: None, .. } => {}
         }
@@ -138,7 +133,11 @@ async fn send_http2<B: RequestBody>(
     while let Some(Ok(reply)) = poll_fn(|cx| response.poll_informational(cx)).await {
         interim(reply.status(), reply.headers());
     }
-    let (head, stream) = response.await.map_err(|error| explain(shared, &error))?.into_parts();
+    let (mut head, stream) = response.await.map_err(|error| explain(shared, &error))?.into_parts();
+    // With a length, an HTTP/1 client would get no trailers.
+    if head.headers.contains_key(TRAILER) && !stream.is_end_stream() {
+        head.headers.remove(CONTENT_LENGTH);
+    }
     let body = Inbound::http2(stream, &head.headers);
     Ok(Response::from_parts(head, body))
 }

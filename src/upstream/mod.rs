@@ -2,6 +2,7 @@
 
 mod address;
 mod dial;
+mod exclusive;
 mod lease;
 mod pool;
 mod stream;

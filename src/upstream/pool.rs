@@ -14,13 +14,15 @@ use tokio::task::spawn_local;
 
 use super::RequestBody;
 use super::dial::{Protocol, Service};
-use super::lease::{Connection, Exclusive, Lease, Shared, Task};
+use super::exclusive::Exclusive;
+use super::lease::{Connection, Lease, Shared, Task};
 use super::stream::ServiceStream;
 use crate::body::STREAM_WINDOW;
 use crate::clock;
 use crate::measure::{Nanos, Reason, SECOND};
 
 const MAX_IDLE: usize = 4096;
+const SWEPT_AT_ONCE: usize = 64;
 /// A busy connection to a named service is replaced after this long, so that traffic follows its address.
 const NAMED_LIFETIME: Nanos = 10 * SECOND;
 
@@ -36,7 +38,7 @@ pub struct Pool<B> {
     pub service: Arc<Service>,
     settings: PoolSettings,
     /// The most recently used last.
-    idle: RefCell<VecDeque<(Nanos, Exclusive<B>)>>,
+    idle: RefCell<VecDeque<(Nanos, Box<Exclusive<B>>)>>,
     shared: RefCell<Vec<Rc<Shared>>>,
     /// Held while an HTTP/2 connection is opened, so that a burst of requests opens only one.
     dialling: tokio::sync::Mutex<()>,
@@ -56,13 +58,11 @@ impl<B: RequestBody> Pool<B> {
         Some(Lease { connection, reused: true })
     }
 
-    fn take_idle(&self, now: Nanos) -> Option<Exclusive<B>> {
+    fn take_idle(&self, now: Nanos) -> Option<Box<Exclusive<B>>> {
         let mut idle = self.idle.borrow_mut();
-        std::iter::from_fn(|| idle.pop_back())
-            .find(|(since, connection)| {
-                now < since + self.settings.idle_timeout && connection.sender.is_ready()
-            })
-            .map(|(_, connection)| connection)
+        std::iter::from_fn(|| idle.pop_back()).find_map(|(since, mut connection)| {
+            (now < since + self.settings.idle_timeout && connection.is_usable()).then_some(connection)
+        })
     }
 
     fn share(&self, protocol: Protocol, now: Nanos) -> Option<Connection<B>> {
@@ -97,7 +97,8 @@ impl<B: RequestBody> Pool<B> {
     }
 
     async fn open_http1(&self, stream: ServiceStream, retires_at: Nanos) -> Option<Connection<B>> {
-        let (sender, connection) = http1::Builder::new()
+        let has_read = stream.has_read.clone();
+        let halves = http1::Builder::new()
             .writev(false)
             .max_buf_size(self.settings.max_head_size.max(STREAM_WINDOW as usize))
             .max_headers(self.settings.max_headers)
@@ -108,9 +109,10 @@ impl<B: RequestBody> Pool<B> {
             .handshake(TokioIo::new(stream))
             .await
             .ok()?;
-        // Its errors reach the request that it carries.
-        let task = Task(spawn_local(async move { drop(connection.with_upgrades().await) }));
-        Some(Connection::Http1(Exclusive { sender, retires_at, _task: task }))
+        let mut connection = Box::new(Exclusive::new(halves, has_read, retires_at));
+        // If the service has closed it already, sending says so.
+        connection.is_usable();
+        Some(Connection::Http1(connection))
     }
 
     async fn open_http2(&self, stream: ServiceStream, retires_at: Nanos) -> Option<Connection<B>> {
@@ -147,7 +149,7 @@ impl<B: RequestBody> Pool<B> {
         match lease.connection {
             Connection::Http1(connection) => {
                 let mut idle = self.idle.borrow_mut();
-                if now < connection.retires_at && idle.len() < MAX_IDLE && !connection.sender.is_closed() {
+                if now < connection.retires_at && idle.len() < MAX_IDLE && !connection.is_closed() {
                     idle.push_back((now, connection));
                 }
             }
@@ -158,9 +160,10 @@ impl<B: RequestBody> Pool<B> {
     /// Closes what has been idle for too long.
     pub fn sweep(&self, now: Nanos) {
         let mut idle = self.idle.borrow_mut();
-        while idle.front().is_some_and(|(since, _)| now >= since + self.settings.idle_timeout) {
-            idle.pop_front();
-        }
+        while idle.pop_front_if(|(since, _)| now >= *since + self.settings.idle_timeout).is_some() {}
+        // Nobody watches an idle connection, and a service that closes one may wait for our side.
+        let mut unchecked = 0..SWEPT_AT_ONCE;
+        idle.retain_mut(|(_, connection)| unchecked.next().is_none() || connection.is_usable());
         self.shared.borrow_mut().retain(|shared| {
             if Rc::strong_count(shared) > 1 {
                 shared.used_at.set(now);

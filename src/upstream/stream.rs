@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -20,13 +20,15 @@ pub struct ServiceStream {
     io: Box<dyn Io>,
     write_error: Option<io::ErrorKind>,
     service: Arc<Service>,
+    /// Set by each read that brings bytes.
+    pub has_read: Arc<AtomicBool>,
 }
 
 impl ServiceStream {
     pub fn new(io: Box<dyn Io>, service: Arc<Service>) -> Self {
         service.stats.opened.fetch_add(1, Ordering::Relaxed);
         service.stats.open.fetch_add(1, Ordering::Relaxed);
-        ServiceStream { io, write_error: None, service }
+        ServiceStream { io, write_error: None, service, has_read: Arc::default() }
     }
 
     fn forgive<T>(
@@ -58,6 +60,9 @@ impl AsyncRead for ServiceStream {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
+        if buffer.filled().len() > before {
+            self.has_read.store(true, Ordering::Relaxed);
+        }
         Poll::Ready(match self.write_error {
             // The write took the reset, so the read sees what looks like a clean end. A broken pipe follows
             // a real one.

@@ -40,9 +40,10 @@ enum End {
 }
 
 pub async fn serve(lane: Rc<Lane>, mut transport: Transport, mut arrival: Arrival) {
+    let mut many_headers = false;
     loop {
         let (end, turn);
-        (end, turn, transport) = Box::pin(converse(&lane, transport, arrival)).await;
+        (end, turn, transport) = Box::pin(converse(&lane, transport, arrival, many_headers)).await;
         // What hyper has left over between two requests is the beginning of another.
         let headless = (turn.is_idle(&lane) && !is_blank(&transport.unread))
             .then(|| turn.first_bytes.unwrap_or(lane.client.socket.arrival()));
@@ -55,6 +56,10 @@ pub async fn serve(lane: Rc<Lane>, mut transport: Transport, mut arrival: Arriva
                 Some(arrival) => arrival,
                 None => return Box::pin(transport.close()).await,
             },
+            (End::Failed(error), Some(began)) if error.is_parse_too_large() && !many_headers => {
+                many_headers = true;
+                began
+            }
             (end, headless) => return Box::pin(finish(&lane, transport, end, turn, headless)).await,
         };
     }
@@ -65,20 +70,29 @@ pub fn is_blank(bytes: &[u8]) -> bool {
 }
 
 /// Lets hyper run the connection, until it ends or pauses.
-async fn converse(lane: &Rc<Lane>, mut transport: Transport, arrival: Arrival) -> (End, Turn, Transport) {
+async fn converse(
+    lane: &Rc<Lane>,
+    mut transport: Transport,
+    arrival: Arrival,
+    many_headers: bool,
+) -> (End, Turn, Transport) {
     let settings = lane.worker().settings();
     let turn = Rc::new(RefCell::new(Turn::new(transport.start_of(arrival))));
     let service = service_fn(|request: Request<Incoming>| {
         let arrival = turn.borrow_mut().begin(lane);
-        let (exchange, head) = Exchange::begin(lane, request.map(Inbound::Http1), arrival, None);
+        let exchange = Exchange::begin(lane, request.map(Inbound::Http1), arrival, None);
         turn.borrow_mut().hide_continue = lane.interims.awaits_continue();
-        Box::pin(async move { Ok::<_, Infallible>(exchange.run(head).await) })
+        async move { Ok::<_, Infallible>(exchange.run().await) }
     });
-    let mut connection = Builder::new()
-        .writev(false)
+    let mut builder = Builder::new();
+    // Any limit but hyper's own costs two large allocations for each request.
+    if many_headers {
+        builder.max_headers(MAX_HEADERS);
+    }
+    let mut connection = builder
+        .writev(true)
         .half_close(settings.half_close)
         .preserve_header_case(settings.preserve_header_case)
-        .max_headers(MAX_HEADERS)
         .max_header_size(settings.max_head_size)
         .max_buf_size(settings.max_head_size.max(STREAM_WINDOW as usize))
         .serve_connection(TokioIo::new(Wire::new(transport, lane.clone(), turn.clone())), service);

@@ -2,7 +2,8 @@
 //! came, and when its last ones left.
 
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -18,6 +19,8 @@ use crate::proxy::headers;
 use crate::proxy::transport::Transport;
 
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
+/// Up to this size, joining a reply's pieces costs less than having the kernel gather them.
+const JOIN_UP_TO: usize = 4 << 10;
 const MAX_INTERIM_BYTES: usize = 64 << 10;
 
 /// Where the connection stands between its requests.
@@ -119,20 +122,41 @@ impl AsyncRead for Wire {
 }
 
 impl AsyncWrite for Wire {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        pieces: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let size = pieces.iter().map(|piece| piece.len()).sum();
         {
             let mut turn = self.turn.borrow_mut();
             // hyper's own bare 400 or 431. It then ends with an error, and we send one that names the reason.
             if !turn.open {
-                return Poll::Ready(Ok(bytes.len()));
+                return Poll::Ready(Ok(size));
             }
-            if std::mem::take(&mut turn.hide_continue) && bytes.starts_with(CONTINUE) {
+            if std::mem::take(&mut turn.hide_continue)
+                && pieces.first().is_some_and(|first| first.starts_with(CONTINUE))
+            {
                 return Poll::Ready(Ok(CONTINUE.len()));
             }
         }
         ready!(self.poll_interims(cx))?;
         self.flushed = false;
-        self.transport.writer().poll_write(cx, bytes)
+        if size > JOIN_UP_TO {
+            return self.transport.writer().poll_write_vectored(cx, pieces);
+        }
+        let mut space = [MaybeUninit::uninit(); JOIN_UP_TO];
+        let mut joined = ReadBuf::uninit(&mut space);
+        pieces.iter().for_each(|piece| joined.put_slice(piece));
+        self.transport.writer().poll_write(cx, joined.filled())
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -32,8 +32,8 @@ impl Stream {
         let Stream { request, mut respond, arrival, refusal } = self;
         let (lane, (head, body)) = (Lane::new(client).await, request.into_parts());
         let body = Inbound::http2(body, &head.headers);
-        let (exchange, head) = Exchange::begin(&lane, Request::from_parts(head, body), arrival, refusal);
-        let mut running = pin!(exchange.run(head));
+        let exchange = Exchange::begin(&lane, Request::from_parts(head, body), arrival, refusal);
+        let mut running = pin!(exchange.run());
         let response = poll_fn(|cx| {
             // First, so that a request which is already cancelled never reaches the service.
             match respond.poll_reset(cx) {
@@ -50,6 +50,8 @@ impl Stream {
         });
         let response = response.await;
         send(&lane, link, respond, response).await;
+        // Until then the stream is open, and a drain must wait for it.
+        poll_fn(|_| if lane.upload_outlasts_reply.get() { Poll::Pending } else { Poll::Ready(()) }).await;
     }
 }
 
@@ -66,7 +68,8 @@ async fn send(lane: &Lane, link: &Rc<Link>, mut respond: SendResponse<Chunk>, re
     };
     // A stream's clock stops with these headers.
     Receipt::new(link, lane.written.take());
-    let mut outlet = ToClient { lane, receipt: Rc::new(Receipt::new(link, Vec::new())) };
+    let mut outlet =
+        ToClient { lane, link, excused_until: 0, receipt: Rc::new(Receipt::new(link, Vec::new())) };
     let sent: Result<(), Broken> =
         if reply.is_end_stream() { Ok(()) } else { pump(&mut reply, &mut stream, &mut outlet).await };
     drop(reply);
@@ -78,6 +81,8 @@ async fn send(lane: &Lane, link: &Rc<Link>, mut respond: SendResponse<Chunk>, re
 
 struct ToClient<'a> {
     lane: &'a Lane,
+    link: &'a Link,
+    excused_until: Nanos,
     receipt: Rc<Receipt>,
 }
 
@@ -89,9 +94,17 @@ impl Outlet for ToClient<'_> {
     }
 
     fn poll_patience(&mut self, cx: &mut Context<'_>, since: Nanos) -> Poll<()> {
-        if self.lane.interruption().is_none() {
-            ready!(self.lane.alarm.poll(cx, since + self.lane.worker().settings().client_timeout));
-            self.lane.interrupt(Reason::ClientNotReading);
+        while self.lane.interruption().is_none() {
+            ready!(
+                self.lane
+                    .alarm
+                    .poll(cx, since.max(self.excused_until) + self.lane.worker().settings().client_timeout)
+            );
+            // Behind a full socket the stream gets no window either. The connection judges that wait.
+            match self.link.write_pending.get() {
+                true => self.excused_until = crate::clock::now(),
+                false => self.lane.interrupt(Reason::ClientNotReading),
+            }
         }
         Poll::Ready(())
     }

@@ -25,7 +25,7 @@ pub struct Link {
     /// While it cannot write, h2 leaves frames that it has read undecoded.
     pub write_pending: Cell<bool>,
     /// Of replies whose bytes are all in h2's write buffer.
-    unflushed: RefCell<Vec<Stopwatch>>,
+    unflushed: RefCell<Vec<Box<Stopwatch>>>,
 }
 
 impl Link {
@@ -106,12 +106,12 @@ impl AsyncWrite for Wire {
 /// Shared by the chunks of one reply. When h2 has let go of the last, the reply ends at the next flush.
 pub struct Receipt {
     link: Rc<Link>,
-    pub stopwatches: RefCell<Vec<Stopwatch>>,
+    pub stopwatches: RefCell<Vec<Box<Stopwatch>>>,
     lost: Cell<bool>,
 }
 
 impl Receipt {
-    pub fn new(link: &Rc<Link>, stopwatches: Vec<Stopwatch>) -> Self {
+    pub fn new(link: &Rc<Link>, stopwatches: Vec<Box<Stopwatch>>) -> Self {
         Receipt { link: link.clone(), stopwatches: stopwatches.into(), lost: Cell::new(false) }
     }
 }

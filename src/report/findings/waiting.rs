@@ -22,7 +22,8 @@ pub fn find(dataset: &Dataset) -> Vec<Finding> {
     let mut pools = BTreeMap::<Option<&String>, Vec<Named<'_>>>::new();
     dataset.routes.iter().for_each(|each| pools.entry(each.1.pool.as_ref()).or_default().push(each));
     let is_missed = dataset.routes.values().any(|route| route.objective.is_missed(&route.summary.honest));
-    let estimates = dataset.sources.iter().filter_map(|source| Some((&source.name, source.estimate.as_ref()?)));
+    let estimates =
+        dataset.sources.iter().filter_map(|source| Some((&source.name, source.estimate.as_ref()?)));
     let busiest = estimates
         .filter(|(_, each)| is_too_busy(each, is_missed))
         .max_by(|a, b| a.1.utilization_ratio.value.total_cmp(&b.1.utilization_ratio.value));
@@ -112,7 +113,10 @@ fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
 }
 
 fn is_too_busy(estimate: &Estimate, is_missed: bool) -> bool {
- let waits_long = estimate.hidden_queue.zip(estimate.workers).is_some_and(|(queue, workers)| queue.value >= workers.value / 2.0);
+    let waits_long = estimate
+        .hidden_queue
+        .zip(estimate.workers)
+        .is_some_and(|(queue, workers)| queue.value >= workers.value / 2.0);
     let is_busy = estimate.knee_rps.is_some_and(|knee| estimate.offered_rps > knee.value)
         || estimate.utilization_ratio.value >= BUSY;
     // Behind a limit that fits the service, the waiting is in the pool here.
