@@ -90,7 +90,8 @@ pub fn run(args: &Args) -> Result<()> {
     }
     args.output.print(&ramp, Ramp::page)?;
     ensure!(!ramp.interrupted, "interrupted");
-    if let Some(path) = &args.save {
+    // Else a second try would pass against the worse run.
+    if let Some(path) = args.save.as_ref().filter(|_| !(ramp.is_worse() && args.save == args.baseline)) {
         std::fs::write(path, serde_json::to_string_pretty(&ramp)? + "\n")
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -98,10 +99,7 @@ pub fn run(args: &Args) -> Result<()> {
         ensure!(only.served.0[0].is_some(), "{} served no request", args.url);
     }
     ensure!(!ramp.is_worse(), "worse than the baseline");
-    ensure!(
-        args.output.objective().is_none() || ramp.steps.iter().all(|step| step.met),
-        "a step missed the objective, {objective}"
-    );
+    ensure!(args.output.objective().is_none() || ramp.steps.iter().all(|step| step.met), "a step was missed");
     Ok(())
 }
 
@@ -126,8 +124,8 @@ fn prepare(args: &Args) -> Result<(Client, Option<Ramp>)> {
     let Some(path) = &args.baseline else { return Ok((client, None)) };
     let baseline =
         Ramp::parse(&text::read_file(path, MAX_FILE_SIZE)?).with_context(|| path.display().to_string())?;
-    if !args.rates.iter().any(|rate| baseline.step_at(*rate).is_some()) {
-        bail!("{} has no step at any of these rates", path.display());
+    if !args.rates.iter().any(|rate| baseline.step_at(*rate).is_some_and(|step| step.met)) {
+        bail!("{} has no step at any of these rates that met its objective", path.display());
     }
     Ok((client, Some(baseline)))
 }

@@ -83,8 +83,15 @@ impl Distribution {
         self
     }
 
+    /// Whether a time from here is surely above the limit, and not just rounded up past it.
+    pub fn exceeds(time: Nanos, limit: Nanos) -> bool {
+        index_of(time) > index_of(limit)
+    }
+
     pub fn count_above(&self, limit: Nanos) -> u64 {
-        self.iter().filter(|(time, _)| *time > limit).fold(0, |sum, (_, count)| sum.saturating_add(count))
+        self.iter()
+            .filter(|(time, _)| Self::exceeds(*time, limit))
+            .fold(0, |sum, (_, count)| sum.saturating_add(count))
     }
 
     pub fn count(&self) -> u64 {

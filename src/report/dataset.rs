@@ -37,7 +37,7 @@ impl Objective {
     }
 
     pub fn is_missed(&self, honest: &Distribution) -> bool {
-        self.reached(honest).is_some_and(|time| time > from_seconds(self.seconds))
+        self.reached(honest).is_some_and(|time| Distribution::exceeds(time, from_seconds(self.seconds)))
     }
 
     /// Such as `p99`.

@@ -10,7 +10,7 @@ use super::page::{Block, Tone};
 use super::summary::{cells, findings_block, outcome_shares, phase_shares};
 use super::{findings, html};
 use crate::export::document::{Document, Interval, Route};
-use crate::measure::{Percentiles, Summary};
+use crate::measure::{Distribution, Percentiles, Summary, from_seconds, seconds};
 use crate::text::{count, three_digits, time};
 
 const ROUTES_SHOWN: usize = 12;
@@ -44,10 +44,10 @@ pub fn view(
     let index = windows.iter().position(|label| Some(label.as_str()) == window).unwrap_or(windows.len() / 2);
     let chosen: Vec<&Route> =
         document.routes.iter().filter(|each| route.is_none_or(|name| name == each.name)).collect();
-    let (mut summary, mut seconds, mut rows) = (Summary::default(), 0.0, Vec::new());
+    let (mut summary, mut covered, mut rows) = (Summary::default(), 0.0, Vec::new());
     for (route, window) in chosen.iter().filter_map(|route| Some((route, route.windows.get(index)?))) {
         summary.merge(&window.summary);
-        seconds = window.seconds;
+        covered = window.seconds;
         let (objective, honest) = (Objective::of(route), window.summary.honest.unpack());
         rows.extend(objective.reached(&honest).map(|reached| Row {
             route,
@@ -65,7 +65,7 @@ pub fn view(
     timeline.iter().for_each(|each| steps.add(each.start, each.seconds, &each.summary));
     let findings = findings::find(&dataset, dataset.busiest_objective().unwrap_or(objective));
     let fragments = [
-        ("verdict", verdict(&rows, summary.tally.requests() as f64 / seconds)),
+        ("verdict", verdict(&rows, summary.tally.requests() as f64 / covered)),
         ("views", views(&summary)),
         ("findings", findings_block(findings, rows.iter().any(Row::is_missed))),
         ("outcomes", outcome_shares(&summary.tally)),
@@ -115,11 +115,11 @@ struct Row<'a> {
 
 impl Row<'_> {
     fn excess(&self) -> f64 {
-        crate::measure::seconds(self.reached) / self.objective.seconds
+        seconds(self.reached) / self.objective.seconds
     }
 
     fn is_missed(&self) -> bool {
-        self.excess() > 1.0
+        Distribution::exceeds(self.reached, from_seconds(self.objective.seconds))
     }
 
     fn cells(&self) -> [String; 4] {

@@ -39,6 +39,7 @@ pub(super) struct Figures {
     mean: Option<f64>,
     served_mean: Option<f64>,
     served: Percentiles,
+    honest_mean: Option<f64>,
     honest: Percentiles,
     served_count: u64,
     honest_count: u64,
@@ -55,6 +56,7 @@ impl Figures {
             mean: summary.tally.mean(),
             served_mean: summary.served.mean().map(seconds),
             served: Percentiles::of(&summary.served),
+            honest_mean: summary.honest.mean().map(seconds),
             honest: Percentiles::of(&summary.honest),
             served_count: summary.served.count(),
             honest_count: summary.honest.count(),
@@ -207,7 +209,7 @@ impl Report {
                 Grouping::Minute => ("Over time, honest", "from"),
                 Grouping::Route => ("By route, honest", "route"),
             };
-            let header = [first, "count", "mean", "p50", "p95", "p99", "p99.9", "max"];
+            let header = [first, "count", "real mean", "p50", "p95", "p99", "p99.9", "max"];
             blocks.extend([
                 Block::Heading(heading),
                 Block::table(&header, self.parts.iter().map(Figures::row)),
@@ -271,7 +273,7 @@ impl Report {
                 .collect()
         };
         let whole = &self.whole;
-        let mut rows = vec![row("honest", whole.honest_count, whole.mean, &whole.honest)];
+        let mut rows = vec![row("honest", whole.honest_count, whole.honest_mean, &whole.honest)];
         rows.push(row("served", whole.served_count, whole.served_mean, &whole.served));
         rows.extend(
             self.corrected
@@ -283,8 +285,8 @@ impl Report {
 
     fn remarks(&self) -> Vec<String> {
         let mut remarks: Vec<String> = self.whole.doubtful.iter().map(Doubt::to_string).collect();
-        if self.whole.honest_count > self.whole.served_count {
-            remarks.push("The honest view charges an unserved request its timeout, and counts one in flight at its age. Means are of real times.".to_owned());
+        if self.whole.count > self.whole.served_count {
+            remarks.push(format!("The honest view charges an unserved request its timeout, counts one in flight at its age, and leaves rejected ones out. The mean of all real times is {}.", self.whole.mean.map_or("-".to_owned(), time)));
         }
         remarks.extend(self.corrected.iter().map(|view| {
             format!("The corrected view adds the requests that a tester sending every {} left out while it waited. It is an estimate.", time(view.expected_interval))

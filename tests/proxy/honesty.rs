@@ -233,3 +233,29 @@ fn the_demo_measures_what_it_shows() {
         "{table}"
     );
 }
+
+#[tokio::test]
+async fn a_client_that_leaves_behind_an_unread_body_frees_its_place_in_the_queue() {
+    let proxy = Proxy::start(Service::start().await.0, "max_concurrency = 1\nqueue_timeout = '60s'").await;
+    let _holder = proxy.ask("GET /?ms=60000", &[]).await;
+    proxy.until("pool_active", 1).await;
+    let mut waiter = proxy.ask("POST /", &["Content-Length: 40000"]).await;
+    waiter.send([b'x'; 40_000]).await;
+    proxy.until("pool_queued", 1).await;
+    drop(waiter);
+    assert_eq!(proxy.until("pool_queued", 0).await.sum("failures_total outcome=shed"), 0.0);
+}
+
+#[tokio::test]
+async fn the_proxys_own_stall_is_blamed_on_neither_side() {
+    let proxy = Proxy::start(Service::start().await.0, "timeout = '2s'\nclient_timeout = '2s'").await;
+    let (mut waiting, mut sending) = (proxy.ask("GET /?ms=1000", &[]).await, proxy.connect().await);
+    sending.send("GET / HTTP/1.1\r\n").await;
+    proxy.until("pool_active", 1).await;
+    pause(200).await;
+    proxy.freeze();
+    sending.send("Host: a\r\n\r\n").await;
+    pause(2300).await;
+    proxy.signal(Signal::CONT);
+    assert_eq!([waiting.reply().await.status, sending.reply().await.status], [200, 200]);
+}

@@ -225,3 +225,35 @@ async fn a_service_on_a_unix_socket_may_start_late() {
         proxy.connect().await.send("GET / HTTP/1.0\r\n\r\n").await.rest().await.contains("host: localhost")
     );
 }
+
+#[tokio::test]
+async fn a_request_is_not_sent_again_once_its_reply_has_begun() {
+    let service = raw_service(async |mut peer| {
+        peer.head().await;
+        peer.send(OK).await.head().await;
+        peer.send("HTTP/1.1 200 OK\r\nX-").await;
+    });
+    let proxy = Proxy::start(service.await, "").await;
+    assert_eq!([proxy.get("/").await.status, proxy.get("/").await.status], [200, 502]);
+}
+
+#[tokio::test]
+async fn a_reply_that_ends_its_connection_does_not_say_keep_alive() {
+    let proxy =
+        answering("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n", "").await;
+    let reply =
+        proxy.connect().await.send("GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n").await.rest().await;
+    assert!(reply.ends_with("\r\n\r\nok") && !reply.contains("keep-alive"), "{reply}");
+}
+
+#[tokio::test]
+async fn hundreds_of_header_fields_pass() {
+    let proxy = Proxy::start(Service::start().await.0, "").await;
+    let fields: Vec<String> = (0..500).map(|number| format!("x-{number}: v")).collect();
+    let mut peer = proxy.ask("GET /", &[]).await;
+    peer.reply().await;
+    let echo =
+        peer.ask("GET /", &fields.iter().map(String::as_str).collect::<Vec<_>>()).await.reply().await.body;
+    assert!(echo.contains("x-499: v"), "{echo}");
+    proxy.settled("ok=2").await;
+}

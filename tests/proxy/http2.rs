@@ -165,3 +165,27 @@ async fn a_refused_stream_is_sent_again_with_its_body() {
     let proxy = Proxy::start(format!("h2c://{}", service.await), "").await;
     assert_eq!(proxy.ask("POST /", &["Content-Length: 3"]).await.send("pay").await.reply().await.body, "pay");
 }
+
+#[tokio::test]
+async fn lengths_and_trailers_that_only_http1_bears_with_are_mended() {
+    for (reply, expected) in [
+        ("200 OK\r\nContent-Length: 2\r\nContent-Length: 2, 2\r\n\r\nok", (200, "ok")),
+        ("204 No Content\r\nContent-Length: 20\r\n\r\n", (204, "")),
+        (
+            "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nConnection: x\r\nA: b\r\n\r\n",
+            (200, "ok"),
+        ),
+    ] {
+        let service = raw_service(move |mut peer| async move {
+            peer.head().await;
+            peer.send(format!("HTTP/1.1 {reply}")).await.rest().await;
+        });
+        let proxy = Proxy::start(service.await, "").await;
+        let sender = handshake(proxy.connect().await.0).await;
+        assert_eq!(
+            answer(ask(&sender, request("GET", "/"))).await.unwrap(),
+            (expected.0, expected.1.to_owned())
+        );
+        proxy.settled("ok=1").await;
+    }
+}

@@ -108,6 +108,10 @@ async fn a_slower_step_than_a_version_1_baseline_fails() {
         (Service::start().await.0, "--rates 20 --hold 1s --baseline tests/data/ramp-v1.json");
     let (code, found) = ramp(&format!("http://{address}/?ms=400 {against}")).await;
     assert_eq!((code, &found["comparison"][0]["worse"]), (1, &true.into()));
+    assert_eq!(
+        ramp(&format!("http://{address}/?status=401 {against}")).await.1["comparison"][0]["worse"],
+        true
+    );
     let folder = tempfile::tempdir().unwrap();
     let saved = folder.path().join("saved.json").display().to_string();
     let (code, html, _) = command(&format!(

@@ -20,6 +20,7 @@ pub enum Kind {
     Shedding,
     CallersGivingUp,
     FailingService,
+    Rejections,
     HangingRequests,
     SlowerService,
     RisingTrend,

@@ -21,7 +21,17 @@ struct Pattern {
     action: &'static str,
 }
 
-const PATTERNS: [Pattern; 3] = [
+const PATTERNS: [Pattern; 4] = [
+    Pattern {
+        kind: Kind::Rejections,
+        outcomes: &[Outcome::Rejected],
+        from: 0.05,
+        claim: "Requests are being rejected",
+        verb: "got a 429, or were refused as malformed, too large or too slow",
+        cause: "A rate limit has been reached, or a client is broken.",
+        impact: "Those callers got no answer, and no percentile includes them.",
+        action: "Find out whose they are. If they are a load test's, its figures describe only the rest.",
+    },
     Pattern {
         kind: Kind::Shedding,
         outcomes: &[Outcome::Shed],
@@ -87,7 +97,6 @@ pub fn find(dataset: &Dataset) -> Vec<Finding> {
     found.chain(hanging(dataset)).collect()
 }
 
-/// Old requests are in flight, and far fewer end than did before.
 fn hanging(dataset: &Dataset) -> Option<Finding> {
     let stuck = dataset.routes.iter().filter(|(_, route)| {
         let slowest_served = route

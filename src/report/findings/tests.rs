@@ -111,6 +111,7 @@ fn shedding_giving_up_and_failing() {
     for (kind, fate) in [
         (Kind::Shedding, failed(Reason::QueueFull, 0.0)),
         (Kind::CallersGivingUp, failed(Reason::ClientLeft, 0.3)),
+        (Kind::Rejections, failed(Reason::RateLimited, 0.001)),
         (Kind::FailingService, failed(Reason::ServiceStatus, 0.001)),
     ] {
         assert_finds(

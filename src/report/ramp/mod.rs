@@ -87,8 +87,11 @@ impl Ramp {
             let (before, now) = (old.and_then(p99), new.and_then(p99));
             let is_slower =
                 before.zip(now).is_some_and(|(before, now)| now > before * (1.0 + tolerance) + NOISE_SECONDS);
+            let is_worse = |old: &Step, new: &Step| {
+                is_slower || !new.met || new.success_share() < old.success_share() - 0.05
+            };
             let worse =
-                old.is_some_and(|old| old.met) && new.map_or(!self.interrupted, |new| is_slower || !new.met);
+                old.is_some_and(|old| old.met && new.map_or(!self.interrupted, |new| is_worse(old, new)));
             Comparison { offered: *offered, before, now, worse }
         };
         self.comparison = rates.iter().map(compare).collect();
@@ -149,8 +152,9 @@ impl Ramp {
             (Some(knee), Some(missed)) => (
                 Tone::Neutral,
                 format!(
-                    "The knee is at {knee} requests a second: {objective} holds there, and fails at {}.",
-                    missed.offered
+                    "The knee is at {knee} requests a second: {objective} holds there. At {}, {}.",
+                    missed.offered,
+                    missed.shortfall(objective)
                 ),
             ),
             (Some(knee), None) => (
@@ -162,8 +166,9 @@ impl Ramp {
             (None, Some(missed)) => (
                 Tone::Bad,
                 format!(
-                    "There is no knee: the first step, {} requests a second, already fails {objective}.",
-                    missed.offered
+                    "There is no knee for {objective}: already at {} requests a second, {}.",
+                    missed.offered,
+                    missed.shortfall(objective)
                 ),
             ),
             (None, None) => (Tone::Neutral, "No step was completed.".to_owned()),

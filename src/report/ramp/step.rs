@@ -9,6 +9,7 @@ use crate::capacity::Little;
 use crate::load::{Ending, Shot};
 use crate::measure::{Distribution, Nanos, Outcome, Percentile, Percentiles, Summary, Tally, seconds};
 use crate::report::Objective;
+use crate::text::{percent, time};
 
 /// Of what was sent, this much must be served within the step.
 const MIN_ACHIEVED_SHARE: f64 = 0.95;
@@ -36,6 +37,27 @@ pub struct Step {
     pub generator_lag_p99: Option<f64>,
     pub generator_behind: bool,
     pub sidecar: Option<Readings>,
+}
+
+impl Step {
+    /// A 401 is served, and quickly, but a baseline of 200s says nothing about it.
+    pub fn success_share(&self) -> f64 {
+        let successes = self.endings.iter().filter(|(ending, _)| ending.starts_with('2'));
+        successes.map(|(_, count)| *count as f64).sum::<f64>() / self.count.max(1) as f64
+    }
+
+    /// Why it was not met.
+    pub fn shortfall(&self, objective: Objective) -> String {
+        match self.reached {
+            Some(reached) if reached > objective.seconds => {
+                format!("the {} is {}", objective.percentile(), time(reached))
+            }
+            _ => format!(
+                "only {} of the requests were served within the step",
+                percent(self.achieved / self.offered)
+            ),
+        }
+    }
 }
 
 /// Gathers a step's shots.

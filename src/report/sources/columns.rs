@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Options;
-use super::cells::{self, Number};
-use crate::measure::{MILLISECOND, Nanos};
+use super::cells;
+use super::shape::Shape;
+use crate::measure::{MILLISECOND, Nanos, SECOND};
 
 const DURATIONS: [&str; 9] = [
     "duration",
@@ -31,7 +32,7 @@ const MOMENTS: [&str; 12] = [
     "at",
     "second",
 ];
-const STATUSES: [&str; 5] = ["status", "statuscode", "code", "responsecode", "httpstatus"];
+const STATUSES: [&str; 6] = ["status", "statuscode", "code", "responsecode", "httpstatus", "httpcode"];
 
 #[derive(Debug)]
 pub struct Columns {
@@ -39,7 +40,9 @@ pub struct Columns {
     pub duration: usize,
     pub unit: Option<Nanos>,
     pub moment: Option<(usize, Option<Nanos>)>,
-    pub status: Option<usize>,
+    /// Where the moment is only a time of day.
+    pub day: Option<usize>,
+    pub statuses: Vec<usize>,
     /// In k6's CSV, which has a row for each metric.
     pub metric: Option<usize>,
 }
@@ -59,7 +62,8 @@ impl Heading {
             spaced.push(if each.is_alphanumeric() { each } else { ' ' });
             after_lower = each.is_ascii_lowercase();
         }
-        let spaced = spaced.to_lowercase();
+        // Requests/s is no time.
+        let spaced = if cell.ends_with("/s") { String::new() } else { spaced.to_lowercase() };
         let words = spaced.split_whitespace().filter(|word| *word != "in");
         Heading {
             unit: words.clone().filter_map(cells::unit).next_back(),
@@ -68,89 +72,129 @@ impl Heading {
     }
 }
 
-impl Columns {
-    pub fn is_duration(heading: &str) -> bool {
-        let heading = Heading::of(heading);
-        heading.unit.is_some() && heading.name.len() < 4 || DURATIONS.contains(&heading.name.as_str())
+impl Heading {
+    fn names_durations(&self) -> bool {
+        DURATIONS.contains(&self.name.as_str())
+            || self.name.contains("duration")
+            || self.name.contains("latency")
     }
 
-    pub fn of(header: Option<&[String]>, first_row: &[String], options: &Options) -> Result<Self> {
-        let width = header.map_or(0, <[String]>::len).max(first_row.len());
+    fn names_moments(&self) -> bool {
+        MOMENTS.contains(&self.name.as_str()) || self.name.ends_with("sincestart")
+    }
+}
+
+impl Columns {
+    /// Strictly, so that a title such as "Latency of run 2" is not taken for a heading.
+    pub fn is_duration(heading: &str) -> bool {
+        let heading = Heading::of(heading);
+        heading.unit.is_some() || DURATIONS.contains(&heading.name.as_str())
+    }
+
+    pub fn of(shape: &Shape, options: &Options) -> Result<Self> {
+        let width = shape
+            .header
+            .as_ref()
+            .map_or_else(|| shape.body.iter().map(|(_, cells)| cells.len()).fold(0, usize::max), Vec::len);
+        ensure!(width >= shape.width, "its header has {width} cells, and its rows have {}", shape.width);
         let by_number =
             options.column.as_ref().and_then(|column| column.parse::<usize>().ok()?.checked_sub(1));
         ensure!(by_number.is_none_or(|index| index < width), "it has only {width} columns, counted from 1");
-        let Some(header) = header else {
-            ensure!(
-                options.column.is_none() || by_number.is_some(),
-                "it has no header; give --column a number, from 1"
-            );
-            let filled: Vec<usize> = (0..width).filter(|index| !first_row[*index].is_empty()).collect();
-            let duration = by_number.or(filled.last().copied().filter(|_| filled.len() <= 2));
-            let duration = duration.with_context(|| {
-                format!("it has {width} columns and no header; number the durations' with --column")
-            })?;
-            let moment = filled.first().filter(|first| **first != duration).map(|first| (*first, None));
-            return Ok(Columns { width, duration, unit: options.unit, moment, status: None, metric: None });
+        if let Some(header) = &shape.header {
+            return Columns::named(header, by_number, options);
+        }
+        ensure!(
+            options.column.is_none() || by_number.is_some(),
+            "it has no header; give --column a number, from 1"
+        );
+        let is_filled = |index: &usize| {
+            shape.body.iter().any(|(_, cells)| cells.get(*index).is_some_and(|cell| !cell.is_empty()))
         };
+        let filled: Vec<usize> = (0..shape.width).filter(is_filled).collect();
+        let duration = by_number.or(filled.last().copied().filter(|_| filled.len() <= 2));
+        let duration = duration.with_context(|| {
+            format!("it has {width} columns and no header; number the durations' with --column")
+        })?;
+        let moment = filled.first().filter(|first| **first != duration).map(|first| (*first, None));
+        let width = if by_number.is_some() { width } else { shape.width };
+        Ok(Columns {
+            width,
+            duration,
+            unit: options.unit,
+            moment,
+            day: None,
+            statuses: Vec::new(),
+            metric: None,
+        })
+    }
+
+    fn named(header: &[String], by_number: Option<usize>, options: &Options) -> Result<Self> {
         let headings: Vec<Heading> = header.iter().map(|cell| Heading::of(cell)).collect();
         let named = |names: &[&str]| {
             names.iter().find_map(|name| headings.iter().position(|each| each.name == *name))
         };
-        let (metric, is_jmeter) = (
-            named(&["metricname"]),
-            named(&["timestamp"]).and(named(&["elapsed"])).and(named(&["responsecode"])),
-        );
-        let duration = match (&options.column, by_number) {
-            (_, Some(index)) => Some(index),
-            (Some(column), None) => {
-                let exact = header.iter().position(|cell| cell.to_lowercase() == column.to_lowercase());
-                exact.or_else(|| named(&[&Heading::of(column).name]))
-            }
-            (None, None) => is_jmeter.and(named(&["elapsed"])).or_else(|| only_duration(&headings)),
-        };
+        // The columns of JMeter, k6 and hey, whose headings name no unit.
+        let known = [
+            ("elapsed", "label", MILLISECOND),
+            ("elapsed", "responsecode", MILLISECOND),
+            ("metricvalue", "metricname", MILLISECOND),
+            ("responsetime", "dnsdialup", SECOND),
+        ];
+        let known = known
+            .into_iter()
+            .find_map(|(duration, sign, unit)| named(&[sign]).and(named(&[duration])).zip(Some(unit)));
+        let duration = by_number.or_else(|| match &options.column {
+            Some(column) => header
+                .iter()
+                .position(|cell| cell.to_lowercase() == column.to_lowercase())
+                .or_else(|| named(&[&Heading::of(column).name])),
+            None => known.map(|(index, _)| index).or_else(|| only_duration(&headings)),
+        });
         let Some(duration) = duration else {
             bail!("choose the column of durations with --column; there are {}", header.join(", "))
         };
-        let stated = headings.get(duration).and_then(|heading| heading.unit);
+        let stated = headings[duration].unit;
         ensure!(
             options.unit.zip(stated).is_none_or(|(given, stated)| given == stated),
             "--unit contradicts the heading {:?}",
             header[duration]
         );
+        let day = named(&["date"]).filter(|_| named(&["time"]).is_some_and(|time| time != duration));
         let is_moment = |(index, heading): &(usize, &Heading)| {
-            let is_first_of_two =
-                *index == 0 && width == 2 && Number::of(&first_row[0]).is_some() && heading.unit.is_some();
-            *index != duration
-                && (MOMENTS.contains(&heading.name.as_str())
-                    || heading.name.ends_with("sincestart")
-                    || is_first_of_two)
+            ![Some(duration), day].contains(&Some(*index))
+                && (heading.names_moments() || (*index == 0 && heading.name == "elapsed"))
         };
         Ok(Columns {
-            width,
+            width: header.len(),
             duration,
-            unit: stated.or(options.unit).or(metric.or(is_jmeter).map(|_| MILLISECOND)),
+            unit: stated.or(options.unit).or(known.map(|(_, unit)| unit)),
             moment: headings.iter().enumerate().find(is_moment).map(|(index, heading)| (index, heading.unit)),
-            status: named(&STATUSES),
-            metric,
+            day,
+            statuses: named(&STATUSES).into_iter().chain(named(&["success"])).collect(),
+            metric: named(&["metricname"]),
         })
     }
 }
 
 /// The one heading that can be meant.
 fn only_duration(headings: &[Heading]) -> Option<usize> {
-    let rules: [&dyn Fn(&Heading) -> bool; 4] = [
-        &|heading| DURATIONS.contains(&heading.name.as_str()) && heading.name != "elapsed",
-        &|heading| {
-            heading.name.contains("duration") || heading.name.contains("latency") || heading.name == "elapsed"
-        },
-        &|heading| heading.unit.is_some() && !MOMENTS.contains(&heading.name.as_str()),
-        &|_| headings.len() == 1,
-    ];
-    let matches = |rule: &dyn Fn(&Heading) -> bool| {
-        (0..headings.len()).filter(|index| rule(&headings[*index])).collect::<Vec<usize>>()
+    // In the first of several columns, `time_s` and `elapsed` say when, and elsewhere how long.
+    let says_when = |index: usize, heading: &Heading| match heading.name.as_str() {
+        "time" | "elapsed" => {
+            index == 0
+                && headings.len() > 1
+                && headings.iter().skip(1).any(|each| each.names_durations() || each.unit.is_some())
+        }
+        _ => heading.names_moments(),
     };
-    match rules.into_iter().map(matches).find(|found| !found.is_empty())?[..] {
-        [only] => Some(only),
-        _ => None,
+    let possible = headings
+        .iter()
+        .enumerate()
+        .filter(|(index, each)| (each.names_durations() || each.unit.is_some()) && !says_when(*index, each));
+    let named: Vec<(usize, &Heading)> = possible.clone().filter(|(_, each)| each.names_durations()).collect();
+    match (&named[..], &possible.collect::<Vec<(usize, &Heading)>>()[..]) {
+        ([(index, only)], _) if DURATIONS.contains(&only.name.as_str()) => Some(*index),
+        (_, [(index, _)]) => Some(*index),
+        _ => (headings.len() == 1).then_some(0),
     }
 }

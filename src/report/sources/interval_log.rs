@@ -11,7 +11,7 @@ use crate::report::dataset::WALL_CLOCK_FROM;
 use crate::text;
 
 pub fn recognise(start: &str) -> bool {
-    start.contains(",HIST") || start.contains("Interval_Compressed_Histogram")
+    start.contains(",HISTFA") || start.contains("Interval_Compressed_Histogram")
 }
 
 pub(super) fn read(reading: &mut Reading<'_>, input: impl BufRead) -> Result<()> {

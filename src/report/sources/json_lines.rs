@@ -7,13 +7,12 @@ use std::io::BufRead;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::{Reading, cells};
+use super::{K6_DROPPED, K6_METRIC, Reading, cells};
 use crate::measure::{MILLISECOND, Outcome, Phase, Phases, SECOND, Tally, from_seconds};
 use crate::report::Objective;
 use crate::text;
 
 const ACCESS_LOG_VERSION: u32 = 1;
-const K6_METRIC: &str = "http_req_duration";
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -130,8 +129,8 @@ struct K6Tags<'a> {
 
 fn k6_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
     let K6Entry { kind, metric, data } = serde_json::from_str(line)?;
-    if (kind, &*metric) == ("Metric", "dropped_iterations") {
-        reading.note("k6 ran out of virtual users and dropped iterations, so the slowest moments have too few samples.");
+    if (kind, &*metric) == ("Metric", K6_DROPPED) {
+        reading.note_dropped_iterations();
     }
     if kind == "Point" && metric == reading.options.column.as_deref().unwrap_or(K6_METRIC) {
         let time = cells::duration(data.value.context("the point has no value")?, MILLISECOND)?;

@@ -4,6 +4,7 @@ mod cells;
 mod columns;
 mod interval_log;
 mod json_lines;
+mod shape;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,8 @@ use crate::text;
 
 /// How much of a file is looked at to tell its kind and its columns.
 const SAMPLE_SIZE: u64 = 256 << 10;
+const K6_METRIC: &str = "http_req_duration";
+const K6_DROPPED: &str = "dropped_iterations";
 const MAX_SNAPSHOT_SIZE: u64 = 256 << 20;
 
 /// What settles an ambiguous source.
@@ -55,6 +58,10 @@ impl Reading<'_> {
         self.dataset.record(&mut self.source, second, &Tally::of_time(outcome, time), honest);
     }
 
+    fn note_dropped_iterations(&mut self) {
+        self.note("k6 ran out of virtual users and dropped iterations, so the slowest moments have too few samples.");
+    }
+
     fn note(&mut self, limitation: &str) {
         self.dataset.limitations.insert(format!("{}: {limitation}", self.source.name));
     }
@@ -80,6 +87,9 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
         table::read(&mut reading, &start, input)?;
     }
     if reading.source.summary.tally.requests() == 0 && reading.source.in_flight == 0 {
+        if let Some(column) = &options.column {
+            anyhow::bail!("it has no samples under the name {column:?}");
+        }
         reading.note("it holds no requests.");
     }
     reading.dataset.sources.push(reading.source);

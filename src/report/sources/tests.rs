@@ -29,6 +29,10 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "# made by hand\ntime\tduration\n0.5\t12.5 ms\n# a pause\n1.5\t1.2345s\n",
         "elapsed_s,latency_ms\n0.5,\"12,5\"\nelapsed_s,latency_ms\n1.5,\"1234,5\"\n",
         "latency_ms\n12,5\n1234,5\n",
+        "Antwortzeit (ms)\n12,5\n1234,5\n",
+        "Users,50\n\ntime,latency_ms,note\n0,12.5,a;1\n# restarted, 2\n1,1234.5,HISTORY;2\n",
+        "date,time,connect_ms,duration_ms\n2026-01-01,10:00:00,1,12.5\n2026-01-01,10:00:01,1,1234.5\n",
+        "response-time,DNS+dialup,status-code,offset\n0.0125,0,200,0.5\n1.2345,0,200,1.5\n",
         "duration_seconds\n1.25e-2\n1.2345\n",
         "timeStamp,elapsed,responseCode,Latency\n1798200000000,12.5,200,3\n1798200001000,1234.5,200,3\n",
         "metric_name,timestamp,metric_value\nhttp_reqs,1798200000,1\nhttp_req_duration,1798200000,12.5\nhttp_req_duration,1798200001,1234.5\n",
@@ -47,6 +51,8 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "My run\n0.5,12.5\n1.5,1234.5\n",
         "0.5  12.5\n1.5 1234.5\n",
         "12.5\n1234.5\n",
+        "Run 3\n0 12.5\n1 1234.5\n",
+        ",0\n0,12.5\n1,1234.5\n",
     ] {
         assert_holds_the_two_samples(bare.as_bytes(), &in_millis());
     }
@@ -63,6 +69,13 @@ fn what_is_ambiguous_or_wrong_is_named_with_its_line() {
         ("t,duration_ms\n0,5\n1,5,5\n", "line 3: it has 3 cells"),
         ("t,duration_ms\n0,5\nTotal,5\n", "line 3: \"Total\" is a row of totals"),
         ("t,duration_ms,note\n0,5,\"open\n1,5,a\n", "line 2 has a quote that is never closed"),
+        ("timestamp,connect_ms,time_ms\n1,2,900\n", "--column"),
+        ("timestamp,db_duration_ms,total_ms\n1,2,900\n", "--column"),
+        ("Timestamp,Requests/s,99%\n1,50,900\n", "--column"),
+        ("latency_ms\ntimeout\n12\n", "line 2: \"timeout\" is not a duration"),
+        ("latency_ms bytes\n1 900 200\n", "its header has 2 cells"),
+        ("t,duration_ms\n0,5\n,5\n", "line 3: it has no time"),
+        ("250,5\n13,7\n90,1\n", "--decimal comma"),
         ("a_ms,b_ms\n1,2\n", "--column; there are a_ms, b_ms"),
         ("1,2,3\n", "3 columns and no header"),
         ("", "no rows of numbers"),
@@ -75,7 +88,12 @@ fn what_is_ambiguous_or_wrong_is_named_with_its_line() {
 
 #[test]
 fn a_failed_sample_is_charged_and_not_served() {
-    let total = read_with(b"duration,status\n5,200\n1,503\n1,0\n1,429\n", &in_millis()).unwrap().total();
+    let total = read_with(
+        b"duration,status,success\n5,200,true\n1,503,true\n1,200,false\n1,429,true\n",
+        &in_millis(),
+    )
+    .unwrap()
+    .total();
     assert_eq!((total.tally.requests(), total.served.count(), total.honest.count()), (4, 1, 3));
     assert_eq!(total.honest.percentile(Percentile::P50), Some(60 * SECOND));
 }
