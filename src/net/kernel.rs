@@ -75,6 +75,20 @@ pub fn limit_unsent_bytes(socket: &impl AsFd, bytes: u32) -> io::Result<()> {
     socket2::SockRef::from(socket).set_tcp_notsent_lowat(bytes)
 }
 
+/// Since Linux 6.12, a thread that wakes takes the core at once from one that asked for a longer time slice. The
+/// calling thread keeps its fair share, so it is never starved. Older kernels ignore this.
+pub fn give_way_to_other_threads() -> io::Result<()> {
+    const SLICE: Nanos = 10 * MILLISECOND;
+    // SAFETY: all zeros are a valid `sched_attr`.
+    let mut attributes: libc::sched_attr = unsafe { zeroed() };
+    let size = size_of::<libc::sched_attr>() as u32;
+    // SAFETY: the kernel writes at most `size` bytes to `attributes`.
+    check(unsafe { libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) } as c_int)?;
+    attributes.sched_runtime = SLICE;
+    // SAFETY: the kernel only reads `attributes`, which states its own size.
+    check(unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) } as c_int)
+}
+
 pub fn accept_queue(listener: &impl AsFd) -> io::Result<AcceptQueue> {
     // For a listener, the kernel puts the queue's length and limit into these two fields.
     let libc::tcp_info { tcpi_unacked: waiting, tcpi_sacked: limit, .. } = tcp_info(listener)?;

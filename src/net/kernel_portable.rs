@@ -31,3 +31,7 @@ pub fn limit_unsent_bytes(_socket: &impl AsFd, _bytes: u32) -> io::Result<()> {
 pub fn accept_queue(_listener: &impl AsFd) -> io::Result<AcceptQueue> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+pub fn give_way_to_other_threads() -> io::Result<()> {
+    Ok(())
+}

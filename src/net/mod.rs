@@ -5,11 +5,13 @@ pub mod descriptors;
 #[cfg_attr(not(target_os = "linux"), path = "kernel_portable.rs")]
 mod kernel;
 mod listener;
+mod outbox;
 mod stamped;
 pub mod tls;
 
-pub use kernel::{HAS_TIMESTAMPS, accept_queue, limit_unsent_bytes};
+pub use kernel::{HAS_TIMESTAMPS, accept_queue, give_way_to_other_threads, limit_unsent_bytes};
 pub use listener::{Acceptor, listen};
+pub use outbox::Tray;
 pub use stamped::{Arrival, Stamped};
 
 use crate::measure::Nanos;

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, IoSlice, Write};
 use std::net::{Shutdown, TcpStream};
+use std::os::fd::{AsRawFd, RawFd};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -140,6 +141,12 @@ impl Stamped {
                 return Poll::Ready(sent);
             }
         }
+    }
+}
+
+impl AsRawFd for Stamped {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.fd.as_raw_fd()
     }
 }
 

@@ -1,22 +1,47 @@
 //! A byte stream to the service.
 
 use std::io::{self, IoSlice};
+use std::os::fd::{AsRawFd, RawFd};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::client::TlsStream;
 
 use super::dial::Service;
+use crate::net::Tray;
 
-pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {
+    /// Where bytes go to a socket as they are.
+    fn bare_socket(&self) -> Option<RawFd>;
+}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+impl Io for TcpStream {
+    fn bare_socket(&self) -> Option<RawFd> {
+        Some(self.as_raw_fd())
+    }
+}
+
+impl Io for UnixStream {
+    fn bare_socket(&self) -> Option<RawFd> {
+        Some(self.as_raw_fd())
+    }
+}
+
+impl Io for TlsStream<Box<dyn Io>> {
+    fn bare_socket(&self) -> Option<RawFd> {
+        None
+    }
+}
 
 /// Reports a failed write only once all that the service sent has been read. A service may answer an upload
 /// early and close, and hyper would drop that answer on the write error.
 pub struct ServiceStream {
+    /// Before the socket, to be dropped first. Only HTTP/1 in clear has one.
+    tray: Option<Tray>,
     io: Box<dyn Io>,
     write_error: Option<io::ErrorKind>,
     service: Arc<Service>,
@@ -25,19 +50,25 @@ pub struct ServiceStream {
 }
 
 impl ServiceStream {
-    pub fn new(io: Box<dyn Io>, service: Arc<Service>) -> Self {
+    pub fn new(io: Box<dyn Io>, service: Arc<Service>, http2: bool) -> Self {
         service.stats.opened.fetch_add(1, Ordering::Relaxed);
         service.stats.open.fetch_add(1, Ordering::Relaxed);
-        ServiceStream { io, write_error: None, service, has_read: Arc::default() }
+        let tray = io.bare_socket().filter(|_| !http2).map(|socket| Tray::new(&socket, false));
+        ServiceStream { tray, io, write_error: None, service, has_read: Arc::default() }
+    }
+
+    fn poll_tray(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Some(tray) = &mut self.tray else { return Poll::Ready(Ok(())) };
+        tray.poll_clear(|bytes| Pin::new(&mut self.io).poll_write(cx, bytes)).map_ok(drop)
     }
 
     fn forgive<T>(
         &mut self,
         pretended: T,
-        write: impl FnOnce(Pin<&mut dyn Io>) -> Poll<io::Result<T>>,
+        write: impl FnOnce(&mut Self) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         if self.write_error.is_none() {
-            match ready!(write(Pin::new(&mut *self.io))) {
+            match ready!(write(self)) {
                 Err(error) => self.write_error = Some(error.kind()),
                 written => return Poll::Ready(written),
             }
@@ -75,8 +106,8 @@ impl AsyncRead for ServiceStream {
 }
 
 impl AsyncWrite for ServiceStream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.forgive(bytes.len(), |io| io.poll_write(cx, bytes))
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
@@ -84,18 +115,36 @@ impl AsyncWrite for ServiceStream {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.forgive(slices.iter().map(|slice| slice.len()).sum(), |io| io.poll_write_vectored(cx, slices))
+        self.forgive(slices.iter().map(|slice| slice.len()).sum(), |this| {
+            ready!(this.poll_tray(cx))?;
+            // Only before the response, while hyper is sure to flush again what a burst leaves behind.
+            let tray = this.tray.as_mut().filter(|_| !this.has_read.load(Ordering::Relaxed));
+            match tray.and_then(|tray| tray.hold(cx, slices)) {
+                Some(size) => Poll::Ready(Ok(size)),
+                None => Pin::new(&mut this.io).poll_write_vectored(cx, slices),
+            }
+        })
     }
 
     fn is_write_vectored(&self) -> bool {
         self.io.is_write_vectored()
     }
 
+    /// Nothing here is timed by a flush, so it need not wait for the burst.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.forgive((), |io| io.poll_flush(cx))
+        if self.tray.as_ref().is_some_and(Tray::is_queued) {
+            return Poll::Ready(Ok(()));
+        }
+        self.forgive((), |this| {
+            ready!(this.poll_tray(cx))?;
+            Pin::new(&mut this.io).poll_flush(cx)
+        })
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.forgive((), |io| io.poll_shutdown(cx))
+        self.forgive((), |this| {
+            ready!(this.poll_tray(cx))?;
+            Pin::new(&mut this.io).poll_shutdown(cx)
+        })
     }
 }

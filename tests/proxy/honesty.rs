@@ -256,6 +256,6 @@ async fn the_proxys_own_stall_is_blamed_on_neither_side() {
     proxy.freeze();
     sending.send("Host: a\r\n\r\n").await;
     pause(2300).await;
-    proxy.signal(Signal::CONT);
+    proxy.signal(rustix::process::Signal::CONT);
     assert_eq!([waiting.reply().await.status, sending.reply().await.status], [200, 200]);
 }

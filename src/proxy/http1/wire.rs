@@ -3,7 +3,6 @@
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -13,14 +12,12 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::is_blank;
 use crate::clock;
 use crate::measure::Nanos;
-use crate::net::Arrival;
+use crate::net::{Arrival, Tray};
 use crate::proxy::client::Lane;
 use crate::proxy::headers;
 use crate::proxy::transport::Transport;
 
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
-/// Up to this size, joining a reply's pieces costs less than having the kernel gather them.
-const JOIN_UP_TO: usize = 4 << 10;
 const MAX_INTERIM_BYTES: usize = 64 << 10;
 
 /// Where the connection stands between its requests.
@@ -61,6 +58,10 @@ impl Turn {
 }
 
 pub struct Wire {
+    /// Before the socket, to be dropped first. TLS has none.
+    tray: Option<Tray>,
+    /// hyper has flushed, and all that is left is in the tray.
+    awaits_burst: bool,
     pub transport: Transport,
     lane: Rc<Lane>,
     turn: Rc<RefCell<Turn>>,
@@ -72,7 +73,13 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(transport: Transport, lane: Rc<Lane>, turn: Rc<RefCell<Turn>>) -> Self {
-        Wire { transport, lane, turn, flushed: true, interims: Vec::new() }
+        let tray = (!lane.client.secure).then(|| Tray::new(&lane.client.socket, true));
+        Wire { tray, awaits_burst: false, transport, lane, turn, flushed: true, interims: Vec::new() }
+    }
+
+    fn poll_tray(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Nanos>>> {
+        let Some(tray) = &mut self.tray else { return Poll::Ready(Ok(None)) };
+        tray.poll_clear(|bytes| self.transport.writer().poll_write(cx, bytes))
     }
 
     fn poll_interims(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -92,12 +99,12 @@ impl Wire {
     }
 
     /// hyper flushes us only when its own buffer is empty.
-    fn settle(&mut self) {
+    fn settle(&mut self, sent_at: Option<Nanos>) {
         self.flushed = true;
         let (mut turn, mut written) = (self.turn.borrow_mut(), self.lane.written.borrow_mut());
         let reply_ended = turn.open && !self.lane.replying.get();
         if reply_ended || !written.is_empty() {
-            let now = clock::now();
+            let now = sent_at.unwrap_or_else(clock::now);
             written.drain(..).for_each(|stopwatch| stopwatch.deliver(now));
             if reply_ended {
                 (turn.open, turn.idle_since, turn.active_at) = (false, now, now);
@@ -112,6 +119,10 @@ impl AsyncRead for Wire {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        // The reply has been delivered, whatever the client has done since.
+        if self.awaits_burst {
+            let _ = self.as_mut().poll_flush(cx)?;
+        }
         let before = buffer.filled().len();
         ready!(self.transport.poll_read(cx, buffer))?;
         if !self.lane.uploading.get() && !is_blank(&buffer.filled()[before..]) {
@@ -148,21 +159,25 @@ impl AsyncWrite for Wire {
                 return Poll::Ready(Ok(CONTINUE.len()));
             }
         }
+        self.awaits_burst = false;
+        ready!(self.poll_tray(cx))?;
         ready!(self.poll_interims(cx))?;
         self.flushed = false;
-        if size > JOIN_UP_TO {
-            return self.transport.writer().poll_write_vectored(cx, pieces);
+        match self.tray.as_mut().and_then(|tray| tray.hold(cx, pieces)) {
+            Some(size) => Poll::Ready(Ok(size)),
+            None => self.transport.writer().poll_write_vectored(cx, pieces),
         }
-        let mut space = [MaybeUninit::uninit(); JOIN_UP_TO];
-        let mut joined = ReadBuf::uninit(&mut space);
-        pieces.iter().for_each(|piece| joined.put_slice(piece));
-        self.transport.writer().poll_write(cx, joined.filled())
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.awaits_burst = self.tray.as_ref().is_some_and(Tray::is_queued);
+        if self.awaits_burst {
+            return Poll::Pending;
+        }
+        let sent_at = ready!(self.poll_tray(cx))?;
         ready!(self.poll_interims(cx))?;
         ready!(self.transport.writer().poll_flush(cx))?;
-        self.settle();
+        self.settle(sent_at);
         Poll::Ready(Ok(()))
     }
 
