@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use parking_lot::Mutex;
+use rustix::net::SendFlags;
 
 use crate::clock;
 use crate::measure::Nanos;
@@ -121,7 +122,7 @@ impl Parcel {
         if !self.bytes.is_empty() {
             // SAFETY: there are bytes only while the tray lives, and its socket outlives it.
             let socket = unsafe { BorrowedFd::borrow_raw(self.socket) };
-            match socket2::SockRef::from(&socket).send(&self.bytes) {
+            match rustix::net::send(socket, &self.bytes, SendFlags::empty()).map_err(io::Error::from) {
                 Ok(sent) => drop(self.bytes.drain(..sent)),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 Err(error) => (self.bytes, self.error) = (Vec::new(), Some(error)),

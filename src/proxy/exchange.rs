@@ -16,6 +16,7 @@ use super::headers::{self, Facts};
 use super::patience::Patience;
 use super::provenance::parse_request_start;
 use super::reply::{Relay, Reply};
+use super::spare::Spare;
 use super::stopwatch::Stopwatch;
 use super::tunnel::Tunnel;
 use super::upload::{Upload, UploadBody};
@@ -163,11 +164,8 @@ impl Exchange {
             let mut lease = self.lease(attempt).await?;
             let service = &self.lane.worker().upstream.service;
             let idempotent = self.head.method.is_idempotent();
-            let may_repeat = lease.is_http2() || (lease.reused && idempotent);
-            let mut head = match may_repeat {
-                true => self.head.clone(),
-                false => std::mem::replace(&mut self.head, Request::new(()).into_parts().0),
-            };
+            let spare = (lease.is_http2() || (lease.reused && idempotent)).then(|| Spare::of(&self.head));
+            let mut head = std::mem::replace(&mut self.head, Request::new(()).into_parts().0);
             if lease.is_http2() {
                 service.address.convert_to_http2(&mut head)?;
             }
@@ -193,15 +191,14 @@ impl Exchange {
             if let Some(reason) = self.lane.interruption() {
                 return Err(reason);
             }
-            match failure.retry {
-                _ if attempt == MAX_ATTEMPTS || !upload.is_none_or(Upload::can_replay) => {
-                    return Err(failure.reason);
-                }
-                Retry::Unsent(head) => self.head = *head,
-                Retry::Safe if may_repeat => {}
-                Retry::IfIdempotent if lease.reused && idempotent => {}
-                Retry::Safe | Retry::IfIdempotent | Retry::Never => return Err(failure.reason),
-            }
+            let again = match failure.retry {
+                _ if attempt == MAX_ATTEMPTS || !upload.is_none_or(Upload::can_replay) => None,
+                Retry::Unsent(head) => Some(*head),
+                Retry::Safe => spare.and_then(Spare::restore),
+                Retry::IfIdempotent if lease.reused && idempotent => spare.and_then(Spare::restore),
+                Retry::IfIdempotent | Retry::Never => None,
+            };
+            self.head = again.ok_or(failure.reason)?;
             service.stats.retries.fetch_add(1, Ordering::Relaxed);
         }
     }

@@ -18,6 +18,7 @@ mod patience;
 mod provenance;
 mod reply;
 mod routing;
+mod spare;
 mod stopwatch;
 mod transport;
 mod tunnel;

@@ -7,8 +7,9 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
+use atomic_waker::AtomicWaker;
 use http::{HeaderMap, Request, Response, StatusCode};
 use hyper::client::conn::http1::{Connection, SendRequest};
 use hyper_util::rt::TokioIo;
@@ -21,29 +22,56 @@ use crate::body::Inbound;
 use crate::measure::{Nanos, Reason};
 
 /// hyper's side of the connection, until that ends. Its errors reach the request that it carries.
-#[derive(Clone)]
-struct Engine(Rc<RefCell<Option<Running>>>);
+struct Engine {
+    running: RefCell<Option<Running>>,
+    relay: Arc<Relay>,
+    /// The relay's. It never changes, and wakes nobody while no request waits.
+    waker: Waker,
+}
 
 type Running = Pin<Box<dyn Future<Output = hyper::Result<()>>>>;
 
+#[derive(Default)]
+struct Relay(AtomicWaker);
+
+impl Wake for Relay {
+    fn wake(self: Arc<Self>) {
+        self.0.wake();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.wake();
+    }
+}
+
 impl Engine {
-    fn poll(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let mut running = self.0.borrow_mut();
-        running.take_if(|running| running.as_mut().poll(cx).is_ready());
-        if running.is_some() { Poll::Pending } else { Poll::Ready(()) }
+    /// False once it has ended.
+    fn run(&self) -> bool {
+        let mut running = self.running.borrow_mut();
+        running.take_if(|running| running.as_mut().poll(&mut Context::from_waker(&self.waker)).is_ready());
+        running.is_some()
+    }
+
+    /// Runs it for the sake of `outcome`, which nothing else can make ready.
+    fn run_for<T>(&self, cx: &Context<'_>, outcome: impl FnOnce(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+        self.relay.0.register(cx.waker());
+        self.run();
+        outcome(&mut unwatched()).map(|outcome| {
+            self.relay.0.take();
+            outcome
+        })
     }
 }
 
 pub struct Exclusive<B> {
     sender: SendRequest<B>,
-    engine: Engine,
+    engine: Rc<Engine>,
     /// Only while a request's body may outlast the head of its response: the two must not wait for each other.
     driver: Option<Task>,
     has_read: Arc<AtomicBool>,
     pub retires_at: Nanos,
 }
 
-/// For what only our own driving can make ready.
 fn unwatched() -> Context<'static> {
     Context::from_waker(Waker::noop())
 }
@@ -54,14 +82,21 @@ impl<B: RequestBody> Exclusive<B> {
         has_read: Arc<AtomicBool>,
         retires_at: Nanos,
     ) -> Self {
-        let engine = Engine(Rc::new(RefCell::new(Some(Box::pin(connection.with_upgrades())))));
+        let (running, relay): (Running, Arc<Relay>) = (Box::pin(connection.with_upgrades()), Arc::default());
+        let engine =
+            Rc::new(Engine { running: RefCell::new(Some(running)), waker: relay.clone().into(), relay });
         Exclusive { sender, engine, driver: None, has_read, retires_at }
     }
 
     /// Whether it can take a request, after hearing what the service did meanwhile.
     pub fn is_usable(&mut self) -> bool {
         self.driver = None;
-        self.engine.poll(&mut unwatched()).is_pending() && self.sender.is_ready()
+        self.engine.run() && self.sender.is_ready()
+    }
+
+    /// The same, but it may miss a close. hyper then gives the request back unsent.
+    pub fn seems_usable(&mut self) -> bool {
+        (self.driver.is_none() && self.sender.is_ready()) || self.is_usable()
     }
 
     pub fn is_closed(&self) -> bool {
@@ -87,9 +122,8 @@ impl<B: RequestBody> Exclusive<B> {
         let has_body = !request.body().is_end_stream();
         let mut response = Box::pin(self.sender.try_send_request(request));
         poll_fn(move |cx| {
-            let _ = self.engine.poll(cx);
-            let response =
-                std::task::ready!(response.as_mut().poll(&mut unwatched())).map_err(|mut failure| {
+            let response = std::task::ready!(self.engine.run_for(cx, |cx| response.as_mut().poll(cx)))
+                .map_err(|mut failure| {
                     let (reason, retry) = match failure.take_message() {
                         Some(request) => (Reason::NoReply, Retry::Unsent(request.into_parts().0.into())),
                         None if failure.error().is_parse() => (Reason::InvalidReply, Retry::Never),
@@ -117,12 +151,17 @@ impl<B: RequestBody> Exclusive<B> {
         if let ready @ Poll::Ready(_) = poll(&mut unwatched()) {
             return ready;
         }
-        let _ = self.engine.poll(cx);
-        poll(&mut unwatched())
+        self.engine.run_for(cx, poll)
     }
 
     fn drive_apart(&mut self) {
         let engine = self.engine.clone();
-        self.driver.get_or_insert_with(|| Task(spawn_local(poll_fn(move |cx| engine.poll(cx)))));
+        self.driver.get_or_insert_with(|| {
+            Task(spawn_local(poll_fn(move |cx| {
+                engine.run_for(cx, |_| {
+                    if engine.running.borrow().is_some() { Poll::Pending } else { Poll::Ready(()) }
+                })
+            })))
+        });
     }
 }

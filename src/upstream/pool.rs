@@ -61,7 +61,7 @@ impl<B: RequestBody> Pool<B> {
     fn take_idle(&self, now: Nanos) -> Option<Box<Exclusive<B>>> {
         let mut idle = self.idle.borrow_mut();
         std::iter::from_fn(|| idle.pop_back()).find_map(|(since, mut connection)| {
-            (now < since + self.settings.idle_timeout && connection.is_usable()).then_some(connection)
+            (now < since + self.settings.idle_timeout && connection.seems_usable()).then_some(connection)
         })
     }
 

@@ -84,12 +84,12 @@ impl Connection {
                 Poll::Ready(Some(Ok((request, respond)))) => {
                     let arrival = self.arrival_of(respond.stream_id().as_u32());
                     let crowded = self.activity.open.get() >= self.lane.worker().settings().max_streams;
-                    self.spawn(Stream {
+                    self.spawn(Box::new(Stream {
                         request,
                         respond,
                         arrival,
                         refusal: crowded.then_some(Reason::StreamLimit),
-                    });
+                    }));
                 }
                 Poll::Ready(Some(Err(error))) if error.is_library() => return Poll::Ready(Reason::Malformed),
                 Poll::Ready(_) => return Poll::Ready(self.lane.client.default_failure()),
@@ -103,7 +103,7 @@ impl Connection {
         }
     }
 
-    fn spawn(&self, stream: Stream) {
+    fn spawn(&self, stream: Box<Stream>) {
         let (lane, link, activity) = (self.lane.clone(), self.link.clone(), self.activity.clone());
         activity.open.update(|open| open + 1);
         spawn_local(async move {

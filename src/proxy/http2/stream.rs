@@ -1,7 +1,6 @@
 //! One HTTP/2 request, in a task of its own.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::SystemTime;
@@ -28,12 +27,13 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub async fn serve(self, client: Rc<Client>, link: &Rc<Link>) {
-        let Stream { request, mut respond, arrival, refusal } = self;
+    pub async fn serve(self: Box<Self>, client: Rc<Client>, link: &Rc<Link>) {
+        let Stream { request, mut respond, arrival, refusal } = *self;
         let (lane, (head, body)) = (Lane::new(client).await, request.into_parts());
         let body = Inbound::http2(body, &head.headers);
         let exchange = Exchange::begin(&lane, Request::from_parts(head, body), arrival, refusal);
-        let mut running = pin!(exchange.run());
+        // Boxed, or the task would be kilobytes that are copied several times when it is spawned.
+        let mut running = Box::pin(exchange.run());
         let response = poll_fn(|cx| {
             // First, so that a request which is already cancelled never reaches the service.
             match respond.poll_reset(cx) {
@@ -49,7 +49,7 @@ impl Stream {
             response
         });
         let response = response.await;
-        send(&lane, link, respond, response).await;
+        Box::pin(send(&lane, link, respond, response)).await;
         // Until then the stream is open, and a drain must wait for it.
         poll_fn(|_| if lane.upload_outlasts_reply.get() { Poll::Pending } else { Poll::Ready(()) }).await;
     }

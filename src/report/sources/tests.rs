@@ -68,7 +68,7 @@ fn what_is_ambiguous_or_wrong_is_named_with_its_line() {
         ("t,duration_ms\n0,5\n1,-5", "line 3: a duration cannot be -5"),
         ("t,duration_ms\n0,5\n1,5,5\n", "line 3: it has 3 cells"),
         ("t,duration_ms\n0,5\nTotal,5\n", "line 3: \"Total\" is a row of totals"),
-        ("t,duration_ms,note\n0,5,\"open\n1,5,a\n", "line 2 has a quote that is never closed"),
+        ("t,duration_ms,note\n0,5,a\n0,5,\"open\n1,5,a\n", "line 3 has a quote that is never closed"),
         ("timestamp,connect_ms,time_ms\n1,2,900\n", "--column"),
         ("timestamp,db_duration_ms,total_ms\n1,2,900\n", "--column"),
         ("Timestamp,Requests/s,99%\n1,50,900\n", "--column"),
