@@ -40,9 +40,13 @@ pub fn tenfold() {
         wrk(&format!("-c64 -d5s {} http://127.0.0.1:{}/", rig.round_the_routes(count), proxy.port));
         proxy
     });
-    let [many, few] = alternate(&busy, |proxy| cpu::each(proxy, |_| proxy.scrape().min(1) as f64));
+    let [many, few] = alternate(&busy, |proxy| {
+        let began = Instant::now();
+        proxy.scrape();
+        began.elapsed().as_secs_f64()
+    });
     println!(
-        "1,000 routes against 100: a scrape's CPU {}, peak memory {:.1}x",
+        "1,000 routes against 100: a scrape's time {}, peak memory {:.1}x",
         rig::ratio(&many, &few),
         busy[0].peak_mib() / busy[1].peak_mib()
     );

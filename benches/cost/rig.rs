@@ -64,12 +64,13 @@ impl Server {
 
     /// Of each thread, with its name.
     pub fn thread_seconds(&self) -> Vec<(String, f64)> {
-        let tasks = self.process().tasks().unwrap().map(Result::unwrap);
+        let tasks = self.process().tasks().unwrap().flatten();
         tasks
             .map(|task| (task.stat().unwrap().comm, task.schedstat().unwrap().sum_exec_runtime as f64 / 1e9))
             .collect()
     }
 
+    /// Of the threads that are alive, which are all but those that render a scrape.
     pub fn cpu_seconds(&self) -> f64 {
         self.thread_seconds().iter().map(|(_, seconds)| seconds).sum()
     }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use anyhow::Result;
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -13,30 +14,36 @@ use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
 
-use super::Subject;
+use super::{Subject, background};
 use crate::export::document::Document;
 use crate::export::{self, Format};
 use crate::report::live;
 use crate::web;
 
-/// Below this, compression saves nothing.
-const GZIP_FROM: usize = 1024;
+const JSON: &str = "application/json";
 
 pub async fn respond(request: &Request<Incoming>, subject: &impl Subject) -> Response<Full<Bytes>> {
-    let mut response = match request.uri().path() {
+    let gzipped = export::accepts_gzip(&header(request, ACCEPT_ENCODING));
+    let response = match request.uri().path() {
         _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
             let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "the admin port is read-only");
             response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
             response
         }
         "/metrics" => {
-            let format = Format::negotiate(&header(request, ACCEPT));
-            match export::encode(&subject.observe(), format) {
-                Ok(body) => content(format.content_type(), body),
-                Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be encoded"),
-            }
+            let (format, observation) = (Format::negotiate(&header(request, ACCEPT)), subject.observe());
+            render(format.content_type(), gzipped, move || Ok(export::encode(&observation, format)?)).await
         }
-        "/api/v1/snapshot" => json(&Document::of(&subject.observe(), subject.timeline(None))),
+        "/api/v1/snapshot" => {
+            let (observation, timeline) = (subject.observe(), subject.timeline(None));
+            render(JSON, gzipped, move || {
+                Ok(serde_json::to_vec(&Document::of(&observation, timeline.clone()))?)
+            })
+            .await
+        }
+        "/page/view" => {
+            render(JSON, gzipped, live_view(request.uri().query().unwrap_or_default(), subject)).await
+        }
         "/" => {
             let mut page = content("text/html; charset=utf-8", web::PAGE);
             page.headers_mut().insert(
@@ -48,7 +55,6 @@ pub async fn respond(request: &Request<Incoming>, subject: &impl Subject) -> Res
         "/page/style.css" => content("text/css; charset=utf-8", web::STYLE),
         "/page/charts.js" => content("text/javascript; charset=utf-8", web::CHARTS),
         "/page/live.js" => content("text/javascript; charset=utf-8", web::LIVE),
-        "/page/view" => live_view(request.uri().query().unwrap_or_default(), subject),
         "/healthz" => verdict(subject.health()),
         "/readyz" => verdict(subject.readiness().await),
         _ => plain(
@@ -56,30 +62,37 @@ pub async fn respond(request: &Request<Incoming>, subject: &impl Subject) -> Res
             "not found; there are /, /metrics, /api/v1/snapshot, /healthz and /readyz",
         ),
     };
-    if response.body().len() >= GZIP_FROM
-        && export::accepts_gzip(&header(request, ACCEPT_ENCODING))
-        && let Ok(compressed) = gzip(response.body())
-    {
-        *response.body_mut() = compressed.into();
-        response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-    }
     response.map(Full::new)
 }
 
-fn live_view(query: &str, subject: &impl Subject) -> Response<Bytes> {
+fn live_view<S: Subject>(query: &str, subject: &S) -> impl Fn() -> Result<Vec<u8>> + use<S> {
     let chosen = |key: &str| {
-        form_urlencoded::parse(query.as_bytes()).find_map(|(name, value)| (name == key).then_some(value))
+        form_urlencoded::parse(query.as_bytes())
+            .find_map(|(name, value)| (name == key).then(|| value.into_owned()))
     };
     let (route, window) = (chosen("route"), chosen("window"));
-    let document = Document::of(&subject.observe(), subject.timeline(None));
+    let (observation, of_all) = (subject.observe(), subject.timeline(None));
     let of_route = route.as_deref().map(|route| subject.timeline(Some(route)));
-    match live::view(
-        &document,
-        route.as_deref(),
-        window.as_deref(),
-        of_route.as_ref().unwrap_or(&document.timeline),
-    ) {
-        Ok(view) => json(&view),
+    move || {
+        let (document, timeline) =
+            (Document::of(&observation, of_all.clone()), of_route.as_ref().unwrap_or(&of_all));
+        Ok(serde_json::to_vec(&live::view(&document, route.as_deref(), window.as_deref(), timeline)?)?)
+    }
+}
+
+async fn render(
+    content_type: &'static str,
+    gzipped: bool,
+    body: impl Fn() -> Result<Vec<u8>> + Send + Sync + 'static,
+) -> Response<Bytes> {
+    match background::run(move || if gzipped { gzip(&body()?) } else { body() }).await {
+        Ok(body) => {
+            let mut response = content(content_type, body);
+            response
+                .headers_mut()
+                .extend(gzipped.then_some((CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
+            response
+        }
         Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
     }
 }
@@ -101,13 +114,6 @@ fn verdict(verdict: Result<(), &str>) -> Response<Bytes> {
     )
 }
 
-fn json(value: &impl serde::Serialize) -> Response<Bytes> {
-    match serde_json::to_vec(value) {
-        Ok(body) => content("application/json", body),
-        Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
-    }
-}
-
 fn plain(status: StatusCode, text: &str) -> Response<Bytes> {
     let mut response = content("text/plain; charset=utf-8", format!("{text}\n"));
     *response.status_mut() = status;
@@ -122,8 +128,8 @@ fn content(content_type: &'static str, body: impl Into<Bytes>) -> Response<Bytes
     response
 }
 
-fn gzip(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(bytes)?;
-    encoder.finish()
+    Ok(encoder.finish()?)
 }

@@ -86,8 +86,6 @@ impl App {
         let state = Rc::new(State::new(config)?);
         state.open_access_log()?;
         let threads = workers::start(&state, traffic)?;
-        // So that a scrape does not hold up a worker on the same core. A sandbox may refuse.
-        let _ = net::give_way_to_other_threads();
         spawn_local(admin::serve(tokio::net::TcpListener::from_std(admin)?, state.clone()));
         // So that the service's accept queue is known before the first request.
         let service = state.shared.service.clone();

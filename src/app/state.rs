@@ -42,6 +42,7 @@ pub struct State {
     /// Weak, so that the drain can close it.
     pub listener: RefCell<Weak<TcpListener>>,
     started: Nanos,
+    started_at: f64,
     host: Host,
     service_workers: Cell<Option<u32>>,
     catalog: RefCell<Catalog>,
@@ -82,6 +83,7 @@ impl State {
             scrapes: Scrapes::default(),
             listener: RefCell::default(),
             started: clock::now(),
+            started_at: seconds(clock::wall()),
             host: Host::default(),
             service_workers: Cell::new(config.service_workers),
             catalog: RefCell::new(catalog),
@@ -139,6 +141,7 @@ impl State {
         let (service, reloads) = (&self.shared.service.stats, self.reloads.get());
         Vitals {
             started: self.started,
+            started_at: self.started_at,
             upstream: self.config.upstream.to_string(),
             stalled_seconds: seconds(self.pulses.iter().map(|pulse| pulse.stalled()).max().unwrap_or(0)),
             client_connections: self.census.open() as u64,

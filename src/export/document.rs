@@ -56,7 +56,7 @@ pub struct Window {
     pub summary: Summary<Packed>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Interval {
     pub start: i64,
     pub seconds: i64,
@@ -91,7 +91,7 @@ impl Document {
         Document {
             version: Self::VERSION,
             time: since_1970(snapshot.now),
-            started: since_1970(vitals.started),
+            started: vitals.started_at,
             upstream: vitals.upstream.clone(),
             histogram_unit: "microseconds".to_owned(),
             routes: timed.map(|route| Route::of(route, observation)).collect(),

@@ -6,6 +6,8 @@ use crate::measure::Nanos;
 #[derive(Clone, Debug, Default)]
 pub struct Vitals {
     pub started: Nanos,
+    /// Seconds since 1970. Read once, so that it names the process in every snapshot.
+    pub started_at: f64,
     pub upstream: String,
     pub stalled_seconds: f64,
     pub client_connections: u64,

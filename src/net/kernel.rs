@@ -75,18 +75,17 @@ pub fn limit_unsent_bytes(socket: &impl AsFd, bytes: u32) -> io::Result<()> {
     socket2::SockRef::from(socket).set_tcp_notsent_lowat(bytes)
 }
 
-/// Since Linux 6.12, a thread that wakes takes the core at once from one that asked for a longer time slice. The
-/// calling thread keeps its fair share, so it is never starved. Older kernels ignore this.
-pub fn give_way_to_other_threads() -> io::Result<()> {
-    const SLICE: Nanos = 10 * MILLISECOND;
-    // SAFETY: all zeros are a valid `sched_attr`.
-    let mut attributes: libc::sched_attr = unsafe { zeroed() };
-    let size = size_of::<libc::sched_attr>() as u32;
-    // SAFETY: the kernel writes at most `size` bytes to `attributes`.
-    check(unsafe { libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) } as c_int)?;
-    attributes.sched_runtime = SLICE;
-    // SAFETY: the kernel only reads `attributes`, which states its own size.
-    check(unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) } as c_int)
+/// From now on, any other thread takes the core from the calling one at once. There is no way back.
+pub fn run_only_when_idle() -> io::Result<()> {
+    // SAFETY: all zeros are a valid `sched_param`.
+    let parameters: libc::sched_param = unsafe { zeroed() };
+    // SAFETY: the thread is the running one, and the call only reads `parameters`.
+    match unsafe {
+        libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_IDLE, &raw const parameters)
+    } {
+        0 => Ok(()),
+        error => Err(io::Error::from_raw_os_error(error)),
+    }
 }
 
 pub fn accept_queue(listener: &impl AsFd) -> io::Result<AcceptQueue> {

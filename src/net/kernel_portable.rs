@@ -32,6 +32,6 @@ pub fn accept_queue(_listener: &impl AsFd) -> io::Result<AcceptQueue> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn give_way_to_other_threads() -> io::Result<()> {
+pub fn run_only_when_idle() -> io::Result<()> {
     Ok(())
 }

@@ -9,7 +9,7 @@ mod outbox;
 mod stamped;
 pub mod tls;
 
-pub use kernel::{HAS_TIMESTAMPS, accept_queue, give_way_to_other_threads, limit_unsent_bytes};
+pub use kernel::{HAS_TIMESTAMPS, accept_queue, limit_unsent_bytes, run_only_when_idle};
 pub use listener::{Acceptor, listen};
 pub use outbox::Tray;
 pub use stamped::{Arrival, Stamped};

@@ -1,9 +1,8 @@
 //! Holds small writes back until the tasks that are ready have run, and then sends them all in one burst.
 //!
-//! Waking the receiver's core is the dearest part of a small write on loopback. In a burst it stays awake. A lone
-//! write waits for nothing.
+//! Waking the receiver's core is the dearest part of a small write on loopback. In a burst it stays awake.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
@@ -18,7 +17,14 @@ use crate::measure::Nanos;
 /// A larger write goes at once: copying it would cost more than the burst saves.
 const MAX_SIZE: usize = 4 << 10;
 
-thread_local!(static WAITING: RefCell<Vec<Arc<Mutex<Parcel>>>> = const { RefCell::new(Vec::new()) });
+/// After two bursts of one, so many writes go at once: under a light load, holding them gains nothing.
+const WRITES_BETWEEN_TRIES: u8 = 16;
+
+thread_local! {
+    static WAITING: RefCell<Vec<Arc<Mutex<Parcel>>>> = const { RefCell::new(Vec::new()) };
+    static TO_SKIP: Cell<u8> = const { Cell::new(0) };
+    static WAS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
 
 struct Parcel {
     /// Valid while there are bytes.
@@ -54,9 +60,12 @@ impl Tray {
         Tray { parcel: Arc::new(Mutex::new(parcel)), may_hold: false }
     }
 
-    /// Takes these bytes if they are few. `poll_clear` must have been ready.
+    /// Takes these bytes if they are few, and others are likely to join them. `poll_clear` must have been ready.
     pub fn hold(&mut self, cx: &Context<'_>, pieces: &[IoSlice<'_>]) -> Option<usize> {
         let size = Some(pieces.iter().map(|piece| piece.len()).sum()).filter(|size| *size <= MAX_SIZE)?;
+        if TO_SKIP.replace(TO_SKIP.get().saturating_sub(1)) > 0 {
+            return None;
+        }
         let mut parcel = self.parcel.lock();
         pieces.iter().for_each(|piece| parcel.bytes.extend_from_slice(piece));
         parcel.owner.clone_from(cx.waker());
@@ -111,8 +120,13 @@ struct Burst;
 impl Drop for Burst {
     fn drop(&mut self) {
         // The thread may be ending.
-        let _ = WAITING
-            .try_with(|waiting| waiting.borrow_mut().drain(..).for_each(|parcel| parcel.lock().send()));
+        let _ = WAITING.try_with(|waiting| {
+            let is_alone = waiting.borrow().len() == 1;
+            if WAS_ALONE.replace(is_alone) && is_alone {
+                TO_SKIP.set(WRITES_BETWEEN_TRIES);
+            }
+            waiting.borrow_mut().drain(..).for_each(|parcel| parcel.lock().send());
+        });
     }
 }
 
