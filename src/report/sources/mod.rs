@@ -81,6 +81,8 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
         json_lines::read(&mut reading, kind, input)?;
     } else if start.trim_start().starts_with('{') {
         reading.dataset.add_snapshot(&mut reading.source, &parse_snapshot(input)?, options.window)?;
+    } else if start.split_whitespace().take(2).collect::<String>().starts_with("[{") {
+        anyhow::bail!("it is a JSON array; a log has one object on each line");
     } else if interval_log::recognise(&start) {
         interval_log::read(&mut reading, input)?;
     } else {

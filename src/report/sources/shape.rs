@@ -93,11 +93,16 @@ impl Shape {
             2 * numbered.iter().filter(|cells| begins_with_value(cells)).count() >= numbered.len();
         numbered.sort_by_key(|cells| cells.len());
         let width = numbered.get(numbered.len().saturating_sub(1) / 2).map_or(1, |cells| cells.len());
-        // A title may hold a number too.
+        // A title may hold a number too, and pandas heads an unnamed series with `,0`.
+        let is_whole_row = |cells: &[String]| {
+            delimiter != b' ' && cells != ["", "0"] && cells.len() == width && has_number(&cells[width - 1..])
+        };
         let is_data = |cells: &[String]| {
             has_number(cells) && if most_begin_so { begins_with_value(cells) } else { cells.len() >= width }
         };
         let first_data = above.iter().position(|(_, cells)| is_data(cells)).unwrap_or(above.len());
+        let first_bare =
+            above[..first_data].iter().position(|(_, cells)| is_whole_row(cells)).unwrap_or(first_data);
         let could_be_header = |cells: &[String]| !has_number(cells) && cells.len() >= width.min(2);
         let names_durations =
             |cells: &[String]| could_be_header(cells) && cells.iter().any(|cell| Columns::is_duration(cell));
@@ -107,7 +112,7 @@ impl Shape {
             .or_else(|| top().position(names_durations));
         let header =
             named.or_else(|| top().rposition(|cells| could_be_header(cells) && cells.len() >= width));
-        let body = above.split_off(header.map_or(first_data, |header| header + 1));
+        let body = above.split_off(header.map_or(first_bare, |header| header + 1));
         Shape {
             delimiter,
             header: header.map(|index| above.swap_remove(index).1),

@@ -52,6 +52,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "0.5  12.5\n1.5 1234.5\n",
         "12.5\n1234.5\n",
         "Run 3\n0 12.5\n1 1234.5\n",
+        "n/a,12.5\n1,1234.5\n",
         ",0\n0,12.5\n1,1234.5\n",
     ] {
         assert_holds_the_two_samples(bare.as_bytes(), &in_millis());
