@@ -11,7 +11,7 @@ pub mod tls;
 
 pub use kernel::{HAS_TIMESTAMPS, accept_queue, limit_unsent_bytes, run_only_when_idle};
 pub use listener::{Acceptor, listen};
-pub use outbox::Tray;
+pub use outbox::{Receipt, Tray};
 pub use stamped::{Arrival, Stamped};
 
 use crate::measure::Nanos;

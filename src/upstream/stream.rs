@@ -53,13 +53,13 @@ impl ServiceStream {
     pub fn new(io: Box<dyn Io>, service: Arc<Service>, http2: bool) -> Self {
         service.stats.opened.fetch_add(1, Ordering::Relaxed);
         service.stats.open.fetch_add(1, Ordering::Relaxed);
-        let tray = io.bare_socket().filter(|_| !http2).map(|socket| Tray::new(&socket, false));
+        let tray = io.bare_socket().filter(|_| !http2).map(|socket| Tray::new(&socket));
         ServiceStream { tray, io, write_error: None, service, has_read: Arc::default() }
     }
 
     fn poll_tray(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let Some(tray) = &mut self.tray else { return Poll::Ready(Ok(())) };
-        tray.poll_clear(|bytes| Pin::new(&mut self.io).poll_write(cx, bytes)).map_ok(drop)
+        tray.poll_clear(|bytes| Pin::new(&mut self.io).poll_write(cx, bytes))
     }
 
     fn forgive<T>(
@@ -119,7 +119,7 @@ impl AsyncWrite for ServiceStream {
             ready!(this.poll_tray(cx))?;
             // Only before the response, while hyper is sure to flush again what a burst leaves behind.
             let tray = this.tray.as_mut().filter(|_| !this.has_read.load(Ordering::Relaxed));
-            match tray.and_then(|tray| tray.hold(cx, slices)) {
+            match tray.and_then(|tray| tray.hold(cx, slices, None)) {
                 Some(size) => Poll::Ready(Ok(size)),
                 None => Pin::new(&mut this.io).poll_write_vectored(cx, slices),
             }

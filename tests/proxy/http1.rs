@@ -257,3 +257,30 @@ async fn hundreds_of_header_fields_pass() {
     assert!(echo.contains("x-499: v"), "{echo}");
     proxy.settled("ok=2").await;
 }
+
+/// Many connections at once, so that the proxy sends in bursts.
+#[tokio::test(flavor = "multi_thread")]
+async fn under_load_every_kind_of_ending_is_delivered_whole() {
+    let proxy = Proxy::start(Service::start().await.0, "half_close = true").await;
+    let plain = "GET /?size=3 HTTP/1.1\r\nHost: a\r\n";
+    let clients = (0..48).map(|number| {
+        let address = proxy.address;
+        tokio::spawn(async move {
+            for _ in 0..25 {
+                let (requests, statuses) = match number % 3 {
+                    0 => (format!("{plain}\r\n{plain}Connection: close\r\n\r\n"), ["200", "200"].as_slice()),
+                    1 => (format!("{plain}\r\nnot http\r\n\r\n"), ["200", "400"].as_slice()),
+                    _ => (
+                        format!("{plain}Connection: upgrade, close\r\nUpgrade: x\r\n\r\n"),
+                        ["200"].as_slice(),
+                    ),
+                };
+                let all = Peer::connect(address).await.send(requests).await.rest().await;
+                let found: Vec<&str> = all.split("HTTP/1.1 ").skip(1).map(|reply| &reply[..3]).collect();
+                assert!(found == statuses && all.contains("\r\n\r\nxxx"), "{all}");
+            }
+        })
+    });
+    futures_util::future::try_join_all(clients).await.unwrap();
+    proxy.settled("ok=1600 rejected=400").await;
+}

@@ -5,7 +5,7 @@ mod wire;
 use std::cell::RefCell;
 use std::convert::Infallible;
 use std::rc::Rc;
-use std::task::Context;
+use std::task::{Context, Poll};
 
 use http::header::CONNECTION;
 use http::{HeaderValue, Request};
@@ -15,7 +15,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 
-use self::wire::{Turn, Wire};
+use self::wire::{Burst, Turn, Wire};
 use super::alarm::unless;
 use super::client::Lane;
 use super::connection::{await_bytes, await_more};
@@ -100,6 +100,11 @@ async fn converse(
         let turn = turn.borrow();
         match turn.is_idle(lane) {
             true => lane.alarm.poll(cx, turn.active_at + PARK_AFTER).map(|()| End::Paused),
+            // It will be idle without being polled again, so its alarm is set now.
+            false if turn.burst == Burst::EndsReply => {
+                let _ = lane.alarm.poll(cx, clock::now() + PARK_AFTER);
+                Poll::Pending
+            }
             false => lane.poll_not_reading(cx).map(|()| End::NotReading),
         }
     };
@@ -108,9 +113,9 @@ async fn converse(
         Ok(Err(error)) => End::Failed(error),
         Err(end) => end,
     };
-    let last_turn = *turn.borrow();
     let parts = connection.into_parts();
-    let mut transport = parts.io.into_inner().transport;
+    let mut transport = parts.io.into_inner().into_transport();
+    let last_turn = *turn.borrow();
     transport.put_back(&parts.read_buf);
     (end, last_turn, transport)
 }

@@ -5,14 +5,14 @@ use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::is_blank;
 use crate::clock;
 use crate::measure::Nanos;
-use crate::net::{Arrival, Tray};
+use crate::net::{Arrival, Receipt, Tray};
 use crate::proxy::client::Lane;
 use crate::proxy::headers;
 use crate::proxy::transport::Transport;
@@ -32,6 +32,17 @@ pub struct Turn {
     pub active_at: Nanos,
     /// hyper says "100 Continue" as soon as we read a body, but that is for the service to say.
     pub hide_continue: bool,
+    pub burst: Burst,
+}
+
+/// What the outbox's next burst means for the connection.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Burst {
+    Nothing,
+    /// It sends the rest of a whole reply. hyper has been told that this is done, which saves polling it again.
+    EndsReply,
+    /// hyper's flush waits for it.
+    EndsFlush,
 }
 
 impl Turn {
@@ -43,26 +54,48 @@ impl Turn {
             idle_since: now,
             active_at: now,
             hide_continue: false,
+            burst: Burst::Nothing,
         }
     }
 
     /// A pipelined request has no read of its own: it came with the last one.
     pub fn begin(&mut self, lane: &Lane) -> Arrival {
-        self.open = true;
+        (self.open, self.burst) = (true, Burst::Nothing);
         self.first_bytes.take().unwrap_or(lane.client.socket.arrival())
     }
 
     pub fn is_idle(&self, lane: &Lane) -> bool {
         !self.open && !lane.uploading.get()
     }
+
+    /// All that hyper has flushed is in the socket.
+    fn settle(&mut self, lane: &Lane) {
+        let (reply_ended, mut written) = (self.open && !lane.replying.get(), lane.written.borrow_mut());
+        if reply_ended || !written.is_empty() {
+            let now = clock::now();
+            written.drain(..).for_each(|stopwatch| stopwatch.deliver(now));
+            if reply_ended {
+                (self.open, self.idle_since, self.active_at) = (false, now, now);
+            }
+        }
+    }
+
+    fn after_burst(&mut self, lane: &Lane, has_left: bool) {
+        let meaning = std::mem::replace(&mut self.burst, Burst::Nothing);
+        if has_left && meaning != Burst::Nothing {
+            self.settle(lane);
+        }
+        if meaning == Burst::EndsFlush {
+            lane.wake();
+        }
+    }
 }
 
 pub struct Wire {
     /// Before the socket, to be dropped first. TLS has none.
     tray: Option<Tray>,
-    /// hyper has flushed, and all that is left is in the tray.
-    awaits_burst: bool,
-    pub transport: Transport,
+    receipt: Receipt,
+    transport: Transport,
     lane: Rc<Lane>,
     turn: Rc<RefCell<Turn>>,
     /// Nothing has been written since the last flush, so a message may begin.
@@ -73,12 +106,26 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(transport: Transport, lane: Rc<Lane>, turn: Rc<RefCell<Turn>>) -> Self {
-        let tray = (!lane.client.secure).then(|| Tray::new(&lane.client.socket, true));
-        Wire { tray, awaits_burst: false, transport, lane, turn, flushed: true, interims: Vec::new() }
+        let tray = (!lane.client.secure).then(|| Tray::new(&lane.client.socket));
+        let (its_lane, its_turn) = (lane.clone(), turn.clone());
+        let receipt = Rc::new(move |has_left| its_turn.borrow_mut().after_burst(&its_lane, has_left));
+        Wire { tray, receipt, transport, lane, turn, flushed: true, interims: Vec::new() }
     }
 
-    fn poll_tray(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Nanos>>> {
-        let Some(tray) = &mut self.tray else { return Poll::Ready(Ok(None)) };
+    /// hyper can end without waiting for a flush, so what is still held leaves now.
+    pub fn into_transport(mut self) -> Transport {
+        let was_flushed =
+            std::mem::replace(&mut self.turn.borrow_mut().burst, Burst::Nothing) != Burst::Nothing;
+        if matches!(self.poll_tray(&mut Context::from_waker(Waker::noop())), Poll::Ready(Ok(())))
+            && was_flushed
+        {
+            self.turn.borrow_mut().settle(&self.lane);
+        }
+        self.transport
+    }
+
+    fn poll_tray(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Some(tray) = &mut self.tray else { return Poll::Ready(Ok(())) };
         tray.poll_clear(|bytes| self.transport.writer().poll_write(cx, bytes))
     }
 
@@ -99,17 +146,18 @@ impl Wire {
     }
 
     /// hyper flushes us only when its own buffer is empty.
-    fn settle(&mut self, sent_at: Option<Nanos>) {
-        self.flushed = true;
-        let (mut turn, mut written) = (self.turn.borrow_mut(), self.lane.written.borrow_mut());
-        let reply_ended = turn.open && !self.lane.replying.get();
-        if reply_ended || !written.is_empty() {
-            let now = sent_at.unwrap_or_else(clock::now);
-            written.drain(..).for_each(|stopwatch| stopwatch.deliver(now));
-            if reply_ended {
-                (turn.open, turn.idle_since, turn.active_at) = (false, now, now);
-            }
+    fn poll_flushed(&mut self, cx: &mut Context<'_>, meaning: Burst) -> Poll<io::Result<()>> {
+        if self.tray.as_ref().is_some_and(Tray::is_queued) {
+            self.turn.borrow_mut().burst = meaning;
+            self.flushed = meaning == Burst::EndsReply;
+            return if self.flushed { Poll::Ready(Ok(())) } else { Poll::Pending };
         }
+        ready!(self.poll_tray(cx))?;
+        ready!(self.poll_interims(cx))?;
+        ready!(self.transport.writer().poll_flush(cx))?;
+        self.flushed = true;
+        self.turn.borrow_mut().settle(&self.lane);
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -119,10 +167,6 @@ impl AsyncRead for Wire {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        // The reply has been delivered, whatever the client has done since.
-        if self.awaits_burst {
-            let _ = self.as_mut().poll_flush(cx)?;
-        }
         let before = buffer.filled().len();
         ready!(self.transport.poll_read(cx, buffer))?;
         if !self.lane.uploading.get() && !is_blank(&buffer.filled()[before..]) {
@@ -150,39 +194,33 @@ impl AsyncWrite for Wire {
         {
             let mut turn = self.turn.borrow_mut();
             // hyper's own bare 400 or 431. It then ends with an error, and we send one that names the reason.
-            if !turn.open {
+            if !turn.open || turn.burst == Burst::EndsReply {
                 return Poll::Ready(Ok(size));
             }
+            turn.burst = Burst::Nothing;
             if std::mem::take(&mut turn.hide_continue)
                 && pieces.first().is_some_and(|first| first.starts_with(CONTINUE))
             {
                 return Poll::Ready(Ok(CONTINUE.len()));
             }
         }
-        self.awaits_burst = false;
         ready!(self.poll_tray(cx))?;
         ready!(self.poll_interims(cx))?;
         self.flushed = false;
-        match self.tray.as_mut().and_then(|tray| tray.hold(cx, pieces)) {
+        let Wire { tray, receipt, transport, .. } = &mut *self;
+        match tray.as_mut().and_then(|tray| tray.hold(cx, pieces, Some(receipt))) {
             Some(size) => Poll::Ready(Ok(size)),
-            None => self.transport.writer().poll_write_vectored(cx, pieces),
+            None => transport.writer().poll_write_vectored(cx, pieces),
         }
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.awaits_burst = self.tray.as_ref().is_some_and(Tray::is_queued);
-        if self.awaits_burst {
-            return Poll::Pending;
-        }
-        let sent_at = ready!(self.poll_tray(cx))?;
-        ready!(self.poll_interims(cx))?;
-        ready!(self.transport.writer().poll_flush(cx))?;
-        self.settle(sent_at);
-        Poll::Ready(Ok(()))
+        let meaning = if self.lane.replying.get() { Burst::EndsFlush } else { Burst::EndsReply };
+        self.poll_flushed(cx, meaning)
     }
 
     /// How to close is decided after hyper has finished.
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_flushed(cx, Burst::EndsFlush)
     }
 }

@@ -70,7 +70,10 @@ impl Shape {
         let has_unit = || {
             single.body.iter().any(|(_, cells)| Number::of(&cells[0]).is_some_and(|each| each.unit.is_some()))
         };
-        let is_single = single.fitting() * 2 > single.body.len()
+        let has_one_heading =
+            single.header.as_ref().is_none_or(|header| !header[0].contains([',', ';', '\t', '|']));
+        let is_single = has_one_heading
+            && single.fitting() * 2 > single.body.len()
             && (single.is_named || decimal_mark == Some(',') || has_unit());
         match split.iter().position(|shape| shape.is_named && !(is_single && shape.delimiter == b' ')) {
             Some(named) => split.swap_remove(named),
