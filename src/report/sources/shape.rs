@@ -50,6 +50,11 @@ fn has_number(cells: &[String]) -> bool {
     cells.iter().any(|cell| Number::of(cell).is_some())
 }
 
+/// Whether a line has several headings. One that joins its words with `_` has no spaces of its own.
+fn is_several(line: &str) -> bool {
+    line.contains([',', ';', '\t', '|']) || (line.contains('_') && line.contains(' '))
+}
+
 /// What the start of a file shows.
 pub struct Shape {
     pub delimiter: u8,
@@ -70,8 +75,7 @@ impl Shape {
         let has_unit = || {
             single.body.iter().any(|(_, cells)| Number::of(&cells[0]).is_some_and(|each| each.unit.is_some()))
         };
-        let has_one_heading =
-            single.header.as_ref().is_none_or(|header| !header[0].contains([',', ';', '\t', '|']));
+        let has_one_heading = single.header.as_ref().is_none_or(|header| !is_several(&header[0]));
         let is_single = has_one_heading
             && single.fitting() * 2 > single.body.len()
             && (single.is_named || decimal_mark == Some(',') || has_unit());
