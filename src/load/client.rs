@@ -64,9 +64,7 @@ impl Ending {
     /// In the proxy's terms.
     pub fn outcome(self) -> Outcome {
         match self {
-            Ending::Answered(status) => {
-                Code::Http(status.as_u16()).failure(&[]).map_or(Outcome::Ok, Reason::outcome)
-            }
+            Ending::Answered(status) => Code::Http(status.as_u16()).outcome(),
             Ending::Failed(reason) => reason.outcome(),
             Ending::Unsent => Outcome::Shed,
             Ending::Interrupted => Outcome::Abandoned,

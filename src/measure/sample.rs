@@ -157,6 +157,11 @@ pub enum Code {
 }
 
 impl Code {
+    /// As a load tester's request ends, which has no route to name further errors.
+    pub fn outcome(self) -> Outcome {
+        self.failure(&[]).map_or(Outcome::Ok, Reason::outcome)
+    }
+
     /// Why this status from the service is not `ok`, if it is not.
     pub fn failure(self, error_codes: &[Code]) -> Option<Reason> {
         use GrpcStatus::*;

@@ -18,7 +18,7 @@ pub use self::cells::unit;
 use super::dataset::{Dataset, Source};
 use crate::export::document::Document;
 use crate::load::{Client, Url};
-use crate::measure::{Code, Nanos, Outcome, Reason, Tally};
+use crate::measure::{Code, Nanos, Outcome, Tally};
 use crate::text;
 
 /// How much of a file is looked at to tell its kind and its columns.
@@ -52,7 +52,7 @@ impl Reading<'_> {
             None => Outcome::Ok,
             Some(0) => Outcome::Error,
             Some(499) => Outcome::Abandoned,
-            Some(status) => Code::Http(status).failure(&[]).map_or(Outcome::Ok, Reason::outcome),
+            Some(status) => Code::Http(status).outcome(),
         };
         let honest = outcome.charged(time, self.options.timeout);
         self.dataset.record(&mut self.source, second, &Tally::of_time(outcome, time), honest);
