@@ -6,13 +6,21 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
-use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
+use http::{HeaderMap, HeaderValue};
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
 /// How much of one HTTP/2 body may wait in the proxy.
 pub const STREAM_WINDOW: u32 = 256 << 10;
+
+/// The most header fields in one HTTP/1 message.
+pub const MAX_HEADERS: usize = 1024;
+
+/// The items of a field that is a list.
+pub fn tokens(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
+    value.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
+}
 
 /// A body that a client or the service is sending to us.
 pub enum Inbound {

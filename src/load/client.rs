@@ -1,7 +1,6 @@
 //! Makes one kind of request, over the same connections as the proxy makes to its service.
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::fmt;
 use std::future::poll_fn;
 use std::path::Path;
@@ -14,18 +13,14 @@ use bytes::Bytes;
 use http::header::HOST;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
-use http_body_util::combinators::MapErr;
 use http_body_util::{BodyExt, Full};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::body::Broken;
 use crate::clock;
 use crate::measure::{Code, Nanos, Outcome, Reason, SECOND};
 use crate::net::tls;
-use crate::upstream::{Address, Lease, Pool, PoolSettings, Retry, Scheme, Service};
-
-type Body = MapErr<Full<Bytes>, fn(Infallible) -> Broken>;
+use crate::upstream::{Address, Lease, Pool, PoolSettings, Retry, Scheme, SendError, Service};
 
 #[derive(Clone, Debug)]
 pub struct Url {
@@ -92,7 +87,7 @@ pub struct Client {
     pub timeout: Nanos,
     swept_at: Cell<Nanos>,
     url: Url,
-    pool: Pool<Body>,
+    pool: Pool,
 }
 
 impl Client {
@@ -101,12 +96,7 @@ impl Client {
         if url.address.scheme == Scheme::Https {
             service.set_tls(&tls::client(authorities)?);
         }
-        let settings = PoolSettings {
-            idle_timeout: SECOND,
-            max_head_size: 0,
-            max_headers: 100,
-            preserve_header_case: false,
-        };
+        let settings = PoolSettings { idle_timeout: SECOND, max_head_size: 0, preserve_header_case: false };
         let headers = HeaderMap::from_iter([(HOST, HeaderValue::from_str(url.address.authority.as_str())?)]);
         let pool = Pool::new(service, settings);
         Ok(Client {
@@ -146,48 +136,44 @@ impl Client {
 
     async fn exchange(&self, mut on_data: impl FnMut(&[u8]) -> bool) -> Result<StatusCode, Reason> {
         let whole = async {
-            let (response, lease) = self.send().await?;
-            let (head, mut body) = response.into_parts();
-            while let Some(frame) = poll_fn(|cx| lease.poll_body(cx, &mut body)).await {
+            let (status, mut lease) = self.send().await?;
+            while let Some(frame) = poll_fn(|cx| lease.poll_body(cx)).await {
                 if !frame.is_ok_and(|frame| frame.data_ref().is_none_or(|data| on_data(data))) {
                     return Err(Reason::CutReply);
                 }
             }
             self.pool.release(lease, clock::now());
-            Ok(head.status)
+            Ok(status)
         };
         timeout(Duration::from_nanos(self.timeout), whole).await.unwrap_or(Err(Reason::ReplyTimeout))
     }
 
-    async fn send(&self) -> Result<(http::Response<crate::body::Inbound>, Lease<Body>), Reason> {
+    async fn send(&self) -> Result<(StatusCode, Lease), Reason> {
         let (protocol, now) = (self.pool.service.usual_protocol(), clock::now());
         if now >= self.swept_at.get() + SECOND / 10 {
             self.swept_at.set(now);
             self.pool.sweep(now);
         }
         if let Some(mut lease) = self.pool.reuse(protocol, now) {
-            match lease.send(self.request(lease.is_http2())?, |_, _| {}).await {
-                Ok(response) => return Ok((response, lease)),
+            match self.send_on(&mut lease).await {
+                Ok(status) => return Ok((status, lease)),
                 Err(failure) => match failure.retry {
-                    Retry::Safe | Retry::Unsent(_) => {}
+                    Retry::Safe => {}
                     Retry::IfIdempotent if self.method.is_idempotent() => {}
                     Retry::IfIdempotent | Retry::Never => return Err(failure.reason),
                 },
             }
         }
         let mut lease = self.pool.connect(protocol).await?;
-        let response = lease.send(self.request(lease.is_http2())?, |_, _| {}).await;
-        Ok((response.map_err(|failure| failure.reason)?, lease))
+        Ok((self.send_on(&mut lease).await.map_err(|failure| failure.reason)?, lease))
     }
 
-    fn request(&self, http2: bool) -> Result<Request<Body>, Reason> {
+    async fn send_on(&self, lease: &mut Lease) -> Result<StatusCode, SendError> {
         let (mut head, ()) = Request::new(()).into_parts();
         (head.method, head.uri, head.headers) =
             (self.method.clone(), Uri::from(self.url.target.clone()), self.headers.clone());
-        if http2 {
-            self.url.address.convert_to_http2(&mut head)?;
-        }
-        Ok(Request::from_parts(head, Full::new(self.body.clone()).map_err(|never| match never {})))
+        let body = Full::new(self.body.clone()).map_err(|never| match never {});
+        Ok(lease.send(&mut head, body, |_, _| {}).await?.status)
     }
 }
 

@@ -6,10 +6,8 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
-use parking_lot::Mutex;
 use rustix::net::SendFlags;
 
 /// A larger write goes at once: copying it would cost more than the burst saves.
@@ -27,7 +25,7 @@ thread_local! {
 /// Told after a burst whether all that was held has left.
 pub type Receipt = Rc<dyn Fn(bool)>;
 
-type Entry = (Arc<Mutex<Parcel>>, Option<Receipt>);
+type Entry = (Rc<RefCell<Parcel>>, Option<Receipt>);
 
 #[derive(Default)]
 struct Parcel {
@@ -42,15 +40,15 @@ struct Parcel {
 
 /// One socket's place in its thread's outbox. It must be dropped before the socket.
 pub struct Tray {
-    parcel: Arc<Mutex<Parcel>>,
-    /// Saves the lock while nothing is held.
+    parcel: Rc<RefCell<Parcel>>,
+    /// Saves a look at the parcel while nothing is held.
     may_hold: bool,
 }
 
 impl Tray {
     pub fn new(socket: &impl AsRawFd) -> Self {
         Tray {
-            parcel: Arc::new(Mutex::new(Parcel { socket: socket.as_raw_fd(), ..Parcel::default() })),
+            parcel: Rc::new(RefCell::new(Parcel { socket: socket.as_raw_fd(), ..Parcel::default() })),
             may_hold: false,
         }
     }
@@ -66,7 +64,7 @@ impl Tray {
         if TO_SKIP.replace(TO_SKIP.get().saturating_sub(1)) > 0 {
             return None;
         }
-        let mut parcel = self.parcel.lock();
+        let mut parcel = self.parcel.borrow_mut();
         parcel.owner.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
         if !std::mem::replace(&mut parcel.is_queued, true) {
             let entry = (self.parcel.clone(), receipt.cloned());
@@ -85,7 +83,11 @@ impl Tray {
 
     /// Whether the burst is yet to come.
     pub fn is_queued(&self) -> bool {
-        self.may_hold && self.parcel.lock().is_queued
+        self.may_hold && self.parcel.borrow().is_queued
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parcel.borrow().bytes.is_empty()
     }
 
     /// Sends what is held with `write`, without waiting for the burst.
@@ -96,7 +98,7 @@ impl Tray {
         if !self.may_hold {
             return Poll::Ready(Ok(()));
         }
-        let mut parcel = self.parcel.lock();
+        let mut parcel = self.parcel.borrow_mut();
         parcel.error.take().map_or(Ok(()), Err)?;
         while !parcel.bytes.is_empty() {
             match ready!(write(&parcel.bytes))? {
@@ -111,7 +113,7 @@ impl Tray {
 
 impl Drop for Tray {
     fn drop(&mut self) {
-        self.parcel.lock().bytes.clear();
+        self.parcel.borrow_mut().bytes.clear();
     }
 }
 
@@ -127,7 +129,7 @@ impl Drop for Burst {
                 TO_SKIP.set(WRITES_BETWEEN_TRIES);
             }
             for (parcel, receipt) in waiting.drain(..) {
-                let has_left = parcel.lock().send();
+                let has_left = parcel.borrow_mut().send();
                 receipt.inspect(|receipt| receipt(has_left));
             }
         });

@@ -86,7 +86,7 @@ impl Client {
 pub struct Lane {
     pub client: Rc<Client>,
     pub alarm: Alarm,
-    pub interims: Arc<Interims>,
+    pub interims: Rc<Interims>,
     /// Of replies that the HTTP library has taken whole. They run until the bytes are in the socket.
     pub written: RefCell<Vec<Box<Stopwatch>>>,
     /// From a request's head until its reply has been taken.
@@ -106,7 +106,7 @@ impl Lane {
         let waker_key = client.worker.wakers.borrow_mut().insert(waker.clone());
         let (alarm, written, replying, uploading, upload_outlasts_reply, tunnel, interruption) =
             Default::default();
-        let interims = Arc::new(Interims::new(waker));
+        let interims = Rc::new(Interims::new(waker));
         Rc::new(Lane {
             client,
             alarm,

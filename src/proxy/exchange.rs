@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH};
-use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request, response};
 
 use super::alarm::unless;
 use super::client::Lane;
@@ -16,10 +16,9 @@ use super::headers::{self, Facts};
 use super::patience::Patience;
 use super::provenance::parse_request_start;
 use super::reply::{Relay, Reply};
-use super::spare::Spare;
 use super::stopwatch::Stopwatch;
 use super::tunnel::Tunnel;
-use super::upload::{Upload, UploadBody};
+use super::upload::Upload;
 use super::{Clock, Route, Stage, failure, grpc};
 use crate::admit::{Admission, Claim};
 use crate::body::Inbound;
@@ -75,7 +74,7 @@ impl Exchange {
         stopwatch.enter(Phase::Queue, now);
 
         let version = head.version;
-        headers::forward_request(&mut head, &facts, client, body.remaining());
+        headers::forward_request(&mut head, &facts, client);
         let upload = Upload::new(lane, body, now);
         stopwatch.upload = upload.as_ref().map(|upload| upload.clock.clone());
         lane.interims
@@ -102,10 +101,9 @@ impl Exchange {
             return self.refuse(reason);
         }
         match self.send().await {
-            Ok((response, lease)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
-                Box::pin(self.switch_protocols(response, lease)).await
-            }
-            Ok((response, lease)) => self.relay(response, lease),
+            Ok((head, lease)) if head.status != StatusCode::SWITCHING_PROTOCOLS => self.relay(head, lease),
+            Ok((head, lease)) if self.upgrades => Box::pin(self.switch_protocols(head, lease)).await,
+            Ok(_) => self.refuse(Reason::InvalidReply),
             Err(reason) => self.refuse(reason),
         }
     }
@@ -157,54 +155,42 @@ impl Exchange {
     }
 
     /// Sends the request, again if a connection was stale and that is safe, and waits for the response's head.
-    async fn send(&mut self) -> Result<(Response<Inbound>, Lease<UploadBody>), Reason> {
+    async fn send(&mut self) -> Result<(response::Parts, Lease), Reason> {
         let mut attempt = 0;
         loop {
             attempt += 1;
             let mut lease = self.lease(attempt).await?;
-            let service = &self.lane.worker().upstream.service;
-            let idempotent = self.head.method.is_idempotent();
-            let spare = (lease.is_http2() || (lease.reused && idempotent)).then(|| Spare::of(&self.head));
-            let mut head = std::mem::replace(&mut self.head, Request::new(()).into_parts().0);
-            if lease.is_http2() {
-                service.address.convert_to_http2(&mut head)?;
-            }
             self.stopwatch.enter(Phase::Upstream, self.now);
-            let (request, interims) =
-                (Request::from_parts(head, Upload::reader(self.upload.as_ref())), self.lane.interims.clone());
-            let takes_interims = self.version != Version::HTTP_10;
-            let response = lease.send(request, move |status, headers| {
-                if takes_interims {
-                    interims.push(status, headers);
-                }
-            });
-            let upload = self.upload.as_deref();
-            let response = unless(response, |cx| {
-                self.patience.poll(cx, &self.lane, upload, self.now, Reason::ReplyTimeout)
-            })
-            .await?;
+            let (lane, upload) = (&*self.lane, self.upload.as_deref());
+            let response =
+                lease.send(&mut self.head, Upload::reader(self.upload.as_ref()), |status, headers| {
+                    if self.version != Version::HTTP_10 {
+                        lane.interims.push(status, headers);
+                    }
+                });
+            let response =
+                unless(response, |cx| self.patience.poll(cx, lane, upload, self.now, Reason::ReplyTimeout))
+                    .await?;
             self.now = clock::now();
             let failure = match response {
-                Ok(response) => return Ok((response, lease)),
+                Ok(head) => return Ok((head, lease)),
                 Err(failure) => failure,
             };
-            if let Some(reason) = self.lane.interruption() {
+            let is_safe = match failure.retry {
+                Retry::Safe => true,
+                Retry::IfIdempotent => lease.reused && self.head.method.is_idempotent(),
+                Retry::Never => false,
+            };
+            let again = is_safe && attempt < MAX_ATTEMPTS && upload.is_none_or(Upload::can_replay);
+            if let Some(reason) = lane.interruption().or((!again).then_some(failure.reason)) {
                 return Err(reason);
             }
-            let again = match failure.retry {
-                _ if attempt == MAX_ATTEMPTS || !upload.is_none_or(Upload::can_replay) => None,
-                Retry::Unsent(head) => Some(*head),
-                Retry::Safe => spare.and_then(Spare::restore),
-                Retry::IfIdempotent if lease.reused && idempotent => spare.and_then(Spare::restore),
-                Retry::IfIdempotent | Retry::Never => None,
-            };
-            self.head = again.ok_or(failure.reason)?;
-            service.stats.retries.fetch_add(1, Ordering::Relaxed);
+            lane.worker().upstream.service.stats.retries.fetch_add(1, Ordering::Relaxed);
         }
     }
 
     /// An idle connection for a first attempt, if there is one, and else a new one.
-    async fn lease(&mut self, attempt: usize) -> Result<Lease<UploadBody>, Reason> {
+    async fn lease(&mut self, attempt: usize) -> Result<Lease, Reason> {
         self.stopwatch.enter(Phase::Connect, self.now);
         let (upstream, settings) = (&self.lane.worker().upstream, self.lane.worker().settings());
         let protocol = match upstream.service.usual_protocol() {
@@ -227,8 +213,7 @@ impl Exchange {
         lease
     }
 
-    fn relay(mut self: Box<Self>, response: Response<Inbound>, lease: Lease<UploadBody>) -> Response<Reply> {
-        let (mut head, body) = response.into_parts();
+    fn relay(mut self: Box<Self>, mut head: response::Parts, lease: Lease) -> Response<Reply> {
         let is_grpc = self.stopwatch.grpc.is_some();
         let service_closes = self.upload.is_some() && headers::announces_close(&head.headers);
         if let Err(reason) = headers::forward_response(&mut head, self.version, is_grpc) {
@@ -246,12 +231,11 @@ impl Exchange {
             self.is_head || matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
         let stops_here =
             self.stopwatch.route.settings.clock == Clock::Headers || headers::is_event_stream(&head.headers);
-        if stops_here && !bodiless && !body.has_ended() {
+        if stops_here && !bodiless && !lease.has_ended() {
             self.become_stream();
         }
         let Exchange { stopwatch, claim, lane, upload, patience, version, now, .. } = *self;
         let relay = Relay {
-            body,
             lease,
             claim,
             upload,
@@ -276,30 +260,23 @@ impl Exchange {
 
     async fn switch_protocols(
         mut self: Box<Self>,
-        mut response: Response<Inbound>,
-        _lease: Lease<UploadBody>,
+        mut head: response::Parts,
+        mut lease: Lease,
     ) -> Response<Reply> {
-        if !self.upgrades {
-            return self.refuse(Reason::InvalidReply);
-        }
         let until = self.now + self.stopwatch.route.settings.rules.timeout;
-        let upgrade = hyper::upgrade::on(&mut response);
-        let service =
-            match unless(upgrade, |cx| self.patience.poll_until(cx, &self.lane, until, Reason::ReplyTimeout))
-                .await
-            {
-                Ok(Ok(service)) => service,
-                Ok(Err(_)) => return self.refuse(Reason::NoReply),
-                Err(reason) => return self.refuse(reason),
-            };
-        let (mut head, _) = response.into_parts();
+        let overdue =
+            |cx: &mut Context<'_>| self.patience.poll_until(cx, &self.lane, until, Reason::ReplyTimeout);
+        if let Err(reason) = unless(lease.sent(), overdue).await {
+            return self.refuse(reason);
+        }
+        let Some((service, unread)) = lease.into_stream() else { return self.refuse(Reason::InvalidReply) };
         if let Err(reason) = headers::forward_response(&mut head, self.version, false) {
             return self.refuse(reason);
         }
         self.stopwatch.set_status(Code::Http(head.status.as_u16()));
         self.close_head(&mut head, true);
         self.become_stream();
-        self.lane.tunnel.set(Some(Box::new(Tunnel { service, stopwatch: self.stopwatch })));
+        self.lane.tunnel.set(Some(Box::new(Tunnel { service, unread, stopwatch: self.stopwatch })));
         Response::from_parts(head, Reply::own(self.lane, None, Bytes::new()))
     }
 
@@ -323,7 +300,7 @@ impl Exchange {
     }
 
     /// The last steps for any response's head.
-    fn close_head(&mut self, head: &mut http::response::Parts, upload_wanted: bool) {
+    fn close_head(&mut self, head: &mut response::Parts, upload_wanted: bool) {
         self.stopwatch.enter(Phase::Transfer, self.now);
         let worker = self.lane.worker();
         if worker.settings().server_timing {

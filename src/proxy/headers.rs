@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version,
 use super::client::Client;
 use super::grpc;
 use super::provenance::{Trace, parse_traceparent};
+use crate::body::tokens;
 use crate::measure::{Phase, Phases, Reason, seconds};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -84,10 +85,6 @@ impl Facts {
     }
 }
 
-fn tokens(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
-    value.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
-}
-
 fn has_token(value: &HeaderValue, token: &[u8]) -> bool {
     tokens(value).any(|each| each.eq_ignore_ascii_case(token))
 }
@@ -127,7 +124,7 @@ fn join<'a>(values: impl Iterator<Item = &'a HeaderValue>, separator: &[u8]) -> 
 }
 
 /// Makes a request of any version into the HTTP/1.1 request that the service gets.
-pub fn forward_request(head: &mut request::Parts, facts: &Facts, client: &Client, body_length: Option<u64>) {
+pub fn forward_request(head: &mut request::Parts, facts: &Facts, client: &Client) {
     let headers = &mut head.headers;
     if facts.upgrades {
         strip_for_upgrade(headers);
@@ -137,10 +134,6 @@ pub fn forward_request(head: &mut request::Parts, facts: &Facts, client: &Client
     if facts.takes_trailers || facts.is_grpc {
         headers.insert(TE, HeaderValue::from_static("trailers"));
         headers.append(CONNECTION, HeaderValue::from_static("TE"));
-    }
-    if body_length.is_none() {
-        // Left to itself, hyper would send a GET without its body.
-        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
     if facts.expects_continue && head.version == Version::HTTP_10 {
         headers.remove(EXPECT);

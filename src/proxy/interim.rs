@@ -1,10 +1,9 @@
 //! 1xx responses on their way to the client, and the state of `Expect: 100-continue`.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::cell::{Cell, RefCell};
 use std::task::Waker;
 
 use http::{HeaderMap, Response, StatusCode};
-use parking_lot::Mutex;
 
 use super::headers;
 use crate::clock;
@@ -13,19 +12,17 @@ use crate::measure::Nanos;
 /// More than this for a client that does not take them are dropped.
 const MAX_WAITING: usize = 8;
 
-/// Only one thread uses it, but hyper wants its callback to be `Sync`.
 pub struct Interims {
-    waiting: Mutex<Vec<Response<()>>>,
-    any: AtomicBool,
+    waiting: RefCell<Vec<Response<()>>>,
     /// From when the client may be expected to send its body: the far future while it waits for a 100.
-    body_due: AtomicU64,
+    body_due: Cell<Nanos>,
     waker: Waker,
 }
 
 impl Interims {
     pub fn new(waker: Waker) -> Self {
-        let (waiting, any, body_due) = Default::default();
-        Interims { waiting, any, body_due, waker }
+        let (waiting, body_due) = Default::default();
+        Interims { waiting, body_due, waker }
     }
 
     pub fn wake(&self) {
@@ -33,7 +30,7 @@ impl Interims {
     }
 
     pub fn expect_continue(&self, expects: bool) {
-        self.body_due.store(if expects { Nanos::MAX } else { 0 }, Relaxed);
+        self.body_due.set(if expects { Nanos::MAX } else { 0 });
     }
 
     pub fn awaits_continue(&self) -> bool {
@@ -41,14 +38,14 @@ impl Interims {
     }
 
     pub fn body_due(&self) -> Nanos {
-        self.body_due.load(Relaxed)
+        self.body_due.get()
     }
 
     /// A 100 goes only to a client that waits for one.
     pub fn push(&self, status: StatusCode, headers: &HeaderMap) {
-        let mut waiting = self.waiting.lock();
+        let mut waiting = self.waiting.borrow_mut();
         match status {
-            StatusCode::CONTINUE if self.awaits_continue() => self.body_due.store(clock::now(), Relaxed),
+            StatusCode::CONTINUE if self.awaits_continue() => self.body_due.set(clock::now()),
             StatusCode::CONTINUE | StatusCode::SWITCHING_PROTOCOLS => return,
             _ if waiting.len() >= MAX_WAITING => return,
             _ => {}
@@ -58,15 +55,10 @@ impl Interims {
         interim.headers_mut().clone_from(headers);
         headers::strip_hop_by_hop(interim.headers_mut());
         waiting.push(interim);
-        self.any.store(true, Relaxed);
         self.wake();
     }
 
     pub fn take(&self) -> Vec<Response<()>> {
-        if !self.any.load(Relaxed) {
-            return Vec::new();
-        }
-        self.any.store(false, Relaxed);
-        std::mem::take(&mut self.waiting.lock())
+        self.waiting.take()
     }
 }

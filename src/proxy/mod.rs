@@ -18,7 +18,6 @@ mod patience;
 mod provenance;
 mod reply;
 mod routing;
-mod spare;
 mod stopwatch;
 mod transport;
 mod tunnel;

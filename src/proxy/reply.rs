@@ -11,18 +11,17 @@ use http_body::{Body, Frame, SizeHint};
 use super::client::Lane;
 use super::patience::Patience;
 use super::stopwatch::Stopwatch;
-use super::upload::{Upload, UploadBody};
+use super::upload::Upload;
 use super::{failure, grpc, headers};
 use crate::admit::Claim;
-use crate::body::{Broken, Inbound, size_hint};
+use crate::body::{Broken, size_hint};
 use crate::clock;
 use crate::measure::{Code, Event, GrpcStatus, Nanos, Outcome, Reason};
 use crate::upstream::Lease;
 
 /// The service's body, and all that is held until it ends.
 pub struct Relay {
-    pub body: Inbound,
-    pub lease: Lease<UploadBody>,
+    pub lease: Lease,
     pub claim: Option<Claim>,
     pub upload: Option<Rc<Upload>>,
     /// False where the service has turned the request down, so that it needs no more of its body.
@@ -76,7 +75,7 @@ impl Reply {
     /// hyper stops polling at the announced length.
     fn has_all(&self) -> bool {
         let State::Relaying(relay) = &self.state else { return false };
-        relay.body.has_ended()
+        relay.lease.has_ended()
             || (relay.client_version != Version::HTTP_2 && self.size_hint().exact() == Some(0))
     }
 
@@ -113,7 +112,7 @@ impl Reply {
             return Poll::Ready(Some(Ok(Frame::trailers(failure::grpc_trailers(reason)))));
         }
         // An HTTP/1.0 body without a length ends with the connection, so a plain close would pass for whole.
-        if relay.client_version == Version::HTTP_10 && relay.body.remaining().is_none() {
+        if relay.client_version == Version::HTTP_10 && relay.lease.remaining().is_none() {
             self.lane.client.socket.reset_on_close();
         }
         cx.waker().wake_by_ref();
@@ -123,7 +122,7 @@ impl Reply {
 
 impl Relay {
     fn poll_next(&mut self, cx: &mut Context<'_>, lane: &Lane) -> Poll<Option<Result<Frame<Bytes>, Reason>>> {
-        if let Poll::Ready(frame) = self.lease.poll_body(cx, &mut self.body) {
+        if let Poll::Ready(frame) = self.lease.poll_body(cx) {
             self.waiting_since = None;
             return Poll::Ready(frame).map_err(|_| lane.interruption().unwrap_or(Reason::CutReply));
         }
@@ -176,7 +175,7 @@ impl Body for Reply {
 
     fn size_hint(&self) -> SizeHint {
         size_hint(match &self.state {
-            State::Relaying(relay) => relay.body.remaining().filter(|_| !self.is_grpc()),
+            State::Relaying(relay) => relay.lease.remaining().filter(|_| !self.is_grpc()),
             State::Own(text) => Some(text.len() as u64),
             State::Breaking | State::Broken => None,
             State::Ended => Some(0),

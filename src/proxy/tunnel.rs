@@ -2,8 +2,7 @@
 
 use std::task::{Context, Poll};
 
-use hyper::upgrade::Upgraded;
-use hyper_util::rt::TokioIo;
+use bytes::Bytes;
 use tokio::io::{AsyncReadExt, copy_bidirectional, join, split};
 
 use super::alarm::unless;
@@ -12,17 +11,20 @@ use super::stopwatch::Stopwatch;
 use super::transport::Transport;
 use crate::clock;
 use crate::measure::Reason;
+use crate::upstream::ServiceStream;
 
 pub struct Tunnel {
-    pub service: Upgraded,
+    pub service: ServiceStream,
+    /// What the service sent behind its 101.
+    pub unread: Bytes,
     pub stopwatch: Box<Stopwatch>,
 }
 
 impl Tunnel {
     pub async fn run(mut self, lane: &Lane, Transport { stream, unread, .. }: Transport) {
         let (reader, writer) = split(stream);
-        let (mut client, mut service) =
-            (join(AsyncReadExt::chain(&unread[..], reader), writer), TokioIo::new(self.service));
+        let mut client = join(unread.chain(reader), writer);
+        let mut service = join(self.unread.chain(self.service.clone()), self.service);
         let interrupted = |cx: &mut Context<'_>| match lane.interruption() {
             Some(reason) => Poll::Ready(reason),
             None => lane.poll_not_reading(cx).map(|()| Reason::ClientNotReading),

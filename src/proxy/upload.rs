@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -27,7 +26,7 @@ const MAX_DISCARD_BYTES: u64 = 1 << 20;
 
 /// The time during which the service was ready for more of the body, and the client had none.
 pub struct UploadClock {
-    interims: Arc<Interims>,
+    interims: Rc<Interims>,
     pending_since: Cell<Option<Nanos>>,
     waited: Cell<Nanos>,
 }
@@ -167,7 +166,7 @@ impl Upload {
 
     /// Deals with what is left of the body after its reply has ended: a service that is still reading gets
     /// it, and else a small rest is thrown away.
-    pub fn see_through(self: Rc<Self>, lease: Option<Lease<UploadBody>>) {
+    pub fn see_through(self: Rc<Self>, lease: Option<Lease>) {
         self.lane.upload_outlasts_reply.set(true);
         spawn_local(async move {
             self.finish(lease).await;
@@ -176,7 +175,7 @@ impl Upload {
         });
     }
 
-    async fn finish(&self, lease: Option<Lease<UploadBody>>) {
+    async fn finish(&self, lease: Option<Lease>) {
         let (alarm, worker, began) = (Alarm::default(), self.lane.worker(), clock::now());
         let stalled = |cx: &mut Context<'_>| {
             alarm.poll(cx, self.moved_at().max(began) + worker.settings().client_timeout)

@@ -8,13 +8,9 @@ use std::task::Waker;
 use http::HeaderName;
 use slab::Slab;
 
-use super::upload::UploadBody;
 use super::{AccessLog, Routing};
 use crate::measure::{Journal, Nanos, Recorder};
 use crate::upstream::{Pool, PoolSettings, Service};
-
-/// The most header fields in one HTTP/1 message.
-pub const MAX_HEADERS: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -53,7 +49,7 @@ pub enum Stage {
 pub struct Worker {
     pub shared: Arc<Shared>,
     pub(super) journal: Journal,
-    pub(super) upstream: Pool<UploadBody>,
+    pub(super) upstream: Pool,
     routing: RefCell<Arc<Routing>>,
     stage: Cell<Stage>,
     /// Of the tasks that must hear of a new stage.
@@ -65,7 +61,6 @@ impl Worker {
         let pool_settings = PoolSettings {
             idle_timeout: shared.settings.upstream_idle_timeout,
             max_head_size: shared.settings.max_head_size,
-            max_headers: MAX_HEADERS,
             preserve_header_case: shared.settings.preserve_header_case,
         };
         Worker {

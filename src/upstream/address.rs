@@ -34,7 +34,7 @@ pub struct Address {
 
 impl Address {
     /// Makes an HTTP/1.1 request for this address into an HTTP/2 one.
-    pub fn convert_to_http2(&self, head: &mut request::Parts) -> Result<(), Reason> {
+    pub(super) fn convert_to_http2(&self, head: &mut request::Parts) -> Result<(), Reason> {
         let mut target = std::mem::take(&mut head.uri).into_parts();
         target.scheme =
             Some(if self.scheme == Scheme::Https { uri::Scheme::HTTPS } else { uri::Scheme::HTTP });

@@ -101,7 +101,7 @@ impl Service {
     pub(super) async fn dial(self: &Arc<Self>, protocol: Protocol) -> Result<(ServiceStream, bool), Reason> {
         let dialled = async { self.secure(self.connect().await?, protocol).await }.await;
         match dialled {
-            Ok((io, http2)) => Ok((ServiceStream::new(io, self.clone(), http2), http2)),
+            Ok((io, http2)) => Ok((ServiceStream::new(io, self.clone()), http2)),
             Err((reason, error)) => {
                 self.stats.failed.fetch_add(1, Ordering::Relaxed);
                 let (mut verdict, now) = (self.verdict.lock(), clock::now());

@@ -1,24 +1,32 @@
-//! One request's hold on a connection to the service.
+//! One request's hold on a connection to the service, of either version.
 
-use std::cell::Cell;
-use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, TRAILER};
-use http::{HeaderMap, Request, Response, StatusCode};
+use http::{HeaderMap, StatusCode, request, response};
 use http_body::Frame;
 use tokio::task::{JoinHandle, spawn_local};
-use tokio_util::either::Either;
 
 use super::RequestBody;
-use super::exclusive::Exclusive;
-use crate::body::{Broken, Inbound, Outlet, pump};
-use crate::measure::{Nanos, Reason};
+use super::http1::Exclusive;
+use super::http2::Shared;
+use super::stream::ServiceStream;
+use crate::body::{Broken, Inbound};
+use crate::measure::Reason;
 
 /// Ends its task when dropped, even if that is stuck in a write.
-pub(super) struct Task(pub JoinHandle<()>);
+pub(super) struct Task(JoinHandle<()>);
+
+impl Task {
+    pub fn spawn(work: impl Future + 'static) -> Self {
+        Task(spawn_local(async move { drop(work.await) }))
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+}
 
 impl Drop for Task {
     fn drop(&mut self) {
@@ -26,150 +34,102 @@ impl Drop for Task {
     }
 }
 
-pub(super) struct Shared {
-    pub sender: h2::client::SendRequest<Bytes>,
-    /// It takes no new requests from then on.
-    pub retires_at: Cell<Nanos>,
-    pub used_at: Cell<Nanos>,
-    pub task: Task,
-}
-
-pub(super) enum Connection<B> {
-    Http1(Box<Exclusive<B>>),
-    Http2 { shared: Rc<Shared>, upload: Option<Task> },
+pub(super) enum Connection {
+    Http1(Box<Exclusive>),
+    /// With the response's body, once that has begun.
+    Http2(Rc<Shared>, Option<Box<Inbound>>),
 }
 
 /// Dropping it cancels the request at the service.
-pub struct Lease<B> {
-    pub(super) connection: Connection<B>,
+pub struct Lease {
+    pub(super) connection: Connection,
+    /// Sends what could not be sent at once.
+    upload: Option<Task>,
     /// Whether the connection was open before, so that the service may have closed it meanwhile.
     pub reused: bool,
 }
 
+#[derive(Clone, Copy)]
 pub struct SendError {
     pub reason: Reason,
     pub retry: Retry,
 }
 
 /// Whether a request that got no answer may be sent again.
+#[derive(Clone, Copy)]
 pub enum Retry {
     Never,
     /// The connection died under it. The service may have acted on it.
     IfIdempotent,
-    /// The service has said that it did not act on it.
+    /// The service has said that it did not act on it, or never got it.
     Safe,
-    /// Not a byte of it was written, and here is its head.
-    Unsent(Box<http::request::Parts>),
 }
 
-impl<B: RequestBody> Lease<B> {
-    pub fn is_http2(&self) -> bool {
-        matches!(self.connection, Connection::Http2 { .. })
+impl Lease {
+    pub(super) fn new(connection: Connection, reused: bool) -> Self {
+        Lease { connection, upload: None, reused }
     }
 
-    /// Waits for the final response's head, and gives each 1xx before it to `interim`.
-    pub fn send(
+    /// Waits for the final response's head, and gives each 1xx before it to `interim`. The request's head stays
+    /// whole wherever a retry is allowed.
+    pub async fn send(
         &mut self,
-        request: Request<B>,
-        interim: impl Fn(StatusCode, &HeaderMap) + Send + Sync + 'static,
-    ) -> impl Future<Output = Result<Response<Inbound>, SendError>> {
-        // Boxed, so that the rarer and larger future does not weigh on every request.
+        head: &mut request::Parts,
+        body: impl RequestBody,
+        interim: impl Fn(StatusCode, &HeaderMap),
+    ) -> Result<response::Parts, SendError> {
         match &mut self.connection {
-            Connection::Http1(connection) => Either::Left(connection.send(request, interim)),
-            Connection::Http2 { shared, upload } => {
-                Either::Right(Box::pin(send_http2(shared, upload, request, interim)))
+            Connection::Http1(connection) => connection.send(head, body, &mut self.upload, interim).await,
+            Connection::Http2(shared, inbound) => {
+                // Boxed, so that the rarer and larger future does not weigh on every request.
+                let (head, body) = Box::pin(shared.send(head, body, &mut self.upload, interim)).await?;
+                *inbound = Some(Box::new(body));
+                Ok(head)
             }
         }
     }
 
-    /// The next frame of the response that `send` gave.
-    pub fn poll_body(
-        &self,
-        cx: &mut Context<'_>,
-        body: &mut Inbound,
-    ) -> Poll<Option<Result<Frame<Bytes>, Broken>>> {
+    /// The next frame of the response's body.
+    pub fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Broken>>> {
+        match &mut self.connection {
+            Connection::Http1(connection) => connection.poll_body(cx),
+            Connection::Http2(_, body) => body.as_mut().map_or(Poll::Ready(None), |body| body.poll_next(cx)),
+        }
+    }
+
+    /// Of the response's body, where its length is known.
+    pub fn remaining(&self) -> Option<u64> {
         match &self.connection {
-            Connection::Http1(connection) => connection.poll_with(cx, |cx| body.poll_next(cx)),
-            Connection::Http2 { .. } => body.poll_next(cx),
+            Connection::Http1(connection) => connection.remaining(),
+            Connection::Http2(_, body) => body.as_ref()?.remaining(),
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        match &self.connection {
+            Connection::Http1(connection) => connection.has_ended(),
+            Connection::Http2(_, body) => body.as_ref().is_none_or(|body| body.has_ended()),
         }
     }
 
     /// Whether all of the request has left for the service, or never will.
     pub fn is_sent(&self) -> bool {
-        match &self.connection {
-            Connection::Http1(connection) => connection.is_sent(),
-            Connection::Http2 { upload, .. } => upload.as_ref().is_none_or(|task| task.0.is_finished()),
-        }
+        self.upload.as_ref().is_none_or(Task::is_finished)
     }
 
     /// Waits until `is_sent`.
     pub async fn sent(&mut self) {
-        match &mut self.connection {
-            Connection::Http1(connection) => connection.sent().await,
-            Connection::Http2 { upload: Some(task), .. } => drop((&mut task.0).await),
-            Connection::Http2 { upload: None, .. } => {}
+        if let Some(task) = &mut self.upload {
+            drop((&mut task.0).await);
+            self.upload = None;
         }
     }
-}
 
-async fn send_http2<B: RequestBody>(
-    shared: &Shared,
-    upload: &mut Option<Task>,
-    request: Request<B>,
-    interim: impl Fn(StatusCode, &HeaderMap),
-) -> Result<Response<Inbound>, SendError> {
-    let (head, mut body) = request.into_parts();
-    let (request, bodiless) = (Request::from_parts(head, ()), body.is_end_stream());
-    let (mut response, mut stream) = shared.sender.clone().send_request(request, bodiless).map_err(|_| {
-        shared.retires_at.set(0);
-        SendError { reason: Reason::NoReply, retry: Retry::Safe }
-    })?;
-    if !bodiless {
-        // A failure resets the stream, which the response then shows.
-        *upload = Some(Task(spawn_local(async move {
-            let _ = pump(&mut body, &mut stream, &mut ToService).await;
-        })));
-    }
-    while let Some(Ok(reply)) = poll_fn(|cx| response.poll_informational(cx)).await {
-        interim(reply.status(), reply.headers());
-    }
-    let (mut head, stream) = response.await.map_err(|error| explain(shared, &error))?.into_parts();
-    // With a length, an HTTP/1 client would get no trailers.
-    if head.headers.contains_key(TRAILER) && !stream.is_end_stream() {
-        head.headers.remove(CONTENT_LENGTH);
-    }
-    let body = Inbound::http2(stream, &head.headers);
-    Ok(Response::from_parts(head, body))
-}
-
-fn explain(shared: &Shared, error: &h2::Error) -> SendError {
-    if error.is_io() || error.is_go_away() {
-        shared.retires_at.set(0);
-    }
-    // RFC 9113, 8.7. h2 fails a stream with the peer's GOAWAY when its id is above the last one processed.
-    let graceful = error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR);
-    let (reason, retry) = match error.reason() {
-        Some(code) if error.is_remote() && (graceful || code == h2::Reason::REFUSED_STREAM) => {
-            (Reason::NoReply, Retry::Safe)
+    /// After a 101: the stream, and what has been read of the new protocol.
+    pub fn into_stream(self) -> Option<(ServiceStream, Bytes)> {
+        match self.connection {
+            Connection::Http1(connection) => Some(connection.into_stream()),
+            Connection::Http2(..) => None,
         }
-        _ if error.is_library() => (Reason::InvalidReply, Retry::Never),
-        _ if error.is_io() => (Reason::NoReply, Retry::IfIdempotent),
-        _ => (Reason::NoReply, Retry::Never),
-    };
-    SendError { reason, retry }
-}
-
-struct ToService;
-
-impl Outlet for ToService {
-    type Chunk = Bytes;
-
-    fn wrap(&self, bytes: Bytes) -> Bytes {
-        bytes
-    }
-
-    /// The request's own timeout ends the wait.
-    fn poll_patience(&mut self, _: &mut Context<'_>, _: Nanos) -> Poll<()> {
-        Poll::Pending
     }
 }

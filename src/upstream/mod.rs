@@ -2,15 +2,17 @@
 
 mod address;
 mod dial;
-mod exclusive;
+mod http1;
+mod http2;
 mod lease;
 mod pool;
 mod stream;
 
 pub use address::{Address, Endpoint, Scheme};
 pub use dial::{Protocol, Service};
-pub use lease::{Lease, Retry};
+pub use lease::{Lease, Retry, SendError};
 pub use pool::{Pool, PoolSettings};
+pub use stream::ServiceStream;
 
 /// What a request's body must be to go to the service.
 pub trait RequestBody:

@@ -77,6 +77,76 @@ async fn header_case_interim_replies_and_half_close() {
 }
 
 #[tokio::test]
+async fn the_service_gets_header_names_as_the_client_spelt_them() {
+    let service = raw_service(async |mut peer| {
+        loop {
+            let request = peer.until("|").await;
+            if request.is_empty() {
+                break;
+            }
+            peer.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{request}", request.len())).await;
+        }
+    });
+    let proxy = Proxy::start(service.await, "preserve_header_case = true").await;
+    for (framing, body) in [("CONTENT-length: 1", "|"), ("Transfer-Encoding: chunked", "1\r\n|\r\n0\r\n\r\n")]
+    {
+        let mut peer = proxy.ask("POST /a?b", &["SOAPAction: 1", "soapACTION: 2", framing]).await;
+        let echo = peer.send(body).await.reply().await.body;
+        assert!(
+            echo.starts_with("POST /a?b HTTP/1.1\r\nHost: shop.test\r\nSOAPAction: 1\r\nsoapACTION: 2\r\n"),
+            "{echo}"
+        );
+        assert!(echo.contains(framing), "{echo}");
+    }
+}
+
+#[tokio::test]
+async fn what_a_service_sends_unasked_is_nobodys_reply() {
+    let service = raw_service(async |mut peer| {
+        peer.head().await;
+        peer.send(OK).await;
+        pause(50).await;
+        peer.send("HTTP/1.1 408 Idle\r\nContent-Length: 0\r\n\r\n").await.rest().await;
+    });
+    let proxy = Proxy::start(service.await, "upstream_idle_timeout = '1m'").await;
+    for _ in 0..2 {
+        assert_eq!(proxy.ask("POST /", &[]).await.reply().await.status, 200);
+        proxy.until("upstream_connections", 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_service_may_answer_while_the_upload_goes_on() {
+    let service = raw_service(async |mut peer| {
+        peer.head().await;
+        peer.send("HTTP/1.1 200 OK\r\nContent-Length: 20000000\r\n\r\n")
+            .await
+            .send(vec![b'x'; 10_000_000])
+            .await;
+        let (reader, mut writer) = tokio::io::split(peer.0);
+        tokio::io::copy(&mut reader.take(10_000_000), &mut writer).await.unwrap();
+    });
+    let proxy = Proxy::start(service.await, "").await;
+    let (mut reader, mut writer) =
+        tokio::io::split(proxy.ask("PUT /", &["Content-Length: 10000000"]).await.0);
+    tokio::spawn(async move { writer.write_all(&vec![b'y'; 10_000_000]).await });
+    let mut count = 0;
+    while count < 10_000_000 {
+        let mut piece = Vec::with_capacity(1 << 16);
+        assert!(reader.read_buf(&mut piece).await.unwrap() > 0);
+        count += piece.iter().filter(|byte| **byte == b'y').count();
+    }
+    proxy.settled("ok=1").await;
+}
+
+#[tokio::test]
+async fn an_early_reply_passes_on_that_the_service_closes() {
+    let proxy = answering("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", "").await;
+    let reply = proxy.ask("PUT /", &["Content-Length: 9000000"]).await.send("some").await.reply().await;
+    assert!(reply.status == 200 && reply.head.contains("connection: close"), "{reply:?}");
+}
+
+#[tokio::test]
 async fn a_cut_reply_looks_cut_in_both_versions() {
     let proxy = answering("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", "").await;
     assert!(proxy.ask("GET /", &[]).await.rest().await.ends_with("half\r\n"));

@@ -189,3 +189,19 @@ async fn lengths_and_trailers_that_only_http1_bears_with_are_mended() {
         proxy.settled("ok=1").await;
     }
 }
+
+#[tokio::test]
+async fn trailers_behind_a_length_reach_an_http1_client() {
+    let service = raw_service(async |peer| {
+        let mut connection = h2::server::handshake(peer.0).await.unwrap();
+        let head = http::Response::builder().header("content-length", 2).header("trailer", "x-sum");
+        let mut respond = connection.accept().await.unwrap().unwrap().1;
+        let mut stream = respond.send_response(head.body(()).unwrap(), false).unwrap();
+        stream.send_data("ok".into(), false).unwrap();
+        stream.send_trailers([("x-sum".parse().unwrap(), 7.into())].into_iter().collect()).unwrap();
+        connection.accept().await;
+    });
+    let proxy = Proxy::start(format!("h2c://{}", service.await), "").await;
+    let reply = proxy.ask("GET /", &["TE: trailers", "Connection: close"]).await.rest().await;
+    assert!(reply.ends_with("ok\r\n0\r\nx-sum: 7\r\n\r\n"), "{reply}");
+}

@@ -27,6 +27,27 @@ async fn a_drain_loses_no_request() {
 }
 
 #[tokio::test]
+async fn a_drain_waits_for_an_upload_that_outlasts_its_reply() {
+    let (tell, mut told) = tokio::sync::mpsc::channel(1);
+    let service = raw_service(move |mut peer| {
+        let tell = tell.clone();
+        async move {
+            peer.head().await;
+            tell.send(peer.send(OK).await.until("late").await).await.unwrap();
+        }
+    });
+    let mut proxy = Proxy::start(service.await, "").await;
+    let head = request("PUT", "/").header("content-length", 4).body(()).unwrap();
+    let (response, mut body) = handshake(proxy.connect().await.0).await.send_request(head, false).unwrap();
+    assert_eq!(answer(response).await.unwrap().0, 200);
+    proxy.signal(Signal::TERM);
+    pause(1200).await;
+    body.send_data("late".into(), true).unwrap();
+    assert_eq!(told.recv().await.unwrap(), "late");
+    assert!(proxy.exit().await.success());
+}
+
+#[tokio::test]
 async fn what_the_deadline_cuts_is_in_the_final_scrape() {
     let settings = "drain_timeout = '200ms'\nfinal_scrape = '1m'\nmax_concurrency = 2";
     let mut proxy = Proxy::start(Service::start().await.0, settings).await;

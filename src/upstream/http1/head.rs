@@ -1,0 +1,132 @@
+//! Reads a response's head, and what it says of the body and the connection. Pure.
+
+use std::mem::MaybeUninit;
+
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Version, response};
+use httparse::{Header, ParserConfig, Status};
+use hyper::ext::ReasonPhrase;
+
+use super::body::Rest;
+use crate::body::{Broken, MAX_HEADERS, tokens};
+
+const USUAL_HEADERS: usize = 64;
+
+pub struct Head {
+    pub parts: response::Parts,
+    pub rest: Rest,
+    pub keeps_alive: bool,
+    /// As it came.
+    pub source: Bytes,
+}
+
+/// Takes a head off the front of `bytes`, if all of it is there. It then takes `spare` too, for its memory.
+pub fn take(
+    bytes: &mut Bytes,
+    limit: usize,
+    method: &Method,
+    spare: &mut HeaderMap,
+) -> Result<Option<Head>, Broken> {
+    let (mut usual, mut many) = ([const { MaybeUninit::uninit() }; USUAL_HEADERS], Vec::new());
+    let (mut parser, mut parsed) = (ParserConfig::default(), httparse::Response::new(&mut []));
+    // RFC 9112, 5.1 and 5.2: a proxy mends these two in a response.
+    parser
+        .allow_spaces_after_header_name_in_responses(true)
+        .allow_obsolete_multiline_headers_in_responses(true);
+    let mut status = parser.parse_response_with_uninit_headers(&mut parsed, bytes, &mut usual);
+    if status == Err(httparse::Error::TooManyHeaders) {
+        many.resize(MAX_HEADERS, MaybeUninit::uninit());
+        status = parser.parse_response_with_uninit_headers(&mut parsed, bytes, &mut many);
+    }
+    let size = match status {
+        Ok(Status::Partial) if bytes.len() < limit => return Ok(None),
+        Ok(Status::Complete(size)) if size <= limit => size,
+        _ => return Err(Broken::Malformed),
+    };
+    let mut parts = Response::new(()).into_parts().0;
+    parts.status = StatusCode::from_u16(parsed.code.unwrap_or(0)).map_err(|_| Broken::Malformed)?;
+    parts.version = if parsed.version == Some(0) { Version::HTTP_10 } else { Version::HTTP_11 };
+    if let Some(reason) = parsed.reason.filter(|reason| Some(*reason) != parts.status.canonical_reason()) {
+        parts.extensions.insert(ReasonPhrase::try_from(reason.as_bytes()).map_err(|_| Broken::Malformed)?);
+    }
+    parts.headers = std::mem::take(spare);
+    parts.headers.clear();
+    let mut facts = Facts::default();
+    for field in parsed.headers.iter() {
+        let (name, value) = convert(field, bytes)?;
+        if facts.note(&name, &value) {
+            parts.headers.try_append(name, value).map_err(|_| Broken::Malformed)?;
+        }
+    }
+    let rest = facts.rest(&parts, method)?;
+    // RFC 9112, 6.3: the coding wins, but what follows such a reply cannot be trusted.
+    let is_ambiguous = facts.chunked.is_some() && parts.headers.remove(CONTENT_LENGTH).is_some();
+    let persists = !facts.says_close && (parts.version == Version::HTTP_11 || facts.says_keep_alive);
+    let keeps_alive = persists
+        && !is_ambiguous
+        && rest != Rest::UntilClose
+        && parts.status != StatusCode::SWITCHING_PROTOCOLS;
+    Ok(Some(Head { parts, rest, keeps_alive, source: bytes.split_to(size) }))
+}
+
+/// The field must lie in `source`, whose memory its value then shares.
+pub fn convert(field: &Header<'_>, source: &Bytes) -> Result<(HeaderName, HeaderValue), Broken> {
+    let name = HeaderName::from_bytes(field.name.as_bytes()).ok();
+    let value = HeaderValue::from_maybe_shared(source.slice_ref(field.value)).or_else(|_| {
+        let folded: Vec<&[u8]> = field.value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).collect();
+        HeaderValue::try_from(folded.join(&b' '))
+    });
+    name.zip(value.ok()).ok_or(Broken::Malformed)
+}
+
+/// What the fields have said so far.
+#[derive(Default)]
+struct Facts {
+    /// Whether the last transfer coding is that, if there is one.
+    chunked: Option<bool>,
+    length: Option<u64>,
+    has_bad_length: bool,
+    says_close: bool,
+    says_keep_alive: bool,
+}
+
+impl Facts {
+    /// Gives false for a field that has nothing more to say to anyone.
+    fn note(&mut self, name: &HeaderName, value: &HeaderValue) -> bool {
+        if name == CONTENT_LENGTH {
+            for token in tokens(value) {
+                let digits = str::from_utf8(token).ok().filter(|text| !text.starts_with('+'));
+                let length =
+                    digits.and_then(|digits| digits.parse().ok()).filter(|length| *length <= i64::MAX as u64);
+                self.has_bad_length |=
+                    length.is_none() || self.length.is_some_and(|known| Some(known) != length);
+                self.length = length;
+            }
+        } else if name == TRANSFER_ENCODING {
+            let last = tokens(value).last().filter(|_| value.as_bytes().is_ascii());
+            self.chunked = Some(last.is_some_and(|last| last.eq_ignore_ascii_case(b"chunked")));
+        } else if name == CONNECTION {
+            for token in tokens(value) {
+                self.says_close |= token.eq_ignore_ascii_case(b"close");
+                self.says_keep_alive |= token.eq_ignore_ascii_case(b"keep-alive");
+            }
+            return value != "keep-alive";
+        }
+        true
+    }
+
+    /// RFC 9112, 6.1 and 6.3.
+    fn rest(&self, head: &response::Parts, method: &Method) -> Result<Rest, Broken> {
+        if method == Method::HEAD || matches!(head.status.as_u16(), 100..200 | 204 | 304) {
+            return Ok(Rest::Nothing);
+        }
+        match (self.chunked, self.length) {
+            (Some(_), _) if head.version == Version::HTTP_10 => Err(Broken::Malformed),
+            (Some(true), _) => Ok(Rest::ChunkSize),
+            (None, _) if self.has_bad_length => Err(Broken::Malformed),
+            (None, Some(length)) => Ok(Rest::of_length(length)),
+            (Some(false), _) | (None, None) => Ok(Rest::UntilClose),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! A request as HTTP/1.1 bytes.
+
+use std::io::{self, Write};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::buf::Chain;
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, HOST, TRAILER, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderValue, request};
+use http_body::Frame;
+use tokio::io::AsyncWrite;
+use tokio_util::io::poll_write_buf;
+
+use crate::body::Broken;
+use crate::upstream::RequestBody;
+use crate::upstream::stream::ServiceStream;
+
+/// Pieces are copied together up to this size, so that they leave in one write.
+const GATHERED_SIZE: usize = 4 << 10;
+const LINE_END: &[u8] = b"\r\n";
+
+/// The framing is always our own, so that the service cannot read it otherwise than we write it.
+pub fn announce(fields: &mut HeaderMap, length: Option<u64>) {
+    fields.remove(if length.is_some() { TRANSFER_ENCODING } else { CONTENT_LENGTH });
+    match length {
+        Some(0) if !fields.contains_key(CONTENT_LENGTH) => None,
+        Some(length) => fields.insert(CONTENT_LENGTH, length.into()),
+        None => fields.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
+    };
+}
+
+pub fn request_line(head: &request::Parts) -> BytesMut {
+    let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+    let mut bytes = BytesMut::with_capacity(512);
+    for piece in [head.method.as_str(), " ", target, " HTTP/1.1\r\n"] {
+        bytes.extend_from_slice(piece.as_bytes());
+    }
+    bytes
+}
+
+/// With the empty line that ends them. Neither a name nor a value can hold a line's end.
+pub fn write_fields(fields: &HeaderMap, bytes: &mut BytesMut) {
+    for (name, value) in fields {
+        bytes.extend_from_slice(name.as_ref());
+        bytes.extend_from_slice(b": ");
+        bytes.extend_from_slice(value.as_bytes());
+        bytes.extend_from_slice(LINE_END);
+    }
+    bytes.extend_from_slice(LINE_END);
+}
+
+pub struct Outgoing<B> {
+    /// Small pieces, a large one, and the end of its chunk.
+    unwritten: Chain<BytesMut, Chain<Bytes, &'static [u8]>>,
+    /// `None` once no more of it will be read.
+    body: Option<B>,
+    /// `None` for a chunked body.
+    remaining: Option<u64>,
+    is_broken: bool,
+}
+
+impl<B: RequestBody> Outgoing<B> {
+    pub fn new(head: BytesMut, body: B) -> Self {
+        let (unwritten, remaining) = (head.chain(Bytes::new().chain(&[][..])), body.size_hint().exact());
+        Outgoing { unwritten, body: Some(body).filter(|_| remaining != Some(0)), remaining, is_broken: false }
+    }
+
+    /// The whole request, if it is small and all there.
+    pub fn gather_whole(&mut self, cx: &mut Context<'_>) -> Option<&[u8]> {
+        self.gather(cx);
+        let is_whole = self.body.is_none() && !self.is_broken && !self.unwritten.last_ref().has_remaining();
+        is_whole.then_some(self.unwritten.first_ref())
+    }
+
+    /// Ready when all is written, or no more can be. Then the stream is spoilt.
+    pub fn poll_send(&mut self, cx: &mut Context<'_>, stream: &mut ServiceStream) -> Poll<()> {
+        if let Err(error) = ready!(self.poll_write(cx, stream)) {
+            stream.spoil(error.kind());
+        }
+        Poll::Ready(())
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>, stream: &mut ServiceStream) -> Poll<io::Result<()>> {
+        loop {
+            // The client is asked only while the service takes more, so that each wait is put down to its cause.
+            if !self.unwritten.has_remaining() {
+                self.gather(cx);
+            }
+            if self.is_broken || stream.is_spoilt() {
+                return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
+            }
+            if !self.unwritten.has_remaining() {
+                ready!(Pin::new(stream).poll_flush(cx))?;
+                return if self.body.is_none() { Poll::Ready(Ok(())) } else { Poll::Pending };
+            }
+            if ready!(poll_write_buf(Pin::new(&mut *stream), cx, &mut self.unwritten))? == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+        }
+    }
+
+    /// Takes what is there of the body, up to its first large piece.
+    fn gather(&mut self, cx: &mut Context<'_>) {
+        while !self.unwritten.last_ref().has_remaining()
+            && let Some(body) = &mut self.body
+            && let Poll::Ready(frame) = Pin::new(body).poll_frame(cx)
+        {
+            let added = frame.transpose().and_then(|frame| match frame.map(Frame::into_data) {
+                Some(Ok(data)) => self.add(data),
+                Some(Err(trailers)) => self.end(trailers.into_trailers().unwrap_or_default()),
+                None => self.end(HeaderMap::new()),
+            });
+            if added.is_err() {
+                (self.body, self.is_broken) = (None, true);
+            }
+        }
+    }
+
+    fn add(&mut self, data: Bytes) -> Result<(), Broken> {
+        let (small, size) = (self.unwritten.first_mut(), data.len() as u64);
+        let end = match &mut self.remaining {
+            // An empty chunk would end the body.
+            _ if size == 0 => return Ok(()),
+            Some(remaining) => {
+                *remaining = remaining.checked_sub(size).ok_or(Broken::Malformed)?;
+                self.body.take_if(|_| *remaining == 0);
+                &[]
+            }
+            None => {
+                write!(small.writer(), "{size:x}\r\n").map_err(|_| Broken::Cut)?;
+                LINE_END
+            }
+        };
+        match small.len() + data.len() <= GATHERED_SIZE {
+            true => small.put(data.chain(end)),
+            false => *self.unwritten.last_mut() = data.chain(end),
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, mut trailers: HeaderMap) -> Result<(), Broken> {
+        if self.remaining.is_some() {
+            return Err(Broken::Cut);
+        }
+        // RFC 9110, 6.5.1. A service that merges trailers into the head must not find these there.
+        for name in [AUTHORIZATION, CONTENT_LENGTH, HOST, TRAILER, TRANSFER_ENCODING] {
+            trailers.remove(name);
+        }
+        self.body = None;
+        self.unwritten.first_mut().extend_from_slice(b"0\r\n");
+        write_fields(&trailers, self.unwritten.first_mut());
+        Ok(())
+    }
+}

@@ -1,0 +1,202 @@
+//! hyper is the judge of what a message means.
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+
+use http::{Method, Request, Response};
+use http_body_util::{BodyExt, Empty, StreamBody};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use proptest::prelude::*;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+use tokio::task::spawn_local;
+
+use super::*;
+use crate::upstream::Service;
+use crate::upstream::stream::Io;
+
+impl Io for DuplexStream {
+    fn bare_socket(&self) -> Option<RawFd> {
+        None
+    }
+}
+
+fn connection(pipe: DuplexStream) -> Exclusive {
+    let stream = ServiceStream::new(Box::new(pipe), Arc::new(Service::new(":1".parse().unwrap())));
+    Exclusive::new(stream, PoolSettings { idle_timeout: 0, max_head_size: 0, preserve_header_case: false }, 0)
+}
+
+fn run<T>(work: impl Future<Output = T>) -> T {
+    crate::app::runtime().unwrap().block_on(work)
+}
+
+/// A service that gives this reply, `step` bytes at a time, and closes.
+fn answering(reply: &[u8], step: usize) -> DuplexStream {
+    let ((near, mut far), reply) = (duplex(step), reply.to_vec());
+    spawn_local(async move {
+        let mut request = Vec::new();
+        while !request.ends_with(b"\r\n\r\n") {
+            request.push(far.read_u8().await.unwrap());
+        }
+        far.write_all(&reply).await
+    });
+    near
+}
+
+fn request(method: &Method) -> Request<impl RequestBody + use<>> {
+    Request::builder().method(method).body(Empty::new().map_err(|never| match never {})).unwrap()
+}
+
+type Meaning = (StatusCode, HeaderMap, Vec<u8>, HeaderMap);
+
+fn meaning(mut head: response::Parts, frames: Vec<Frame<Bytes>>) -> Meaning {
+    head.headers.remove("connection");
+    let data = frames.iter().filter_map(Frame::data_ref).flatten().copied().collect();
+    (
+        head.status,
+        head.headers,
+        data,
+        frames.into_iter().find_map(|frame| frame.into_trailers().ok()).unwrap_or_default(),
+    )
+}
+
+/// Also gives whether the connection would be used again.
+async fn read(pipe: DuplexStream, method: &Method) -> Option<(Meaning, bool)> {
+    let (mut connection, (mut head, body), mut frames) =
+        (connection(pipe), request(method).into_parts(), Vec::new());
+    let head = connection.send(&mut head, body, &mut None, |_, _| {}).await.ok()?;
+    while let Some(frame) = poll_fn(|cx| connection.poll_body(cx)).await {
+        frames.push(frame.ok()?);
+    }
+    Some((meaning(head, frames), connection.is_clean()))
+}
+
+async fn read_by_hyper(pipe: DuplexStream, method: &Method) -> Option<Meaning> {
+    let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
+        .allow_spaces_after_header_name_in_responses(true)
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .handshake(TokioIo::new(pipe))
+        .await
+        .unwrap();
+    let _task = Task::spawn(connection);
+    let ((head, mut body), mut frames) =
+        (sender.send_request(request(method)).await.ok()?.into_parts(), Vec::new());
+    while let Some(frame) = body.frame().await {
+        frames.push(frame.ok()?);
+    }
+    Some(meaning(head, frames))
+}
+
+const HEAD: &str = "(HTTP/1\\.1 10[03] Wait\r\n(Link: a\r\n)?\r\n){0,2}HTTP/1\\.[0111] (200 OK|200 OK|200 Fine|204|304 |500 é)\r\n\
+    ((X-A ?: ?[ab]{0,2}(\r\n[ \t]+c)?|Connection: (close|keep-alive))\r?\n){0,3}";
+const LENGTH: &str = "(Content-Length: (0|5|5|5|005|5, 5|7|\\+5|-1|five||99999999999999999999)\r\n){0,2}";
+const CHUNKED: &str = "Transfer-Encoding: (chunked|chunked|gzip, Chunked|chunked, gzip)\r\n\r\n\
+    ((1|01|1 |1;a=b)\r\n[a\r\n]\r\n|A\r\n0\r\n\r\nabcde\r\n){0,3}0\r\n(X-Sum: 7\r\n){0,2}\r\n";
+
+fn replies() -> impl Strategy<Value = Vec<u8>> {
+    (HEAD, LENGTH, prop_oneof![CHUNKED, "\r\nhello"]).prop_map(|(a, b, c)| [a, b, c].concat().into_bytes())
+}
+
+proptest! {
+    #![proptest_config(crate::measure::seeded(1500))]
+
+    #[test]
+    fn a_reply_means_what_it_does_to_hyper_however_it_is_split_or_cut(
+        mut reply in replies(),
+        step in prop_oneof![1..9usize, Just(999)],
+        cut in prop_oneof![3 => Just(0), 1 => 0..40usize],
+        method in prop_oneof![5 => Just(Method::GET), 1 => Just(Method::HEAD)],
+    ) {
+        reply.truncate(reply.len().saturating_sub(cut));
+        let (ours, theirs) = run(async {
+            (read(answering(&reply, step), &method).await, read_by_hyper(answering(&reply, 999), &method).await)
+        });
+        prop_assert_eq!(ours.map(|(meaning, _)| meaning), theirs, "{}", reply.escape_ascii());
+    }
+
+    #[test]
+    fn a_damaged_reply_never_panics_nor_means_something_else_than_to_hyper(
+        mut reply in replies(),
+        step in prop_oneof![1..9usize, Just(999)],
+        damage in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(&b"\0\r\n ;:,0f\xff"[..])), 1..3),
+    ) {
+        damage.iter().for_each(|(place, byte)| *place.get_mut(&mut reply) = *byte);
+        let (ours, theirs) = run(async {
+            (read(answering(&reply, step), &Method::GET).await, read_by_hyper(answering(&reply, 999), &Method::GET).await)
+        });
+        if let Some(((ours, _), theirs)) = ours.zip(theirs) {
+            prop_assert_eq!((ours.0, ours.2), (theirs.0, theirs.2), "{}", reply.escape_ascii());
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::measure::seeded(200))]
+
+    #[test]
+    fn a_request_reaches_hyper_whole_whatever_framing_it_claimed(
+        sizes in prop::collection::vec(prop_oneof![0..3usize, 4000..5000usize], 0..5),
+        claim in prop::sample::select(&[("content-length", "1"), ("transfer-encoding", "gzip"), ("x-a", "b")][..]),
+        room in prop_oneof![Just(50), Just(1 << 20)],
+        chunked: bool,
+    ) {
+        let pieces: Vec<Bytes> = sizes.iter().zip(b'a'..).map(|(size, byte)| vec![byte; *size].into()).collect();
+        let trailers = |names: &[&str]| names.iter().map(|name| (name.parse().unwrap(), 7.into())).collect::<HeaderMap>();
+        let frames = pieces.iter().cloned().map(Frame::data).chain([Frame::trailers(trailers(&["x-sum", "host"]))]);
+        let body = match chunked {
+            true => StreamBody::new(futures_util::stream::iter(frames.map(Ok).collect::<Vec<_>>())).boxed(),
+            false => http_body_util::Full::from(pieces.concat()).map_err(|never| match never {}).boxed(),
+        };
+        let (tell, told) = std::sync::mpsc::channel();
+        let service = service_fn(move |request: Request<Incoming>| {
+            let tell = tell.clone();
+            async move { tell.send(request.collect().await.unwrap()).map(|()| Response::new(Empty::<Bytes>::new())) }
+        });
+        let is_clean = run(async {
+            let (near, far) = duplex(room);
+            spawn_local(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(far), service));
+            let (mut connection, mut head) = (connection(near), Request::put("/").header(claim.0, claim.1).body(()).unwrap().into_parts().0);
+            connection.send(&mut head, body, &mut None, |_, _| {}).await.is_ok() && connection.is_clean()
+        });
+        let got = told.try_recv().unwrap();
+        prop_assert_eq!(got.trailers().cloned(), chunked.then(|| trailers(&["x-sum"])));
+        prop_assert_eq!((got.to_bytes(), is_clean), (pieces.concat().into(), true));
+    }
+}
+
+#[test]
+fn a_connection_is_kept_only_where_the_next_reply_cannot_be_mistaken() {
+    for (reply, is_kept) in [
+        ("1 200 OK\r\nContent-Length: 1\r\n\r\na", true),
+        ("1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nA: b\r\n\r\n", true),
+        ("0 204 \r\nConnection: Keep-Alive\r\n\r\n", true),
+        ("0 204 \r\n\r\n", false),
+        ("1 204 \r\nConnection: a, Close\r\nConnection: keep-alive\r\n\r\n", false),
+        ("1 204 \r\nContent-Length: 1\r\n\r\na", false),
+        ("1 200 OK\r\nContent-Length: 1\r\n\r\nab", false),
+        ("1 200 OK\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", false),
+        ("1 200 OK\r\n\r\na", false),
+    ] {
+        let read =
+            run(async { read(answering(format!("HTTP/1.{reply}").as_bytes(), 999), &Method::GET).await });
+        assert_eq!(read.unwrap().1, is_kept, "{reply}");
+    }
+}
+
+#[test]
+fn a_reply_past_a_limit_fails() {
+    let chunked = "Transfer-Encoding: chunked\r\n\r\n0";
+    for (before, repeated, times, after) in [
+        ("", "A: b\r\n", 1000, "\r\n"),
+        ("A: ", "b", 250 << 10, "\r\n\r\n"),
+        (chunked, ";", 60 << 10, "\r\n\r\n"),
+        (chunked, "\r\nA: b", 1000, "\r\n\r\n"),
+    ] {
+        let passes = [times, 2 * times].map(|times| {
+            let reply = format!("HTTP/1.1 200 OK\r\n{before}{}{after}", repeated.repeat(times));
+            run(async { read(answering(reply.as_bytes(), 16 << 10), &Method::GET).await.is_some() })
+        });
+        assert_eq!(passes, [true, false], "{repeated}");
+    }
+}
