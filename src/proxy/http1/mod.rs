@@ -5,7 +5,7 @@ mod wire;
 use std::cell::RefCell;
 use std::convert::Infallible;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::Context;
 
 use http::header::CONNECTION;
 use http::{HeaderValue, Request};
@@ -15,7 +15,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 
-use self::wire::{Burst, Turn, Wire};
+use self::wire::{Turn, Wire};
 use super::alarm::unless;
 use super::client::Lane;
 use super::connection::{await_bytes, await_more};
@@ -39,10 +39,9 @@ enum End {
 }
 
 pub async fn serve(lane: Rc<Lane>, mut transport: Transport, mut arrival: Arrival) {
-    let mut many_headers = false;
     loop {
         let (end, turn);
-        (end, turn, transport) = Box::pin(converse(&lane, transport, arrival, many_headers)).await;
+        (end, turn, transport) = Box::pin(converse(&lane, transport, arrival)).await;
         // What hyper has left over between two requests is the beginning of another.
         let headless = (turn.is_idle(&lane) && !is_blank(&transport.unread))
             .then(|| turn.first_bytes.unwrap_or(lane.client.socket.arrival()));
@@ -55,10 +54,6 @@ pub async fn serve(lane: Rc<Lane>, mut transport: Transport, mut arrival: Arriva
                 Some(arrival) => arrival,
                 None => return Box::pin(transport.close()).await,
             },
-            (End::Failed(error), Some(began)) if error.is_parse_too_large() && !many_headers => {
-                many_headers = true;
-                began
-            }
             (end, headless) => return Box::pin(finish(&lane, transport, end, turn, headless)).await,
         };
     }
@@ -69,12 +64,7 @@ pub fn is_blank(bytes: &[u8]) -> bool {
 }
 
 /// Lets hyper run the connection, until it ends or pauses.
-async fn converse(
-    lane: &Rc<Lane>,
-    mut transport: Transport,
-    arrival: Arrival,
-    many_headers: bool,
-) -> (End, Turn, Transport) {
+async fn converse(lane: &Rc<Lane>, mut transport: Transport, arrival: Arrival) -> (End, Turn, Transport) {
     let settings = lane.worker().settings();
     let turn = Rc::new(RefCell::new(Turn::new(transport.start_of(arrival))));
     let service = service_fn(|request: Request<Incoming>| {
@@ -83,12 +73,8 @@ async fn converse(
         turn.borrow_mut().hide_continue = lane.interims.awaits_continue();
         async move { Ok::<_, Infallible>(exchange.run().await) }
     });
-    let mut builder = Builder::new();
-    // Any limit but hyper's own costs two large allocations for each request.
-    if many_headers {
-        builder.max_headers(MAX_HEADERS);
-    }
-    let mut connection = builder
+    let mut connection = Builder::new()
+        .max_headers(MAX_HEADERS)
         .writev(true)
         .half_close(settings.half_close)
         .preserve_header_case(settings.preserve_header_case)
@@ -99,11 +85,6 @@ async fn converse(
         let turn = turn.borrow();
         match turn.is_idle(lane) {
             true => lane.alarm.poll(cx, turn.active_at + PARK_AFTER).map(|()| End::Paused),
-            // It will be idle without being polled again, so its alarm is set now.
-            false if turn.burst == Burst::EndsReply => {
-                let _ = lane.alarm.poll(cx, clock::now() + PARK_AFTER);
-                Poll::Pending
-            }
             false => lane.poll_not_reading(cx).map(|()| End::NotReading),
         }
     };

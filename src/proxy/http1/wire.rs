@@ -32,17 +32,8 @@ pub struct Turn {
     pub active_at: Nanos,
     /// hyper says "100 Continue" as soon as we read a body, but that is for the service to say.
     pub hide_continue: bool,
-    pub burst: Burst,
-}
-
-/// What the outbox's next burst means for the connection.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Burst {
-    Nothing,
-    /// It sends the rest of a whole reply. hyper has been told that this is done, which saves polling it again.
-    EndsReply,
-    /// hyper's flush waits for it.
-    EndsFlush,
+    /// hyper has flushed, and the bytes are in the outbox.
+    awaits_burst: bool,
 }
 
 impl Turn {
@@ -54,13 +45,13 @@ impl Turn {
             idle_since: now,
             active_at: now,
             hide_continue: false,
-            burst: Burst::Nothing,
+            awaits_burst: false,
         }
     }
 
     /// A pipelined request has no read of its own: it came with the last one.
     pub fn begin(&mut self, lane: &Lane) -> Arrival {
-        (self.open, self.burst) = (true, Burst::Nothing);
+        self.open = true;
         self.first_bytes.take().unwrap_or(lane.client.socket.arrival())
     }
 
@@ -81,11 +72,10 @@ impl Turn {
     }
 
     fn after_burst(&mut self, lane: &Lane, has_left: bool) {
-        let meaning = std::mem::replace(&mut self.burst, Burst::Nothing);
-        if has_left && meaning != Burst::Nothing {
-            self.settle(lane);
-        }
-        if meaning == Burst::EndsFlush {
+        if std::mem::take(&mut self.awaits_burst) {
+            if has_left {
+                self.settle(lane);
+            }
             lane.wake();
         }
     }
@@ -114,13 +104,8 @@ impl Wire {
 
     /// hyper can end without waiting for a flush, so what is still held leaves now.
     pub fn into_transport(mut self) -> Transport {
-        let was_flushed =
-            std::mem::replace(&mut self.turn.borrow_mut().burst, Burst::Nothing) != Burst::Nothing;
-        if matches!(self.poll_tray(&mut Context::from_waker(Waker::noop())), Poll::Ready(Ok(())))
-            && was_flushed
-        {
-            self.turn.borrow_mut().settle(&self.lane);
-        }
+        let cleared = self.poll_tray(&mut Context::from_waker(Waker::noop()));
+        self.turn.borrow_mut().after_burst(&self.lane, matches!(cleared, Poll::Ready(Ok(()))));
         self.transport
     }
 
@@ -142,21 +127,6 @@ impl Wire {
                 written => drop(self.interims.drain(..written)),
             }
         }
-        Poll::Ready(Ok(()))
-    }
-
-    /// hyper flushes us only when its own buffer is empty.
-    fn poll_flushed(&mut self, cx: &mut Context<'_>, meaning: Burst) -> Poll<io::Result<()>> {
-        if self.tray.as_ref().is_some_and(Tray::is_queued) {
-            self.turn.borrow_mut().burst = meaning;
-            self.flushed = meaning == Burst::EndsReply;
-            return if self.flushed { Poll::Ready(Ok(())) } else { Poll::Pending };
-        }
-        ready!(self.poll_tray(cx))?;
-        ready!(self.poll_interims(cx))?;
-        ready!(self.transport.writer().poll_flush(cx))?;
-        self.flushed = true;
-        self.turn.borrow_mut().settle(&self.lane);
         Poll::Ready(Ok(()))
     }
 }
@@ -194,10 +164,10 @@ impl AsyncWrite for Wire {
         {
             let mut turn = self.turn.borrow_mut();
             // hyper's own bare 400 or 431. It then ends with an error, and we send one that names the reason.
-            if !turn.open || turn.burst == Burst::EndsReply {
+            if !turn.open {
                 return Poll::Ready(Ok(size));
             }
-            turn.burst = Burst::Nothing;
+            turn.awaits_burst = false;
             if std::mem::take(&mut turn.hide_continue)
                 && pieces.first().is_some_and(|first| first.starts_with(CONTINUE))
             {
@@ -214,13 +184,22 @@ impl AsyncWrite for Wire {
         }
     }
 
+    /// hyper flushes us only when its own buffer is empty.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let meaning = if self.lane.replying.get() { Burst::EndsFlush } else { Burst::EndsReply };
-        self.poll_flushed(cx, meaning)
+        if self.tray.as_ref().is_some_and(Tray::is_queued) {
+            self.turn.borrow_mut().awaits_burst = true;
+            return Poll::Pending;
+        }
+        ready!(self.poll_tray(cx))?;
+        ready!(self.poll_interims(cx))?;
+        ready!(self.transport.writer().poll_flush(cx))?;
+        self.flushed = true;
+        self.turn.borrow_mut().settle(&self.lane);
+        Poll::Ready(Ok(()))
     }
 
     /// How to close is decided after hyper has finished.
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.poll_flushed(cx, Burst::EndsFlush)
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_flush(cx)
     }
 }
