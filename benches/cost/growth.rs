@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::cpu;
-use crate::rig::{self, Rig, TRUETAIL, alternate, wrk};
+use crate::rig::{self, Front, Rig, TRUETAIL, alternate, wrk};
 
 /// The growth of the peak, in KiB for each connection that has made one request.
 fn idle_connection(rig: &Rig, count: usize) -> f64 {
@@ -51,15 +51,18 @@ pub fn tenfold() {
         busy[0].peak_mib() / busy[1].peak_mib()
     );
 
-    let proxy = rig.truetail("");
-    let [many, few] = alternate(&[640, 64], |count| {
-        cpu::each(&proxy, |port| wrk(&format!("-c{count} -d1s http://127.0.0.1:{port}/a")))
-    });
-    let memory = 10.0 * idle_connection(&rig, 8000) / idle_connection(&rig, 800);
-    println!(
-        "Ten times the connections: CPU a request {}, memory when idle {memory:.1}x",
+    let costs = rig.proxies(Front::Http1).map(|proxy| {
+        let [many, few] = alternate(&[640, 64], |count| {
+            cpu::each(&proxy, |port| wrk(&format!("-c{count} -d1s http://127.0.0.1:{port}/a")))
+        });
         rig::ratio(&many, &few)
+    });
+    println!(
+        "CPU a request at 640 connections against 64: {}; nginx {}, HAProxy {}",
+        costs[0], costs[1], costs[2]
     );
+    let memory = 10.0 * idle_connection(&rig, 8000) / idle_connection(&rig, 800);
+    println!("Memory for 8,000 idle connections against 800: {memory:.1}x");
 
     let [(long, long_mib), (short, short_mib)] = [5_000_000, 500_000].map(report_on);
     println!(

@@ -154,7 +154,7 @@ impl Rig {
             }
         };
         let shared = format!(
-            "upstream u {{ server 127.0.0.1:{service}; keepalive 256; keepalive_requests 100000000; }}
+            "upstream u {{ server 127.0.0.1:{service}; keepalive 1024; keepalive_requests 100000000; }}
              ssl_certificate {pem}; ssl_certificate_key {pem}; ssl_protocols TLSv1.3; proxy_http_version 1.1;
              proxy_set_header Connection ''; proxy_set_header X-Forwarded-For $remote_addr;"
         );

@@ -1,7 +1,7 @@
 //! An HTTP/1 connection to the service. It has no task: the request that holds it reads from it, so that a reply
 //! goes to the client while it is still in the CPU's cache.
 //!
-//! httparse reads the syntax. hyper's client would add a channel each way, which is a tenth of a request's cost.
+//! httparse reads the syntax. hyper's client would add a channel each way, and a sixth to a request's cost.
 
 mod body;
 mod head;
