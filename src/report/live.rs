@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::blocks::{cells, findings_block, outcome_shares, phase_shares};
 use super::charts::{self, Chart};
 use super::dataset::{Dataset, Objective, Source, Timeline, shown};
 use super::page::{Block, Tone};
-use super::summary::{cells, findings_block, outcome_shares, phase_shares};
 use super::{findings, html};
 use crate::export::document::{Document, Interval, Route};
 use crate::measure::{Distribution, Percentiles, Summary, from_seconds, seconds};

@@ -1,5 +1,6 @@
 //! From measurements to what a person reads: sources, findings, and pages in each format.
 
+mod blocks;
 mod charts;
 mod dataset;
 mod findings;

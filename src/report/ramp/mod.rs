@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 pub use self::sidecar::Readings;
 pub use self::step::{Shots, Step};
 use super::Objective;
+use super::blocks::cells;
 use super::charts::{Chart, Line, Mark, Unit};
 use super::page::{Block, Page, Tone};
-use super::summary::cells;
 use crate::measure::Percentile;
 use crate::text::{percent, three_digits, time};
 

@@ -1,0 +1,52 @@
+//! The pieces that the pages of `report` and `ramp` and the live page have in common.
+
+use super::findings::Finding;
+use super::page::Block;
+use super::statistics;
+use crate::measure::{Outcome, Percentile, Percentiles, Phase, Tally};
+use crate::text::{count, time};
+
+pub const SHOWN: [Percentile; 5] =
+    [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P99_9, Percentile::MAX];
+
+/// Each marked where it rests on few samples.
+pub fn cells(times: &Percentiles, samples: u64) -> [String; SHOWN.len()] {
+    SHOWN.map(|each| {
+        let mark = if statistics::is_thin(samples, each) { "~" } else { "" };
+        times.get(each).map_or("-".to_owned(), |seconds| format!("{mark}{}", time(seconds)))
+    })
+}
+
+pub fn findings_block(findings: Vec<Finding>, is_missed: bool) -> Block {
+    match findings.is_empty() {
+        true if is_missed => Block::Text(
+            "The figures show no single cause for the miss. The slow requests' traces may.".to_owned(),
+        ),
+        true => Block::Text("None.".to_owned()),
+        false => Block::Findings(findings),
+    }
+}
+
+pub fn outcome_shares(tally: &Tally) -> Block {
+    let part = |outcome: Outcome| {
+        (
+            outcome.label().to_owned(),
+            count(tally.count(outcome)),
+            tally.count(outcome) as f64 / tally.requests().max(1) as f64,
+        )
+    };
+    Block::Shares(Outcome::ALL.map(part).into())
+}
+
+pub fn phase_shares(tally: &Tally) -> Option<Block> {
+    let part = |phase: Phase| {
+        (
+            phase.label().to_owned(),
+            time(tally.spent(phase) / tally.requests() as f64),
+            tally.spent(phase) / tally.seconds(),
+        )
+    };
+    (tally.seconds() > 0.0).then(|| {
+        Block::Shares(Phase::ALL.into_iter().filter(|phase| tally.spent(*phase) > 0.0).map(part).collect())
+    })
+}

@@ -1,0 +1,133 @@
+//! A report as a page.
+
+use super::{Figures, Grouping, PageOfCalls, Report};
+use crate::measure::{Percentile, Percentiles};
+use crate::report::blocks::{cells, findings_block};
+use crate::report::charts;
+use crate::report::page::{Block, Page, Tone};
+use crate::report::statistics::Doubt;
+use crate::text::{count, percent, time};
+
+impl Report {
+    pub fn page(mut self) -> Page {
+        let mut blocks = vec![Block::Heading("Summary"), self.verdict(), self.views()];
+        blocks.push(Block::List(self.remarks()));
+        blocks.append(&mut self.details);
+        if self.parts.len() > 1 {
+            let (heading, first) = match self.parts_by {
+                Grouping::Source => ("By source, honest", "source"),
+                Grouping::Minute => ("Over time, honest", "from"),
+                Grouping::Route => ("By route, honest", "route"),
+            };
+            let header = [first, "count", "real mean", "p50", "p95", "p99", "p99.9", "max"];
+            blocks.extend([
+                Block::Heading(heading),
+                Block::table(&header, self.parts.iter().map(Figures::row)),
+            ]);
+        }
+        let targets = self.targets.iter().map(|target| {
+            let verdict =
+                target.reached.map_or("no requests", |_| if target.missed { "missed" } else { "met" });
+            [
+                target.route.as_deref().unwrap_or("all").to_owned(),
+                target.objective.to_string(),
+                target.reached.map_or("-".to_owned(), time),
+                verdict.to_owned(),
+            ]
+        });
+        blocks.extend([
+            Block::Heading("Targets"),
+            Block::table(&["route", "objective", "reached", ""], targets),
+            Block::Heading("Findings"),
+        ]);
+        blocks.push(findings_block(self.findings, self.targets.iter().any(|target| target.missed)));
+        blocks.push(Block::Heading("Capacity"));
+        blocks.push(match &self.capacity[..] {
+            [] => Block::Text("No source has an estimate. That takes a snapshot of a service in which requests have queued.".to_owned()),
+            all => Block::List(all.iter().map(|each| format!("{}: {}", each.source, each.estimate)).collect()),
+        });
+        let busiest = self
+            .capacity
+            .iter()
+            .map(|each| &each.estimate)
+            .max_by(|a, b| a.utilization_ratio.value.total_cmp(&b.utilization_ratio.value));
+        blocks.push(Block::Charts(busiest.and_then(charts::capacity_curve).into_iter().collect()));
+        self.limitations
+            .push("Percentiles are by nearest rank, and rounded up by at most 0.1% and 1 µs.".to_owned());
+        blocks.extend([Block::Heading("Limitations"), Block::List(self.limitations)]);
+        Page { title: "truetail report", blocks }
+    }
+
+    fn verdict(&self) -> Block {
+        let Some(p99) = self.whole.honest.get(Percentile::P99) else {
+            return Block::Verdict(Tone::Neutral, "There are no requests to judge.".to_owned());
+        };
+        let (tone, words) = match self.targets.iter().filter(|target| target.missed).count() {
+            0 => (Tone::Good, "Every objective is met.".to_owned()),
+            _ if self.targets.len() == 1 => {
+                (Tone::Bad, format!("The objective, {}, is missed.", self.targets[0].objective))
+            }
+            missed => (Tone::Bad, format!("{missed} of {} routes miss their objective.", self.targets.len())),
+        };
+        Block::Verdict(
+            tone,
+            format!("{} requests, with an honest p99 of {}. {words}", count(self.whole.count), time(p99)),
+        )
+    }
+
+    fn views(&self) -> Block {
+        let row = |name: &str, samples: u64, mean: Option<f64>, times: &Percentiles| -> Vec<String> {
+            [name.to_owned(), count(samples), mean.map_or("-".to_owned(), time)]
+                .into_iter()
+                .chain(cells(times, samples))
+                .collect()
+        };
+        let whole = &self.whole;
+        let mut rows = vec![row("honest", whole.honest_count, whole.honest_mean, &whole.honest)];
+        rows.push(row("served", whole.served_count, whole.served_mean, &whole.served));
+        rows.extend(
+            self.corrected
+                .iter()
+                .map(|view| row("served, corrected", view.count, view.mean, &view.percentiles)),
+        );
+        Block::table(&["view", "count", "mean", "p50", "p95", "p99", "p99.9", "max"], rows)
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let mut remarks: Vec<String> = self.whole.doubtful.iter().map(Doubt::to_string).collect();
+        if self.whole.count > self.whole.served_count {
+            remarks.push(format!("The honest view charges an unserved request its timeout, counts one in flight at its age, and leaves rejected ones out. The mean of all real times is {}.", self.whole.mean.map_or("-".to_owned(), time)));
+        }
+        remarks.extend(self.corrected.iter().map(|view| {
+            format!("The corrected view adds the requests that a tester sending every {} left out while it waited. It is an estimate.", time(view.expected_interval))
+        }));
+        if let Some(p99) = self.whole.honest.get(Percentile::P99).filter(|p99| *p99 > 0.0) {
+            remarks.extend(self.average_of_p99s.map(|average| {
+                let (error, side) =
+                    (percent((average / p99 - 1.0).abs()), if average < p99 { "low" } else { "high" });
+                format!(
+                    "The average of the {} parts' p99s would be {}: {error} too {side}.",
+                    self.parts.len(),
+                    time(average)
+                )
+            }));
+            let PageOfCalls { calls, chance_above_p99: chance } = self.page_of_calls;
+            remarks.push(format!(
+                "The chance is {:.1}% that a page of {calls} independent calls has one slower than the p99, {}.",
+                100.0 * chance,
+                time(p99)
+            ));
+        }
+        remarks
+    }
+}
+
+impl Figures {
+    fn row(&self) -> Vec<String> {
+        let mean = self.mean.map_or("-".to_owned(), time);
+        [self.name.clone(), count(self.count), mean]
+            .into_iter()
+            .chain(cells(&self.honest, self.honest_count))
+            .collect()
+    }
+}

@@ -1,0 +1,223 @@
+//! The result of `truetail report`: its figures, which are also its JSON.
+
+mod layout;
+
+use serde::Serialize;
+
+use super::blocks::{SHOWN, outcome_shares, phase_shares};
+use super::charts::{self, Chart};
+use super::dataset::{Dataset, Objective, Timeline};
+use super::findings::{self, Finding};
+use super::page::Block;
+use super::statistics::{self, Doubt};
+use crate::capacity::Estimate;
+use crate::measure::{Distribution, Nanos, Outcome, Percentile, Percentiles, Summary, seconds};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Grouping {
+    Source,
+    Minute,
+    Route,
+}
+
+pub struct Wishes {
+    pub by: Option<Grouping>,
+    pub objective: Option<Objective>,
+    pub calls: u32,
+    pub expected_interval: Option<Nanos>,
+}
+
+#[derive(Serialize)]
+struct Figures {
+    name: String,
+    /// Requests of every outcome, and those still in flight.
+    count: u64,
+    /// Of the real times of those that ended.
+    mean: Option<f64>,
+    served_mean: Option<f64>,
+    served: Percentiles,
+    honest_mean: Option<f64>,
+    honest: Percentiles,
+    served_count: u64,
+    honest_count: u64,
+    outcomes: serde_json::Map<String, serde_json::Value>,
+    /// Of the honest view.
+    doubtful: Vec<Doubt>,
+}
+
+impl Figures {
+    fn of(name: &str, summary: &Summary, in_flight: u64) -> Self {
+        Figures {
+            name: name.to_owned(),
+            count: summary.tally.requests().saturating_add(in_flight),
+            mean: summary.tally.mean(),
+            served_mean: summary.served.mean().map(seconds),
+            served: Percentiles::of(&summary.served),
+            honest_mean: summary.honest.mean().map(seconds),
+            honest: Percentiles::of(&summary.honest),
+            served_count: summary.served.count(),
+            honest_count: summary.honest.count(),
+            outcomes: summary.tally.by_outcome(),
+            doubtful: SHOWN.iter().filter_map(|each| statistics::doubt(&summary.honest, *each)).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Target {
+    route: Option<String>,
+    #[serde(flatten)]
+    objective: Objective,
+    reached: Option<f64>,
+    missed: bool,
+}
+
+#[derive(Serialize)]
+struct Corrected {
+    expected_interval: f64,
+    count: u64,
+    mean: Option<f64>,
+    percentiles: Percentiles,
+}
+
+#[derive(Serialize)]
+struct PageOfCalls {
+    calls: u32,
+    chance_above_p99: f64,
+}
+
+#[derive(Serialize)]
+struct Capacity {
+    source: String,
+    #[serde(flatten)]
+    estimate: Estimate,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    version: u32,
+    #[serde(flatten)]
+    whole: Figures,
+    parts_by: Grouping,
+    parts: Vec<Figures>,
+    average_of_p99s: Option<f64>,
+    page_of_calls: PageOfCalls,
+    corrected: Option<Corrected>,
+    targets: Vec<Target>,
+    findings: Vec<Finding>,
+    capacity: Vec<Capacity>,
+    limitations: Vec<String>,
+    #[serde(skip)]
+    details: Vec<Block>,
+}
+
+impl Report {
+    pub fn of(dataset: &Dataset, wishes: &Wishes) -> Self {
+        let (total, mut limitations): (Summary, Vec<String>) =
+            (dataset.total(), dataset.limitations.iter().cloned().collect());
+        let parts_by = wishes.by.unwrap_or(match dataset.sources.len() {
+            1 if !dataset.has_snapshots && !dataset.timeline.intervals.is_empty() => Grouping::Minute,
+            _ => Grouping::Source,
+        });
+        if parts_by == Grouping::Minute && dataset.has_snapshots {
+            limitations.push("A snapshot's times by minute are rounded up by at most an eighth.".to_owned());
+        }
+        if !dataset.timeline.has_one_clock() {
+            limitations.push("Some sources count from their start and others by the clock, so no change over time is shown.".to_owned());
+        }
+        let parts = parts(dataset, parts_by);
+        let p99s: Vec<f64> = parts.iter().filter_map(|part| part.honest.get(Percentile::P99)).collect();
+        let objective = wishes.objective.or(dataset.busiest_objective()).unwrap_or(Objective::USUAL);
+        let capacity = dataset.sources.iter().filter_map(|each| {
+            Some(Capacity { source: each.name.clone(), estimate: each.estimate.clone()? })
+        });
+        let charts = [
+            charts::percentile_curve(&total, objective),
+            charts::heat_map(&dataset.timeline, objective, None),
+        ];
+        let mut details = vec![Block::Charts(charts.into_iter().flatten().collect::<Vec<Chart>>())];
+        details.extend(
+            (total.tally.count(Outcome::Ok) < total.tally.requests()).then(|| outcome_shares(&total.tally)),
+        );
+        if let Some(phases) =
+            phase_shares(&dataset.routes.values().map(|route| &route.summary).collect::<Summary>().tally)
+        {
+            details.extend([Block::Text("The mean request's time, by phase:".to_owned()), phases]);
+        }
+        Report {
+            version: VERSION,
+            whole: Figures::of(
+                "all",
+                &total,
+                dataset.sources.iter().fold(0, |sum, source| source.in_flight.saturating_add(sum)),
+            ),
+            parts_by,
+            parts,
+            average_of_p99s: (p99s.len() > 1).then(|| p99s.iter().sum::<f64>() / p99s.len() as f64),
+            page_of_calls: PageOfCalls {
+                calls: wishes.calls,
+                chance_above_p99: statistics::chance_of_meeting(Percentile::P99, wishes.calls),
+            },
+            corrected: wishes.expected_interval.map(|interval| {
+                let times = statistics::corrected(&total.served, interval);
+                Corrected {
+                    expected_interval: seconds(interval),
+                    count: times.count(),
+                    mean: times.mean().map(seconds),
+                    percentiles: Percentiles::of(&times),
+                }
+            }),
+            targets: targets(dataset, &total.honest, wishes.objective),
+            findings: findings::find(dataset, objective),
+            capacity: capacity.collect(),
+            limitations,
+            details,
+        }
+    }
+
+    /// Without a request, nothing shows that it was met.
+    pub fn meets_objectives(&self) -> bool {
+        self.whole.honest_count > 0 && self.targets.iter().all(|target| !target.missed)
+    }
+}
+
+fn parts(dataset: &Dataset, by: Grouping) -> Vec<Figures> {
+    match by {
+        Grouping::Source => dataset
+            .sources
+            .iter()
+            .map(|each| Figures::of(&each.name, &each.summary, each.in_flight))
+            .collect(),
+        Grouping::Route => dataset
+            .routes
+            .iter()
+            .map(|(name, each)| Figures::of(name, &each.summary, each.in_flight))
+            .collect(),
+        Grouping::Minute => {
+            let minutes = dataset.timeline.in_steps_of(60).intervals.into_iter();
+            minutes.map(|(start, summary)| Figures::of(&Timeline::label(start), &summary, 0)).collect()
+        }
+    }
+}
+
+/// Each route's own objective, unless one is given for all.
+fn targets(dataset: &Dataset, honest: &Distribution, given: Option<Objective>) -> Vec<Target> {
+    let target = |route: Option<&String>, objective: Objective, honest: &Distribution| Target {
+        route: route.cloned(),
+        objective,
+        reached: objective.reached(honest).map(seconds),
+        missed: objective.is_missed(honest),
+    };
+    let with_routes =
+        dataset.routes.values().fold(0, |sum, route| route.summary.honest.count().saturating_add(sum));
+    match given {
+        None if with_routes == honest.count() && with_routes > 0 => {
+            let busy = dataset.routes.iter().filter(|(_, route)| route.summary.honest.count() > 0);
+            busy.map(|(name, route)| target(Some(name), route.objective, &route.summary.honest)).collect()
+        }
+        _ => vec![target(None, given.unwrap_or(Objective::USUAL), honest)],
+    }
+}
