@@ -44,6 +44,7 @@ pub struct Figures {
     pub service_queue: Option<AcceptQueue>,
 }
 
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum ServiceSocket<'a> {
     /// In order of preference.
     Tcp(Vec<SocketAddr>),

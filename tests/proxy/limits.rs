@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use futures_util::future::join_all;
+#[cfg(target_os = "linux")]
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::support::*;
