@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
+use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
 use crate::clock;
@@ -38,7 +39,8 @@ impl Alarm {
             let has_grace = deadline <= self.woke_late_at.get();
             let due = if has_grace { self.woke_late_at.get() + GRACE } else { deadline };
             if due >= self.set_for.get() {
-                ready!(timer.as_mut().poll(cx));
+                // Or it would never ring for a task that always uses up its turn.
+                ready!(pin!(unconstrained(timer.as_mut())).poll(cx));
                 let now = clock::now();
                 if !has_grace && now > due + LATE {
                     self.woke_late_at.set(now);

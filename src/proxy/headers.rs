@@ -1,7 +1,8 @@
 //! The changes that a message's head needs for the next hop, and no others (RFC 9110, 7.6).
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, EXPECT, HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
+    AUTHORIZATION, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, COOKIE, EXPECT,
+    HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
 };
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, request, response};
@@ -159,6 +160,17 @@ pub fn forward_request(head: &mut request::Parts, facts: &Facts, client: &Client
     head.version = Version::HTTP_11;
 }
 
+/// RFC 9110, 6.5.1. A service that merges trailers into the head must not find these there.
+pub fn forward_request_trailers(trailers: &mut HeaderMap) {
+    strip_hop_by_hop(trailers);
+    let content = [CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, TRAILER];
+    for name in
+        content.into_iter().chain([AUTHORIZATION, HOST, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO])
+    {
+        trailers.remove(name);
+    }
+}
+
 fn origin_form(uri: &Uri) -> Uri {
     match uri.path_and_query() {
         Some(target) if target.as_str().starts_with(['/', '*']) => target.clone().into(),
@@ -190,7 +202,7 @@ fn add_forwarded(headers: &mut HeaderMap, client: &Client) {
 /// Readies the service's response for a client of this version.
 pub fn forward_response(head: &mut response::Parts, client: Version, is_grpc: bool) -> Result<(), Reason> {
     let headers = &mut head.headers;
-    // hyper undoes only `chunked`. Any other coding is still on the body, and only HTTP/1.1 can say so.
+    // Only `chunked` has been undone. Any other coding is still on the body, and only HTTP/1.1 can say so.
     let codings = || headers.get_all(TRANSFER_ENCODING).iter();
     let is_coded = codings()
         .flat_map(tokens)

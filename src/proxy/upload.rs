@@ -12,6 +12,7 @@ use tokio::task::spawn_local;
 
 use super::alarm::{Alarm, unless};
 use super::client::Lane;
+use super::headers;
 use super::interim::Interims;
 use crate::body::{Broken, Inbound, size_hint};
 use crate::clock;
@@ -222,7 +223,8 @@ impl Body for UploadBody {
             this.chunks_read += 1;
             return Poll::Ready(Some(Ok(Frame::data(chunk))));
         }
-        let Some(frame) = ready!(upload.poll_source(cx)) else { return Poll::Ready(None) };
+        let Some(mut frame) = ready!(upload.poll_source(cx)) else { return Poll::Ready(None) };
+        frame.iter_mut().filter_map(Frame::trailers_mut).for_each(headers::forward_request_trailers);
         this.chunks_read += 1;
         let mut replay = upload.replay.borrow_mut();
         match (replay.as_mut(), frame.as_ref().ok().and_then(Frame::data_ref)) {

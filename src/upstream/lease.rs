@@ -1,5 +1,7 @@
 //! One request's hold on a connection to the service, of either version.
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
@@ -117,12 +119,16 @@ impl Lease {
         self.upload.as_ref().is_none_or(Task::is_finished)
     }
 
-    /// Waits until `is_sent`.
+    /// After the response, waits until `is_sent`.
     pub async fn sent(&mut self) {
-        if let Some(task) = &mut self.upload {
-            drop((&mut task.0).await);
-            self.upload = None;
-        }
+        let Some(task) = &mut self.upload else { return };
+        poll_fn(|cx| match (Pin::new(&mut task.0).poll(cx), &mut self.connection) {
+            (Poll::Ready(_), _) => Poll::Ready(()),
+            (Poll::Pending, Connection::Http1(connection)) => connection.poll_closed(cx),
+            (Poll::Pending, Connection::Http2(..)) => Poll::Pending,
+        })
+        .await;
+        self.upload = None;
     }
 
     /// After a 101: the stream, and what has been read of the new protocol.

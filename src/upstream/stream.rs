@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
@@ -48,6 +48,7 @@ pub struct ServiceStream(Rc<Open>);
 struct Open {
     io: RefCell<Box<dyn Io>>,
     write_error: Cell<Option<io::ErrorKind>>,
+    is_spoilt: Cell<bool>,
     service: Arc<Service>,
 }
 
@@ -55,7 +56,12 @@ impl ServiceStream {
     pub(super) fn new(io: Box<dyn Io>, service: Arc<Service>) -> Self {
         service.stats.opened.fetch_add(1, Ordering::Relaxed);
         service.stats.open.fetch_add(1, Ordering::Relaxed);
-        ServiceStream(Rc::new(Open { io: io.into(), write_error: Cell::new(None), service }))
+        ServiceStream(Rc::new(Open {
+            io: io.into(),
+            write_error: Cell::new(None),
+            is_spoilt: Cell::new(false),
+            service,
+        }))
     }
 
     pub(super) fn address(&self) -> &Address {
@@ -67,12 +73,18 @@ impl ServiceStream {
     }
 
     /// From now on nothing is written.
-    pub(super) fn spoil(&self, cause: io::ErrorKind) {
-        self.0.write_error.update(|first| first.or(Some(cause)));
+    pub(super) fn note_write_error(&self, error: &io::Error) {
+        self.0.write_error.update(|first| first.or(Some(error.kind())));
+        self.spoil();
+    }
+
+    /// Marks it as holding only part of a request.
+    pub(super) fn spoil(&self) {
+        self.0.is_spoilt.set(true);
     }
 
     pub(super) fn is_spoilt(&self) -> bool {
-        self.0.write_error.get().is_some()
+        self.0.is_spoilt.get()
     }
 
     fn forgive<T>(
@@ -80,9 +92,9 @@ impl ServiceStream {
         pretended: T,
         write: impl FnOnce(Pin<&mut Box<dyn Io>>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
-        if !self.is_spoilt() {
+        if self.0.write_error.get().is_none() {
             match ready!(write(Pin::new(&mut self.0.io.borrow_mut()))) {
-                Err(error) => self.spoil(error.kind()),
+                Err(error) => self.note_write_error(&error),
                 written => return Poll::Ready(written),
             }
         }
@@ -93,6 +105,11 @@ impl ServiceStream {
 impl Drop for Open {
     fn drop(&mut self) {
         self.service.stats.open.fetch_sub(1, Ordering::Relaxed);
+        // TLS's closing alert, if there is room for it. Services log an error without it.
+        let io = self.io.get_mut();
+        if io.bare_socket().is_none() {
+            let _ = Pin::new(io).poll_shutdown(&mut Context::from_waker(Waker::noop()));
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Barrier;
 
 use crate::support::*;
 
@@ -49,12 +50,16 @@ async fn only_the_hop_headers_change() {
 async fn chunked_bodies_trailers_and_pipelines_pass() {
     let proxy = Proxy::start(Service::start().await.0, "").await;
     let mut peer = proxy.connect().await;
-    let chunked = "GET /1 HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nTrailer: X-Sum\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n";
+    let chunked = "GET /1 HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nTrailer: X-Sum\r\n\r\n2\r\nhi\r\n0\r\nHost: b\r\nTE: c\r\nX-Sum: 7\r\n\r\n";
     peer.send(format!(
         "{chunked}GET /2?ms=200 HTTP/1.1\r\nHost: a\r\n\r\nGET /3 HTTP/1.1\r\nHost: a\r\n\r\n"
     ))
     .await;
-    assert!(peer.reply().await.body.ends_with("x-sum: 7\n\nhi"));
+    let echo = peer.reply().await.body;
+    assert!(
+        echo.ends_with("x-sum: 7\n\nhi") && !echo.contains("host: b") && !echo.contains("te: c"),
+        "{echo}"
+    );
     assert!(peer.reply().await.body.starts_with("GET /2") && peer.reply().await.body.starts_with("GET /3"));
     assert!(
         proxy.settled("ok=3").await.sum("request_duration_seconds_sum") >= 0.4,
@@ -113,6 +118,55 @@ async fn what_a_service_sends_unasked_is_nobodys_reply() {
         assert_eq!(proxy.ask("POST /", &[]).await.reply().await.status, 200);
         proxy.until("upstream_connections", 0).await;
     }
+}
+
+#[tokio::test]
+async fn hundreds_of_connections_that_the_service_has_closed_are_all_passed_over() {
+    let (all_in, close) = (Arc::new(Barrier::new(400)), Arc::new(Barrier::new(401)));
+    let closing = close.clone();
+    let service = raw_service(move |mut peer| {
+        let (all_in, close) = (all_in.clone(), closing.clone());
+        async move {
+            if peer.head().await.starts_with("POST") {
+                peer.send(OK).await;
+                return;
+            }
+            all_in.wait().await;
+            peer.send(OK).await;
+            close.wait().await;
+            drop(peer);
+            close.wait().await;
+        }
+    });
+    let proxy = Proxy::start(service.await, "upstream_idle_timeout = '1m'").await;
+    futures_util::future::join_all((0..400).map(|_| proxy.get("/"))).await;
+    close.wait().await;
+    close.wait().await;
+    pause(20).await;
+    assert_eq!(proxy.ask("POST /", &[]).await.reply().await.status, 200);
+}
+
+#[tokio::test]
+async fn endless_interim_replies_are_no_progress() {
+    let service = raw_service(async |mut peer| {
+        let flood = "HTTP/1.1 100 Continue\r\n\r\n".repeat(10_000);
+        peer.head().await;
+        while peer.0.write_all(flood.as_bytes()).await.is_ok() {}
+    });
+    assert_eq!(Proxy::start(service.await, "timeout = '600ms'").await.get("/").await.status, 504);
+}
+
+#[tokio::test]
+async fn an_upload_ends_when_its_service_has_answered_and_closed() {
+    let service = raw_service(async |mut peer| {
+        peer.head().await;
+        peer.send(OK).await.0.shutdown().await.unwrap();
+        pause(60_000).await;
+    });
+    let proxy = Proxy::start(service.await, "").await;
+    let mut peer = proxy.ask("PUT /", &["Content-Length: 30000000"]).await;
+    tokio::time::timeout(PATIENCE, peer.send(vec![0; 30_000_000])).await.unwrap();
+    assert_eq!(peer.reply().await.body, "ok");
 }
 
 #[tokio::test]

@@ -50,6 +50,11 @@ impl Rest {
                 }
                 // httparse would read a line without digits as the last chunk.
                 Rest::ChunkSize if !bytes[0].is_ascii_hexdigit() => return Err(Broken::Malformed),
+                // It also takes at most 16 digits.
+                Rest::ChunkSize if bytes.starts_with(b"00") => {
+                    bytes.advance(1);
+                    Rest::ChunkSize
+                }
                 Rest::ChunkSize => match whole(httparse::parse_chunk_size(bytes).ok(), bytes)? {
                     Some((used, _)) if bytes[..used - 1].contains(&b'\n') => return Err(Broken::Malformed),
                     Some((used, size)) => {

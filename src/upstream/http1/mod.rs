@@ -13,13 +13,14 @@ mod tests;
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, StatusCode, request, response};
 use http_body::Frame;
 use tokio::io::AsyncWrite;
+use tokio::task::coop::unconstrained;
 use tokio_util::io::poll_read_buf;
 
 use self::body::Rest;
@@ -65,7 +66,18 @@ impl Exclusive {
 
     /// Whether the service has neither closed it nor written to it, as far as the runtime has heard.
     pub fn is_quiet(&mut self) -> bool {
-        self.poll_fill(&mut Context::from_waker(Waker::noop())).is_pending()
+        // A task that has used up its turn would be told to wait, whatever there is.
+        let read = pin!(unconstrained(poll_fn(|cx| self.poll_fill(cx))));
+        read.poll(&mut Context::from_waker(Waker::noop())).is_pending()
+    }
+
+    /// After the response: ready if the service closes. Nothing more is sent then.
+    pub fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if !self.unread.is_empty() || matches!(ready!(self.poll_fill(cx)), Ok(true)) {
+            return Poll::Pending;
+        }
+        self.stream.spoil();
+        Poll::Ready(())
     }
 
     /// Gives the final response's head. What cannot be written at once is left to a task in `upload`, because a
@@ -134,7 +146,7 @@ impl Exclusive {
             && let Poll::Ready(Err(error)) =
                 tray.poll_clear(|bytes| Pin::new(&mut self.stream).poll_write(cx, bytes))
         {
-            self.stream.spoil(error.kind());
+            self.stream.note_write_error(&error);
         }
         self.poll_fill(cx)
     }
@@ -171,6 +183,10 @@ impl Exclusive {
 
     /// Adds to `unread`. Gives false at the end of the stream.
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
+        // Even an empty slice keeps its buffer alive.
+        if self.unread.is_empty() {
+            self.unread = Bytes::new();
+        }
         READ_BUFFER.with_borrow_mut(|buffer| {
             buffer.reserve(READ_SIZE);
             let count = ready!(poll_read_buf(Pin::new(&mut self.stream), cx, buffer))?;

@@ -1,12 +1,12 @@
 //! A request as HTTP/1.1 bytes.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::buf::Chain;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, HOST, TRAILER, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, request};
 use http_body::Frame;
 use tokio::io::AsyncWrite;
@@ -73,29 +73,23 @@ impl<B: RequestBody> Outgoing<B> {
         is_whole.then_some(self.unwritten.first_ref())
     }
 
-    /// Ready when all is written, or no more can be. Then the stream is spoilt.
+    /// Ready when the body has ended or broken. Once the service is gone the stream swallows the rest, so that a
+    /// client which reads only after its upload gets to the reply.
     pub fn poll_send(&mut self, cx: &mut Context<'_>, stream: &mut ServiceStream) -> Poll<()> {
-        if let Err(error) = ready!(self.poll_write(cx, stream)) {
-            stream.spoil(error.kind());
-        }
-        Poll::Ready(())
-    }
-
-    fn poll_write(&mut self, cx: &mut Context<'_>, stream: &mut ServiceStream) -> Poll<io::Result<()>> {
         loop {
             // The client is asked only while the service takes more, so that each wait is put down to its cause.
             if !self.unwritten.has_remaining() {
                 self.gather(cx);
             }
-            if self.is_broken || stream.is_spoilt() {
-                return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
+            if !self.is_broken && !self.unwritten.has_remaining() {
+                let _ = ready!(Pin::new(stream).poll_flush(cx));
+                return if self.body.is_none() { Poll::Ready(()) } else { Poll::Pending };
             }
-            if !self.unwritten.has_remaining() {
-                ready!(Pin::new(stream).poll_flush(cx))?;
-                return if self.body.is_none() { Poll::Ready(Ok(())) } else { Poll::Pending };
-            }
-            if ready!(poll_write_buf(Pin::new(&mut *stream), cx, &mut self.unwritten))? == 0 {
-                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            if self.is_broken
+                || !matches!(ready!(poll_write_buf(Pin::new(&mut *stream), cx, &mut self.unwritten)), Ok(1..))
+            {
+                stream.spoil();
+                return Poll::Ready(());
             }
         }
     }
@@ -139,13 +133,9 @@ impl<B: RequestBody> Outgoing<B> {
         Ok(())
     }
 
-    fn end(&mut self, mut trailers: HeaderMap) -> Result<(), Broken> {
+    fn end(&mut self, trailers: HeaderMap) -> Result<(), Broken> {
         if self.remaining.is_some() {
             return Err(Broken::Cut);
-        }
-        // RFC 9110, 6.5.1. A service that merges trailers into the head must not find these there.
-        for name in [AUTHORIZATION, CONTENT_LENGTH, HOST, TRAILER, TRANSFER_ENCODING] {
-            trailers.remove(name);
         }
         self.body = None;
         self.unwritten.first_mut().extend_from_slice(b"0\r\n");

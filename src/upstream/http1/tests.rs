@@ -92,7 +92,7 @@ const HEAD: &str = "(HTTP/1\\.1 10[03] Wait\r\n(Link: a\r\n)?\r\n){0,2}HTTP/1\\.
     ((X-A ?: ?[ab]{0,2}(\r\n[ \t]+c)?|Connection: (close|keep-alive))\r?\n){0,3}";
 const LENGTH: &str = "(Content-Length: (0|5|5|5|005|5, 5|7|\\+5|-1|five||99999999999999999999)\r\n){0,2}";
 const CHUNKED: &str = "Transfer-Encoding: (chunked|chunked|gzip, Chunked|chunked, gzip)\r\n\r\n\
-    ((1|01|1 |1;a=b)\r\n[a\r\n]\r\n|A\r\n0\r\n\r\nabcde\r\n){0,3}0\r\n(X-Sum: 7\r\n){0,2}\r\n";
+    ((1|000000000000000001|1 |1;a=b)\r\n[a\r\n]\r\n|A\r\n0\r\n\r\nabcde\r\n){0,3}0\r\n(X-Sum: 7\r\n){0,2}\r\n";
 
 fn replies() -> impl Strategy<Value = Vec<u8>> {
     (HEAD, LENGTH, prop_oneof![CHUNKED, "\r\nhello"]).prop_map(|(a, b, c)| [a, b, c].concat().into_bytes())
@@ -143,7 +143,7 @@ proptest! {
     ) {
         let pieces: Vec<Bytes> = sizes.iter().zip(b'a'..).map(|(size, byte)| vec![byte; *size].into()).collect();
         let trailers = |names: &[&str]| names.iter().map(|name| (name.parse().unwrap(), 7.into())).collect::<HeaderMap>();
-        let frames = pieces.iter().cloned().map(Frame::data).chain([Frame::trailers(trailers(&["x-sum", "host"]))]);
+        let frames = pieces.iter().cloned().map(Frame::data).chain([Frame::trailers(trailers(&["x-sum"]))]);
         let body = match chunked {
             true => StreamBody::new(futures_util::stream::iter(frames.map(Ok).collect::<Vec<_>>())).boxed(),
             false => http_body_util::Full::from(pieces.concat()).map_err(|never| match never {}).boxed(),
