@@ -55,7 +55,7 @@ test("the live page goes from no traffic, to findings and charts, to unreachable
   await page.getByRole("button", { name: "10s" }).click();
   await page.locator('button[aria-pressed="true"]', { hasText: "10s" }).waitFor();
   await page.locator("#verdict", { hasText: HOSTILE }).waitFor();
-  assert.ok((await page.locator("#oldest").innerText()).includes("at the service"));
+  assert.ok((await page.locator("#oldest").innerText()).includes("upstream"));
   assert.deepEqual([await page.locator("img").count(), await page.title()], [0, "truetail"]);
 
   const report = rig.write("report.html", await output(rig.truetail, "report", proxy.admin, "--format=html"));

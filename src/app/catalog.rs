@@ -39,6 +39,7 @@ impl Catalog {
                 settings,
                 id,
                 pool,
+                pool_name: config.pools[route.pool].name.clone(),
                 gate,
                 queue_timeout: config.pools[route.pool].queue_timeout,
             })

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::settings::{self, SettingsArgs};
 use crate::app;
-use crate::config::{Config, PoolConfig, RouteConfig};
+use crate::config::{Config, LogTarget, PoolConfig, RouteConfig};
 use crate::proxy::Clock;
 use crate::text::{self, setting};
 
@@ -26,6 +26,9 @@ pub fn run(mut args: Args) -> Result<()> {
     settings::misspelt_variables()
         .chain(config.doubts())
         .for_each(|doubt| super::say(&format!("warning: {doubt}")));
+    if matches!(&config.access_log, Some(LogTarget::File(path)) if !text::has_folder(path)) {
+        super::say(&format!("warning: {}", config.error("access_log", "its folder does not exist here")));
+    }
     let routes = text::table(
         ["route", "pool", "objective", "timeout", "clock"],
         config.routes.iter().map(|each| route_row(each, &config)),

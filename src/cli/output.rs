@@ -18,7 +18,7 @@ enum Format {
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
-    /// Exit with 1 if the honest p99 is above this time
+    /// Exit with 1 if too few requests are answered within this time
     #[arg(long, value_name = "TIME", value_parser = value::positive_time)]
     objective: Option<Nanos>,
     /// The share of requests that must be within the objective

@@ -15,7 +15,7 @@ use super::{progress_bar, say};
 use crate::config::{SettingsError, value};
 use crate::export::document::Document;
 use crate::load::{self, Client, Url};
-use crate::measure::{Nanos, SECOND, seconds};
+use crate::measure::{Nanos, SECOND, from_seconds, seconds};
 use crate::report::ramp::{Ramp, Readings, Shots, Step};
 use crate::report::{Objective, sources};
 use crate::{app, clock, text};
@@ -111,6 +111,13 @@ fn prepare(args: &Args) -> Result<(Client, Option<Ramp>)> {
         args.rates.iter().all(|rate| rate * seconds(args.hold) >= 1.0),
         "--hold is too short for one request at the lowest rate"
     );
+    ensure!(
+        args.timeout > from_seconds(args.output.objective().unwrap_or(Objective::USUAL).seconds),
+        "--timeout must be longer than the objective, or a request that fails would be charged a time that meets it"
+    );
+    if let Some(path) = &args.save {
+        ensure!(text::has_folder(path), "cannot write {}: its folder does not exist", path.display());
+    }
     let mut client = Client::new(&args.url, args.ca.as_deref())?;
     client.body = match args.body.as_deref().map(|body| body.strip_prefix('@').ok_or(body)) {
         Some(Ok(path)) => text::read_bytes(path.as_ref(), MAX_FILE_SIZE)?.into(),

@@ -91,6 +91,9 @@ impl Reader {
         let name: &str = key.get_ref().as_ref();
         known.iter().copied().find(|each| *each == name).ok_or_else(|| {
             let fix = match text::nearest(name, known.iter().copied()) {
+                _ if !section.is_empty() && POOL_KEYS.contains(&name) => {
+                    "put it into a [[pool]], and name that in the route's `pool`".to_owned()
+                }
                 _ if keys::all().any(|key| key.name == name) => {
                     "move it above the first [[pool]] or [[route]]".to_owned()
                 }

@@ -149,9 +149,13 @@ impl Config {
             .iter()
             .map(|route| &route.settings)
             .filter(|route| !route.probe && route.clock != Clock::None);
-        timed.filter(|route| route.rules.timeout <= route.rules.objective).map(|route| {
+        let cheap = timed.filter(|route| route.rules.timeout <= route.rules.objective).map(|route| {
             format!("route {:?}: its timeout is within its objective, so an unserved request is charged a time that looks fine", route.name)
-        })
+        });
+        let is_unlimited = self.pools.iter().all(|pool| pool.limits.max_concurrency.is_none());
+        let idle = ["max_queue", "queue_timeout"].into_iter().filter_map(|key| self.top.get(key));
+        let idle = idle.filter(move |entry| is_unlimited && !matches!(entry.origin, Origin::Default));
+        cheap.chain(idle.map(|entry| entry.error("without max_concurrency nothing is queued").0))
     }
 
     fn check_addresses(&self) -> Result<()> {

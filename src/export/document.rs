@@ -36,6 +36,7 @@ pub struct Route {
     pub pool: String,
     pub objective_seconds: f64,
     pub objective_ratio: f64,
+    pub timeout_seconds: f64,
     pub in_flight: u64,
     pub oldest_in_flight: Vec<InFlight>,
     pub windows: Vec<Window>,
@@ -44,7 +45,7 @@ pub struct Route {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct InFlight {
     pub age_seconds: f64,
-    pub stage: String,
+    pub phase: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -125,9 +126,10 @@ impl Route {
             pool: snapshot.pools[route.pool].name.clone(),
             objective_seconds: seconds(route.rules.objective),
             objective_ratio: route.rules.objective_ratio,
+            timeout_seconds: seconds(route.rules.timeout),
             in_flight: route.in_flight.len() as u64,
             oldest_in_flight: oldest
-                .map(|each| InFlight { age_seconds: seconds(each.age), stage: each.stage.to_owned() })
+                .map(|each| InFlight { age_seconds: seconds(each.age), phase: each.phase.label().to_owned() })
                 .collect(),
             windows: windows.collect(),
         }

@@ -248,12 +248,12 @@ impl Ledger {
                 open.judged = true;
                 route.totals.count_objective(true);
             }
-            let stage = match open.stage {
-                Stage::Queued => "queued",
-                Stage::Active(_) => "at the service",
-                Stage::Outside => "replying",
+            let phase = match open.stage {
+                Stage::Queued => Phase::Queue,
+                Stage::Active(_) => Phase::Upstream,
+                Stage::Outside => Phase::Transfer,
             };
-            in_flight[open.route.0 as usize].push(InFlight { age, stage });
+            in_flight[open.route.0 as usize].push(InFlight { age, phase });
         }
         for pool in &mut self.pools {
             pool.active.advance(self.now);

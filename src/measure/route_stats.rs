@@ -185,7 +185,8 @@ fn coarsen(time: Nanos) -> Nanos {
 #[derive(Clone, Copy, Debug)]
 pub struct InFlight {
     pub age: Nanos,
-    pub stage: &'static str,
+    /// Roughly: `Upstream` stands for all the time for which it holds a slot.
+    pub phase: Phase,
 }
 
 #[derive(Debug)]

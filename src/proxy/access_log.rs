@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use http::request::Parts;
 use serde_json::{Map, Value, json};
 
-use super::RouteSettings;
+use super::Route;
 use super::client::Client;
 use crate::measure::{Kind, Outcome, Phase, Reason, Sample, seconds};
 use crate::spool::Spool;
@@ -44,7 +44,7 @@ impl AccessLog {
         &self,
         kind: Kind,
         sample: &Sample,
-        route: &RouteSettings,
+        Route { settings: route, pool_name, .. }: &Route,
         client: &Client,
         subject: Option<&Subject>,
     ) {
@@ -69,6 +69,7 @@ impl AccessLog {
             "time": humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
             "kind": kind,
             "route": route.name,
+            "pool": pool_name,
             "method": sample.method.label(),
             "path": subject.map(|subject| &subject.path),
             "protocol": subject.map(|subject| format!("{:?}", subject.version)),
@@ -79,6 +80,8 @@ impl AccessLog {
             "duration": seconds(duration),
             "honest": route.rules.honest_time(outcome, duration).filter(|_| timed).map(seconds),
             "objective": seconds(route.rules.objective),
+            "objective_ratio": route.rules.objective_ratio,
+            "timeout": seconds(route.rules.timeout),
             "phases": phases,
             "trace_id": sample.trace.map(|id| id.to_string()),
             "filter": if self.filter == AccessLogFilter::Slow { "slow" } else { "all" },

@@ -30,6 +30,7 @@ pub struct Route {
     pub settings: RouteSettings,
     pub id: RouteId,
     pub pool: PoolId,
+    pub pool_name: String,
     pub gate: Arc<Gate>,
     pub queue_timeout: Nanos,
 }

@@ -186,7 +186,7 @@ impl Drop for Stopwatch {
             log.write(
                 self.kind,
                 &Sample { trace, ..sample },
-                &self.route.settings,
+                &self.route,
                 &self.client,
                 self.subject.as_deref(),
             );

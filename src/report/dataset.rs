@@ -32,8 +32,12 @@ impl Objective {
 
     /// The time that the promised share of requests stayed within.
     pub fn reached(&self, honest: &Distribution) -> Option<Nanos> {
-        let rank = (u128::from(honest.count()) * (self.ratio * 1e9).round() as u128).div_ceil(1_000_000_000);
-        honest.at_ranks([(rank as u64).max(1)]).map(|[time]| time)
+        honest.at_ranks([self.rank(honest.count())]).map(|[time]| time)
+    }
+
+    /// How many of so many requests must be on time.
+    fn rank(&self, count: u64) -> u64 {
+        ((u128::from(count) * (self.ratio * 1e9).round() as u128).div_ceil(1_000_000_000) as u64).max(1)
     }
 
     pub fn is_missed(&self, honest: &Distribution) -> bool {
@@ -59,8 +63,7 @@ impl std::fmt::Display for Objective {
 pub struct Route {
     pub summary: Summary,
     pub objective: Objective,
-    /// An access log does not say.
-    pub pool: Option<String>,
+    pub pool: String,
     pub in_flight: u64,
     pub oldest_seconds: f64,
 }
@@ -137,6 +140,8 @@ pub struct Dataset {
     /// Whether part of the timeline is a snapshot's, whose times are rounded.
     pub has_snapshots: bool,
     pub limitations: BTreeSet<String>,
+    /// The least that any source charges for an unserved request, in seconds.
+    lowest_charge: Option<f64>,
     /// Each snapshot's process, and the time that it covers.
     covered: Vec<(f64, f64, f64)>,
 }
@@ -150,6 +155,20 @@ impl Dataset {
         self.routes.values().max_by_key(|route| route.summary.tally.requests()).map(|route| route.objective)
     }
 
+    pub fn note_charge(&mut self, seconds: f64) {
+        self.lowest_charge = Some(self.lowest_charge.map_or(seconds, |lowest| lowest.min(seconds)));
+    }
+
+    /// Whether it is missed by failures which the percentile hides, because their charge is within the objective.
+    pub fn hides_failures(&self, objective: Objective, summary: &Summary, in_flight: u64) -> bool {
+        let Summary { served, honest, .. } = summary;
+        let on_time = served.count().saturating_sub(served.count_above(from_seconds(objective.seconds)));
+        self.lowest_charge.is_some_and(|charge| {
+            !Distribution::exceeds(from_seconds(charge), from_seconds(objective.seconds))
+        }) && !objective.is_missed(honest)
+            && on_time.saturating_add(in_flight) < objective.rank(honest.count()).min(honest.count())
+    }
+
     /// One request, at a second if its source says when.
     pub fn record(&mut self, source: &mut Source, second: Option<i64>, tally: &Tally, honest: Option<Nanos>) {
         source.summary.record(tally, honest);
@@ -158,7 +177,7 @@ impl Dataset {
         }
     }
 
-    pub fn route(&mut self, name: &str, objective: Objective) -> Result<&mut Route> {
+    pub fn route(&mut self, name: &str, pool: &str, objective: Objective) -> Result<&mut Route> {
         ensure!(
             self.routes.len() < MAX_ROUTES || self.routes.contains_key(name),
             "there are more than {MAX_ROUTES} routes"
@@ -166,7 +185,7 @@ impl Dataset {
         let new = || Route {
             summary: Summary::default(),
             objective,
-            pool: None,
+            pool: pool.to_owned(),
             in_flight: 0,
             oldest_seconds: 0.0,
         };
@@ -189,9 +208,9 @@ impl Dataset {
                 let labels: Vec<&str> = route.windows.iter().map(|each| each.window.as_str()).collect();
                 anyhow::bail!("it has no such window; give --window one of {}", labels.join(", "));
             };
-            let ours = self.route(&route.name, Objective::of(route))?;
+            self.note_charge(route.timeout_seconds);
+            let ours = self.route(&route.name, &route.pool, Objective::of(route))?;
             ours.summary.merge(&window.summary);
-            ours.pool = Some(route.pool.clone());
             ours.in_flight = ours.in_flight.saturating_add(route.in_flight);
             ours.oldest_seconds = route
                 .oldest_in_flight

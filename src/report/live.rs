@@ -180,7 +180,7 @@ fn oldest(routes: &[&Route]) -> Block {
     let mut open: Vec<(&String, f64, &String)> = routes
         .iter()
         .flat_map(|route| {
-            route.oldest_in_flight.iter().map(|each| (&route.name, each.age_seconds, &each.stage))
+            route.oldest_in_flight.iter().map(|each| (&route.name, each.age_seconds, &each.phase))
         })
         .collect();
     if open.is_empty() {
@@ -189,9 +189,9 @@ fn oldest(routes: &[&Route]) -> Block {
     open.sort_by(|a, b| b.1.total_cmp(&a.1));
     let header = format!("of {}", count(routes.iter().map(|route| route.in_flight).sum()));
     Block::table(
-        &[&header, "where", "age"],
+        &[&header, "phase", "age"],
         open.iter()
             .take(OLDEST_SHOWN)
-            .map(|(route, age, stage)| [(*route).clone(), (*stage).clone(), time(*age)]),
+            .map(|(route, age, phase)| [(*route).clone(), (*phase).clone(), time(*age)]),
     )
 }

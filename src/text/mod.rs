@@ -33,6 +33,15 @@ pub fn count(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }
 
+pub fn several(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// Whether a file could be made there, as far as its path tells.
+pub fn has_folder(path: &std::path::Path) -> bool {
+    path.with_file_name(".").is_dir()
+}
+
 /// So that a name from a file cannot steer a terminal, or begin a line of its own.
 pub fn printable(words: &str) -> String {
     words.replace(char::is_control, "\u{fffd}")

@@ -82,7 +82,8 @@ async fn version_1_of_the_snapshot_and_the_access_log_are_read_whole() {
 #[tokio::test]
 async fn a_proxy_its_snapshot_and_its_log_agree_and_a_fleet_is_merged() {
     let (service, name) = (Service::start().await.0, "<b>*a*|");
-    let settings = format!("access_log = 'access.log'\n[[route]]\nname = '{name}'\npath = '/'");
+    let settings =
+        format!("access_log = 'access.log'\nobjective_ratio = 0.9\n[[route]]\nname = '{name}'\npath = '/'");
     let (fast, slow) = (Proxy::start(service, &settings).await, Proxy::start(service, "").await);
     for index in 0..300 {
         fast.get(if index == 0 { "/?status=500" } else { "/" }).await;
@@ -98,7 +99,7 @@ async fn a_proxy_its_snapshot_and_its_log_agree_and_a_fleet_is_merged() {
     for file in ["saved.json", "access.log"] {
         let saved = report(&fast.file(file).display().to_string()).await;
         assert!(
-            ["count", "served", "honest", "outcomes"].iter().all(|key| saved[key] == live[key]),
+            ["count", "served", "honest", "outcomes", "targets"].iter().all(|key| saved[key] == live[key]),
             "{saved} for {live}"
         );
     }
@@ -120,4 +121,21 @@ async fn a_proxy_its_snapshot_and_its_log_agree_and_a_fleet_is_merged() {
         code == 1 && text.contains("300 requests") && text.contains(&port) && errors.contains(&port),
         "{text}{errors}"
     );
+}
+
+#[tokio::test]
+async fn a_failure_is_a_miss_even_where_its_charge_is_within_the_objective() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, format!("duration_ms,status\n5,500\n{}", "5,200\n".repeat(49))).unwrap();
+    let table = file.path().display().to_string();
+    for (source, ratio) in
+        [(table, 0.98), (format!("{DATA}/snapshot-v1.json"), 0.997), (format!("{DATA}/access-v1.log"), 0.75)]
+    {
+        let code = async |ratio| {
+            command(&format!("report {source} --objective 2m --objective-ratio {ratio}")).await.0
+        };
+        assert_eq!([code(ratio).await, code(ratio + 0.001).await], [0, 1], "{source}");
+    }
+    let (code, _, errors) = command("ramp 127.0.0.1:1 --rates 1 --objective 10s").await;
+    assert!(code == 2 && errors.contains("--timeout"), "{errors}");
 }

@@ -6,12 +6,13 @@ use super::{Finding, Kind, share};
 use crate::capacity::Estimate;
 use crate::measure::{Phase, Tally, from_seconds};
 use crate::report::dataset::{Dataset, Route, Timeline};
-use crate::text::{count, percent, three_digits, time};
+use crate::text::{count, percent, several, three_digits, time};
 
 /// Of a request's time, from which a wait is the thing to explain.
 const LARGE_SHARE: f64 = 0.25;
 /// Of the objective, below which a mean wait harms nobody.
 const HARMLESS_SHARE: f64 = 0.05;
+const FEWEST: u64 = 10;
 const BUSY: f64 = 0.9;
 /// A mean wait in the kernel, over one step of the timeline, that no running proxy has.
 const STALL_SECONDS: f64 = 0.01;
@@ -19,8 +20,8 @@ const STALL_SECONDS: f64 = 0.01;
 type Named<'a> = (&'a String, &'a Route);
 
 pub fn find(dataset: &Dataset) -> Vec<Finding> {
-    let mut pools = BTreeMap::<Option<&String>, Vec<Named<'_>>>::new();
-    dataset.routes.iter().for_each(|each| pools.entry(each.1.pool.as_ref()).or_default().push(each));
+    let mut pools = BTreeMap::<&String, Vec<Named<'_>>>::new();
+    dataset.routes.iter().for_each(|each| pools.entry(&each.1.pool).or_default().push(each));
     let is_missed = dataset.routes.values().any(|route| route.objective.is_missed(&route.summary.honest));
     let estimates =
         dataset.sources.iter().filter_map(|source| Some((&source.name, source.estimate.as_ref()?)));
@@ -31,9 +32,12 @@ pub fn find(dataset: &Dataset) -> Vec<Finding> {
         .iter()
         .map(|(name, each)| hidden_queue((dataset.sources.len() > 1).then_some(name), each))
         .collect();
+    let everyone = sum(pools.values().flatten()).requests();
     for (pool, routes) in pools {
-        let limit = pool.and_then(|name| *dataset.pool_limits.get(name)?);
-        found.extend(slow_route(&routes, busiest.is_some()).or_else(|| saturated_pool(pool, limit, &routes)));
+        let limit = dataset.pool_limits.get(pool).copied().flatten();
+        found.extend(
+            slow_route(&routes, busiest.is_some()).or_else(|| saturated_pool(pool, limit, &routes, everyone)),
+        );
     }
     found.extend(stalled_proxy(&dataset.timeline));
     found
@@ -67,23 +71,29 @@ fn held(tally: &Tally) -> f64 {
         .sum()
 }
 
-fn saturated_pool(pool: Option<&String>, limit: Option<usize>, routes: &[Named<'_>]) -> Option<Finding> {
-    routes.iter().any(waits_in_queue).then_some(())?;
-    let tally = sum(routes);
-    let (queued, requests) = (tally.spent(Phase::Queue), tally.requests());
+fn saturated_pool(pool: &str, limit: Option<usize>, routes: &[Named<'_>], everyone: u64) -> Option<Finding> {
+    let waiting: Vec<Named<'_>> = routes.iter().copied().filter(waits_in_queue).collect();
+    let (tally, waits) = (sum(routes), sum(&waiting));
+    let (queued, requests) = (waits.spent(Phase::Queue), tally.requests());
+    let whose = match &waiting[..] {
+        _ if waits.requests() < FEWEST => return None,
+        _ if waits.requests() == requests => "Its requests".to_owned(),
+        [(name, _)] => format!("The requests to its route \"{name}\""),
+        all => format!("The requests to {} of its routes", all.len()),
+    };
     Some(Finding {
         kind: Kind::SaturatedPool,
-        claim: pool.map_or("A pool is saturated".to_owned(), |name| format!("The pool \"{name}\" is saturated")),
-        evidence: format!("Its requests waited {} for a slot on average, which is {} of their time.", time(queued / requests as f64), percent(queued / tally.seconds())),
+        claim: format!("The pool \"{pool}\" is saturated"),
+        evidence: format!("{whose} waited {} for a slot on average, which is {} of their time.", time(queued / waits.requests() as f64), percent(queued / waits.seconds())),
         cause: format!(
             "More requests arrive than {} can carry while each holds one for {}.",
-            limit.map_or("its slots".to_owned(), |limit| format!("its {limit} slots")),
+            limit.map_or("its slots".to_owned(), |limit| format!("its {}", several(limit as u64, "slot"))),
             time(held(&tally) / requests as f64)
         ),
         impact: format!("{} of its {} requests missed the objective.", count(late(routes)), count(requests)),
         action: "Raise max_concurrency if the service has room, and else add instances or make the requests quicker.".to_owned(),
         confidence: "high",
-        harm: share(late(routes), requests) + 0.01,
+        harm: share(late(routes), everyone) + 0.01,
     })
 }
 
@@ -169,7 +179,8 @@ fn stalled_proxy(timeline: &Timeline) -> Option<Finding> {
             "truetail could not run, or had no CPU left: a quota, a full node, swapping or a paused machine."
                 .to_owned(),
         impact: format!("{} of the requests fell into a period with a stall.", percent(touched)),
-        action: "Remove its CPU limit, or raise its request. If it is simply busy, raise workers.".to_owned(),
+        action: "Remove its CPU limit, or raise its request. If it is simply busy, raise its own workers."
+            .to_owned(),
         confidence: "high",
         harm: touched / 2.0,
     })

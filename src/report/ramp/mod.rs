@@ -173,8 +173,11 @@ impl Ramp {
             ),
             (None, None) => (Tone::Neutral, "No step was completed.".to_owned()),
         };
-        let worse = if self.is_worse() { " It is worse than the baseline." } else { "" };
-        Block::Verdict(if self.is_worse() { Tone::Bad } else { tone }, format!("{words}{cut}{worse}"))
+        let worse = if self.is_worse() { "It is worse than the baseline. " } else { "" };
+        let is_astray = self.knee.is_some() && self.steps.iter().all(|step| step.success_share() == 0.0);
+        let astray =
+            if is_astray { " But no answer was a 2xx: is this the request that you meant?" } else { "" };
+        Block::Verdict(if self.is_worse() { Tone::Bad } else { tone }, format!("{worse}{words}{astray}{cut}"))
     }
 
     fn limitations(&self) -> Vec<String> {
@@ -193,7 +196,7 @@ impl Ramp {
                 .filter(|(ending, _)| !ending.starts_with('2'))
                 .map(|(ending, count)| format!("{ending} ({count})"));
             let odd = odd.collect::<Vec<String>>().join(", ");
-            notes.extend((!odd.is_empty()).then(|| format!("{at}, requests also ended with: {odd}.")));
+            notes.extend((!odd.is_empty()).then(|| format!("{at}, these were no 2xx: {odd}.")));
         }
         notes.push("~ marks a percentile with fewer than 10 samples above it. L / λW is the mean in flight, measured and by Little's Law.".to_owned());
         notes

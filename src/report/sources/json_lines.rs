@@ -70,9 +70,13 @@ struct AccessEntry<'a> {
     kind: &'a str,
     #[serde(borrow)]
     route: Cow<'a, str>,
+    #[serde(borrow)]
+    pool: Cow<'a, str>,
     outcome: &'a str,
     honest: Option<f64>,
     objective: f64,
+    objective_ratio: f64,
+    timeout: f64,
     phases: HashMap<&'a str, f64>,
     filter: &'a str,
 }
@@ -98,8 +102,9 @@ fn access_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
         phases[phase] = cells::duration(entry.phases.get(phase.label()).copied().unwrap_or(0.0), SECOND)?;
     }
     let (tally, honest) = (Tally::of(outcome, &phases), entry.honest.map(from_seconds));
-    let objective = Objective { seconds: entry.objective, ..Objective::USUAL };
-    reading.dataset.route(&entry.route, objective)?.summary.record(&tally, honest);
+    let objective = Objective { seconds: entry.objective, ratio: entry.objective_ratio };
+    reading.dataset.note_charge(entry.timeout);
+    reading.dataset.route(&entry.route, &entry.pool, objective)?.summary.record(&tally, honest);
     let second = cells::date(entry.time).with_context(|| format!("{:?} is no time", entry.time))?;
     reading.dataset.record(&mut reading.source, Some(second), &tally, honest);
     Ok(())

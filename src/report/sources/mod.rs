@@ -18,7 +18,7 @@ pub use self::cells::unit;
 use super::dataset::{Dataset, Source};
 use crate::export::document::Document;
 use crate::load::{Client, Url};
-use crate::measure::{Code, Nanos, Outcome, Tally};
+use crate::measure::{Code, Nanos, Outcome, Tally, seconds};
 use crate::text;
 
 /// How much of a file is looked at to tell its kind and its columns.
@@ -54,6 +54,7 @@ impl Reading<'_> {
             Some(499) => Outcome::Abandoned,
             Some(status) => Code::Http(status).outcome(),
         };
+        self.dataset.note_charge(seconds(self.options.timeout));
         let honest = outcome.charged(time, self.options.timeout);
         self.dataset.record(&mut self.source, second, &Tally::of_time(outcome, time), honest);
     }
@@ -83,6 +84,8 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
         reading.dataset.add_snapshot(&mut reading.source, &parse_snapshot(input)?, options.window)?;
     } else if start.split_whitespace().take(2).collect::<String>().starts_with("[{") {
         anyhow::bail!("it is a JSON array; a log has one object on each line");
+    } else if start.starts_with("# HELP ") {
+        anyhow::bail!("it is a scrape of /metrics; save /api/v1/snapshot instead");
     } else if interval_log::recognise(&start) {
         interval_log::read(&mut reading, input)?;
     } else {
@@ -93,6 +96,9 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
             anyhow::bail!("it has no samples under the name {column:?}");
         }
         reading.note("it holds no requests.");
+    }
+    if reading.dataset.sources.iter().any(|earlier| earlier.name == name) {
+        reading.note("it is given more than once, and counts each time.");
     }
     reading.dataset.sources.push(reading.source);
     Ok(())
@@ -116,7 +122,7 @@ fn parse_snapshot(input: impl Read) -> Result<Document> {
     let version = head
         .version
         .filter(|_| head.histogram_unit.is_some())
-        .context("it is JSON, but not from /api/v1/snapshot")?;
+        .context("it is JSON, but no snapshot; a result of report or ramp is no source")?;
     ensure!(
         version <= Document::VERSION,
         "it is a snapshot of version {version}, which needs a newer truetail"

@@ -6,7 +6,7 @@ use crate::report::blocks::{cells, findings_block};
 use crate::report::charts;
 use crate::report::page::{Block, Page, Tone};
 use crate::report::statistics::Doubt;
-use crate::text::{count, percent, time};
+use crate::text::{count, percent, several, time};
 
 impl Report {
     pub fn page(mut self) -> Page {
@@ -71,7 +71,7 @@ impl Report {
         };
         Block::Verdict(
             tone,
-            format!("{} requests, with an honest p99 of {}. {words}", count(self.whole.count), time(p99)),
+            format!("{}, with an honest p99 of {}. {words}", several(self.whole.count, "request"), time(p99)),
         )
     }
 
@@ -102,15 +102,17 @@ impl Report {
             format!("The corrected view adds the requests that a tester sending every {} left out while it waited. It is an estimate.", time(view.expected_interval))
         }));
         if let Some(p99) = self.whole.honest.get(Percentile::P99).filter(|p99| *p99 > 0.0) {
-            remarks.extend(self.average_of_p99s.map(|average| {
-                let (error, side) =
-                    (percent((average / p99 - 1.0).abs()), if average < p99 { "low" } else { "high" });
-                format!(
-                    "The average of the {} parts' p99s would be {}: {error} too {side}.",
-                    self.parts.len(),
-                    time(average)
-                )
-            }));
+            remarks.extend(self.average_of_p99s.filter(|average| time(*average) != time(p99)).map(
+                |average| {
+                    let (error, side) =
+                        (percent((average / p99 - 1.0).abs()), if average < p99 { "low" } else { "high" });
+                    format!(
+                        "The average of the {} parts' p99s would be {}: {error} too {side}.",
+                        self.parts.len(),
+                        time(average)
+                    )
+                },
+            ));
             let PageOfCalls { calls, chance_above_p99: chance } = self.page_of_calls;
             remarks.push(format!(
                 "The chance is {:.1}% that a page of {calls} independent calls has one slower than the p99, {}.",

@@ -11,7 +11,7 @@ use super::findings::{self, Finding};
 use super::page::Block;
 use super::statistics::{self, Doubt};
 use crate::capacity::Estimate;
-use crate::measure::{Distribution, Nanos, Outcome, Percentile, Percentiles, Summary, seconds};
+use crate::measure::{Nanos, Outcome, Percentile, Percentiles, Summary, seconds};
 
 const VERSION: u32 = 1;
 
@@ -128,6 +128,17 @@ impl Report {
         if !dataset.timeline.has_one_clock() {
             limitations.push("Some sources count from their start and others by the clock, so no change over time is shown.".to_owned());
         }
+        if wishes.expected_interval.is_some() && !dataset.routes.is_empty() {
+            limitations.push(
+                "truetail's own data leaves no request out, so the corrected view counts slow periods twice."
+                    .to_owned(),
+            );
+        }
+        let in_flight = dataset.sources.iter().fold(0, |sum, source| source.in_flight.saturating_add(sum));
+        let targets = targets(dataset, &total, in_flight, wishes.objective);
+        if targets.iter().any(|each| each.missed && each.reached <= Some(each.objective.seconds)) {
+            limitations.push("Unserved requests are charged a timeout that is within the objective. They are misses all the same.".to_owned());
+        }
         let parts = parts(dataset, parts_by);
         let p99s: Vec<f64> = parts.iter().filter_map(|part| part.honest.get(Percentile::P99)).collect();
         let objective = wishes.objective.or(dataset.busiest_objective()).unwrap_or(Objective::USUAL);
@@ -149,11 +160,7 @@ impl Report {
         }
         Report {
             version: VERSION,
-            whole: Figures::of(
-                "all",
-                &total,
-                dataset.sources.iter().fold(0, |sum, source| source.in_flight.saturating_add(sum)),
-            ),
+            whole: Figures::of("all", &total, in_flight),
             parts_by,
             parts,
             average_of_p99s: (p99s.len() > 1).then(|| p99s.iter().sum::<f64>() / p99s.len() as f64),
@@ -170,7 +177,7 @@ impl Report {
                     percentiles: Percentiles::of(&times),
                 }
             }),
-            targets: targets(dataset, &total.honest, wishes.objective),
+            targets,
             findings: findings::find(dataset, objective),
             capacity: capacity.collect(),
             limitations,
@@ -204,20 +211,21 @@ fn parts(dataset: &Dataset, by: Grouping) -> Vec<Figures> {
 }
 
 /// Each route's own objective, unless one is given for all.
-fn targets(dataset: &Dataset, honest: &Distribution, given: Option<Objective>) -> Vec<Target> {
-    let target = |route: Option<&String>, objective: Objective, honest: &Distribution| Target {
+fn targets(dataset: &Dataset, total: &Summary, in_flight: u64, given: Option<Objective>) -> Vec<Target> {
+    let target = |route: Option<&String>, objective: Objective, summary: &Summary, in_flight: u64| Target {
         route: route.cloned(),
         objective,
-        reached: objective.reached(honest).map(seconds),
-        missed: objective.is_missed(honest),
+        reached: objective.reached(&summary.honest).map(seconds),
+        missed: objective.is_missed(&summary.honest) || dataset.hides_failures(objective, summary, in_flight),
     };
     let with_routes =
         dataset.routes.values().fold(0, |sum, route| route.summary.honest.count().saturating_add(sum));
     match given {
-        None if with_routes == honest.count() && with_routes > 0 => {
+        None if with_routes == total.honest.count() && with_routes > 0 => {
             let busy = dataset.routes.iter().filter(|(_, route)| route.summary.honest.count() > 0);
-            busy.map(|(name, route)| target(Some(name), route.objective, &route.summary.honest)).collect()
+            busy.map(|(name, route)| target(Some(name), route.objective, &route.summary, route.in_flight))
+                .collect()
         }
-        _ => vec![target(None, given.unwrap_or(Objective::USUAL), honest)],
+        _ => vec![target(None, given.unwrap_or(Objective::USUAL), total, in_flight)],
     }
 }
