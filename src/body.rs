@@ -158,5 +158,7 @@ async fn send_frames<O: Outlet>(
         if last {
             return Ok(());
         }
+        // One read can hold thousands of tiny chunks, and other requests want their turn.
+        tokio::task::coop::consume_budget().await;
     }
 }

@@ -17,7 +17,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use crate::export::Observation;
-use crate::export::document::Interval;
+use crate::measure::Timeline;
 use crate::net::descriptors;
 
 const MAX_CONNECTIONS: usize = 32;
@@ -29,7 +29,7 @@ const TOTAL_TIMEOUT: Duration = Duration::from_secs(30);
 pub trait Subject: 'static {
     fn observe(&self) -> Observation;
     /// Of one route, or of all.
-    fn timeline(&self, route: Option<&str>) -> Vec<Interval>;
+    fn timeline(&self, route: Option<&str>) -> Timeline;
     /// The error says what is wrong.
     fn health(&self) -> Result<(), &'static str>;
     async fn readiness(&self) -> Result<(), &'static str>;

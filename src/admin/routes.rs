@@ -15,7 +15,7 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 
 use super::{Subject, background};
-use crate::export::document::Document;
+use crate::export::document::{Document, Interval};
 use crate::export::{self, Format};
 use crate::report::live;
 use crate::web;
@@ -36,10 +36,8 @@ pub async fn respond(request: &Request<Incoming>, subject: &impl Subject) -> Res
         }
         "/api/v1/snapshot" => {
             let (observation, timeline) = (subject.observe(), subject.timeline(None));
-            render(JSON, gzipped, move || {
-                Ok(serde_json::to_vec(&Document::of(&observation, timeline.clone()))?)
-            })
-            .await
+            render(JSON, gzipped, move || Ok(serde_json::to_vec(&Document::of(&observation, &timeline))?))
+                .await
         }
         "/page/view" => {
             render(JSON, gzipped, live_view(request.uri().query().unwrap_or_default(), subject)).await
@@ -74,8 +72,9 @@ fn live_view<S: Subject>(query: &str, subject: &S) -> impl Fn() -> Result<Vec<u8
     let (observation, of_all) = (subject.observe(), subject.timeline(None));
     let of_route = route.as_deref().map(|route| subject.timeline(Some(route)));
     move || {
-        let (document, timeline) =
-            (Document::of(&observation, of_all.clone()), of_route.as_ref().unwrap_or(&of_all));
+        let (document, of_route) =
+            (Document::of(&observation, &of_all), of_route.as_ref().map(Interval::all));
+        let timeline = of_route.as_ref().unwrap_or(&document.timeline);
         Ok(serde_json::to_vec(&live::view(&document, route.as_deref(), window.as_deref(), timeline)?)?)
     }
 }

@@ -16,13 +16,11 @@ use super::logs;
 use super::pulse::Pulse;
 use super::workers::Orders;
 use crate::admin::Subject;
-use crate::capacity::Estimate;
 use crate::clock;
 use crate::config::{Config, Drain, SettingsError, Sources, keys};
-use crate::export::document::Interval;
 use crate::export::{Observation, Vitals};
 use crate::host::{Host, ServiceSocket};
-use crate::measure::{Ledger, Nanos, Recorder, SECOND, seconds};
+use crate::measure::{Ledger, Nanos, Recorder, SECOND, Timeline, seconds};
 use crate::proxy::{AccessLog, Shared, Stage};
 use crate::spool::Spool;
 use crate::upstream::{Endpoint, Service};
@@ -173,7 +171,7 @@ impl Subject for State {
             Endpoint::Tcp { .. } => ServiceSocket::Tcp(self.shared.service.known_addresses()),
         };
         Observation {
-            estimate: Estimate::of(&snapshot, self.service_workers.get()),
+            service_workers: self.service_workers.get(),
             host: self.host.figures(self.listener.borrow().upgrade().as_deref(), &service),
             snapshot,
             vitals: self.vitals(),
@@ -181,9 +179,8 @@ impl Subject for State {
         }
     }
 
-    fn timeline(&self, route: Option<&str>) -> Vec<Interval> {
-        let steps = self.shared.recorder.ledger().timeline(route);
-        Interval::all(steps)
+    fn timeline(&self, route: Option<&str>) -> Timeline {
+        self.shared.recorder.ledger().timeline(route)
     }
 
     fn health(&self) -> Result<(), &'static str> {

@@ -8,7 +8,7 @@ use super::Observation;
 use crate::capacity::{Estimate, Little};
 use crate::clock;
 use crate::host::Throttling;
-use crate::measure::{Nanos, Packed, PoolStats, RouteSnapshot, Summary, TIMELINE_STEP, seconds};
+use crate::measure::{Nanos, Packed, PoolStats, RouteSnapshot, Summary, TIMELINE_STEP, Timeline, seconds};
 use crate::net::AcceptQueue;
 
 const OLDEST_SHOWN: usize = 5;
@@ -86,7 +86,7 @@ pub struct System {
 impl Document {
     pub const VERSION: u32 = 1;
 
-    pub fn of(observation: &Observation, timeline: Vec<Interval>) -> Self {
+    pub fn of(observation: &Observation, timeline: &Timeline) -> Self {
         let Observation { snapshot, host, vitals, .. } = observation;
         let timed = snapshot.routes.iter().filter(|route| !route.probe);
         Document {
@@ -97,7 +97,7 @@ impl Document {
             histogram_unit: "microseconds".to_owned(),
             routes: timed.map(|route| Route::of(route, observation)).collect(),
             pools: snapshot.pools.iter().map(Pool::of).collect(),
-            estimates: observation.estimate.clone(),
+            estimates: observation.estimate(),
             littles_law: Little::of(&snapshot.traffic),
             system: System {
                 stalled_seconds_total: vitals.stalled_seconds,
@@ -105,7 +105,7 @@ impl Document {
                 proxy_accept_queue: host.proxy_queue,
                 upstream_accept_queue: host.service_queue,
             },
-            timeline,
+            timeline: Interval::all(timeline),
         }
     }
 }
@@ -137,7 +137,7 @@ impl Route {
 }
 
 impl Interval {
-    pub fn all(steps: impl IntoIterator<Item = (Nanos, Summary)>) -> Vec<Self> {
+    pub fn all(timeline: &Timeline) -> Vec<Self> {
         // One offset for all, so that rounding cannot make two intervals meet or part.
         let (now, length) = (clock::now(), seconds(TIMELINE_STEP) as i64);
         let offset = (since_1970(now) - seconds(now)).round() as i64;
@@ -146,7 +146,7 @@ impl Interval {
             seconds: length,
             summary: summary.pack(),
         };
-        steps.into_iter().map(interval).collect()
+        timeline.steps().map(interval).collect()
     }
 }
 

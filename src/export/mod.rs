@@ -20,25 +20,30 @@ use crate::measure::Snapshot;
 /// All that is known at one moment.
 pub struct Observation {
     pub snapshot: Snapshot,
-    pub estimate: Option<Estimate>,
+    pub service_workers: Option<u32>,
     pub host: host::Figures,
     pub vitals: Vitals,
     pub classic_buckets: bool,
 }
 
 impl Observation {
+    /// Worked out when asked for, so that it falls into the spare time in which a reply is rendered.
+    fn estimate(&self) -> Option<Estimate> {
+        Estimate::of(&self.snapshot, self.service_workers)
+    }
+
     fn families(&self) -> Families {
         let mut families = Families::new(self.snapshot.layout.buckets.clone(), self.classic_buckets);
         requests::add(&mut families, &self.snapshot);
-        self.estimate.as_ref().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
+        self.estimate().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
         saturation::add_host(&mut families, &self.host);
         vitals::add(&mut families, &self.vitals);
         families
     }
 
-    /// In the text format, with every series that needs evidence, or an offer of the system.
+    /// Of an observation before any traffic, in the text format, with every series that may appear later.
     pub fn most_series(mut self) -> usize {
-        (self.estimate, self.host) = Default::default();
+        self.host = Default::default();
         self.families().series() + saturation::OPTIONAL_SERIES
     }
 }

@@ -93,6 +93,16 @@ pub struct Snapshot {
     pub traffic: Vec<Stretch>,
 }
 
+/// The last five minutes, still packed, so that the ledger need not be held while they are read.
+pub struct Timeline(BTreeMap<u64, Vec<Slot>>);
+
+impl Timeline {
+    /// Those with traffic, by their start.
+    pub fn steps(&self) -> impl Iterator<Item = (Nanos, Summary)> {
+        self.0.iter().map(|(number, slots)| (number * TIMELINE_STEP, summarise(slots, [])))
+    }
+}
+
 #[derive(Debug)]
 pub struct Ledger {
     now: Nanos,
@@ -226,15 +236,14 @@ impl Ledger {
         }
     }
 
-    /// The steps with traffic in the last five minutes, by their start: of one route, or of all. They are
-    /// unpacked as they are asked for, so the ledger need not be held meanwhile.
-    pub fn timeline(&mut self, route: Option<&str>) -> impl Iterator<Item = (Nanos, Summary)> + use<> {
+    /// Of one route, or of all.
+    pub fn timeline(&mut self, route: Option<&str>) -> Timeline {
         let mut steps = BTreeMap::<u64, Vec<Slot>>::new();
         let chosen = self.routes.iter_mut().filter(|each| route.is_none_or(|name| name == each.name));
         for slot in chosen.flat_map(|route| route.timeline(self.now)) {
             steps.entry(slot.number).or_default().push(slot);
         }
-        steps.into_iter().map(|(number, slots)| (number * TIMELINE_STEP, summarise(&slots, [])))
+        Timeline(steps)
     }
 
     /// Everything as of `now`, with what is still in flight: overdue requests become misses here.

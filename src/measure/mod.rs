@@ -19,7 +19,7 @@ mod window;
 pub use distribution::{Distribution, Packed, Percentile};
 pub use exchange::{Percentiles, decode};
 pub use histogram::{Buckets, Exemplar, Histogram};
-pub use ledger::{Event, Layout, Ledger, PoolId, PoolStats, RouteId, Snapshot, Ticket};
+pub use ledger::{Event, Layout, Ledger, PoolId, PoolStats, RouteId, Snapshot, Ticket, Timeline};
 pub use recorder::{Journal, Recorder};
 pub use route_stats::{RouteSnapshot, Rules, TIMELINE_STEP};
 pub use sample::{Code, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Sample, TraceId};

@@ -3,10 +3,9 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::capacity::Estimate;
 use crate::capacity::simulation::{Fate, Shape, Workers, simulate};
 use crate::export::Observation;
-use crate::export::document::{Document, Interval};
+use crate::export::document::Document;
 use crate::measure::{Reason, SECOND};
 use crate::report::sources;
 
@@ -15,9 +14,9 @@ const LENGTH: u64 = 120;
 fn kinds(seed: u64, rate: f64, fate: impl FnMut(f64, &mut Rng) -> Fate) -> Vec<Kind> {
     let mut ledger = simulate(seed, LENGTH as f64, |_| rate, fate);
     let snapshot = ledger.snapshot(LENGTH * SECOND);
-    let (estimate, (host, vitals)) = (Estimate::of(&snapshot, None), Default::default());
-    let observation = Observation { snapshot, estimate, host, vitals, classic_buckets: true };
-    let json = serde_json::to_vec(&Document::of(&observation, Interval::all(ledger.timeline(None)))).unwrap();
+    let (service_workers, host, vitals) = Default::default();
+    let observation = Observation { snapshot, service_workers, host, vitals, classic_buckets: true };
+    let json = serde_json::to_vec(&Document::of(&observation, &ledger.timeline(None))).unwrap();
     let mut dataset = Dataset::default();
     sources::read(&mut dataset, "simulated", &json[..], &Default::default()).unwrap();
     find(&dataset, Objective { seconds: 0.2, ratio: 0.99 }).iter().map(|each| each.kind).collect()
