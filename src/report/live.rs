@@ -44,22 +44,24 @@ pub fn view(
     let index = windows.iter().position(|label| Some(label.as_str()) == window).unwrap_or(windows.len() / 2);
     let chosen: Vec<&Route> =
         document.routes.iter().filter(|each| route.is_none_or(|name| name == each.name)).collect();
+    let (mut dataset, mut source, mut steps) = (Dataset::default(), Source::default(), Timeline::default());
+    dataset.add_snapshot(&mut source, document, None)?;
     let (mut summary, mut covered, mut rows) = (Summary::default(), 0.0, Vec::new());
     for (route, window) in chosen.iter().filter_map(|route| Some((route, route.windows.get(index)?))) {
         summary.merge(&window.summary);
         covered = window.seconds;
-        let (objective, honest) = (Objective::of(route), window.summary.honest.unpack());
-        rows.extend(objective.reached(&honest).map(|reached| Row {
+        let (objective, mut own) = (Objective::of(route), Summary::default());
+        own.merge(&window.summary);
+        rows.extend(objective.reached(&own.honest).map(|reached| Row {
             route,
             objective,
             reached,
-            requests: honest.count(),
+            requests: own.honest.count(),
+            hides_failures: dataset.hides_failures(objective, &own, route.in_flight),
         }));
     }
-    rows.sort_by(|a, b| b.excess().total_cmp(&a.excess()));
+    rows.sort_by(|a, b| b.is_missed().cmp(&a.is_missed()).then(b.excess().total_cmp(&a.excess())));
     let objective = rows.iter().max_by_key(|row| row.requests).map_or(Objective::USUAL, |row| row.objective);
-    let (mut dataset, mut source, mut steps) = (Dataset::default(), Source::default(), Timeline::default());
-    dataset.add_snapshot(&mut source, document, None)?;
     let has_traffic = source.summary.tally.requests() + source.in_flight > 0;
     dataset.sources.push(source);
     timeline.iter().for_each(|each| steps.add(each.start, each.seconds, &each.summary));
@@ -111,6 +113,7 @@ struct Row<'a> {
     objective: Objective,
     reached: u64,
     requests: u64,
+    hides_failures: bool,
 }
 
 impl Row<'_> {
@@ -119,7 +122,7 @@ impl Row<'_> {
     }
 
     fn is_missed(&self) -> bool {
-        Distribution::exceeds(self.reached, from_seconds(self.objective.seconds))
+        self.hides_failures || Distribution::exceeds(self.reached, from_seconds(self.objective.seconds))
     }
 
     fn cells(&self) -> [String; 4] {
@@ -138,27 +141,25 @@ fn verdict(rows: &[Row<'_>], rate: f64) -> Block {
     let Some(worst) = rows.first() else {
         return Block::Verdict(Tone::Neutral, "No requests in this window.".to_owned());
     };
-    let (name, reached) =
-        (&worst.route.name, format!("{} of {}", worst.objective.percentile(), shown(Some(worst.reached))));
+    let name = &worst.route.name;
+    let evidence = match worst.hides_failures {
+        true => "too many requests are unserved".to_owned(),
+        false => format!("an honest {} of {}", worst.objective.percentile(), shown(Some(worst.reached))),
+    };
     let (limit, load) = (time(worst.objective.seconds), format!("{} requests a second", three_digits(rate)));
     match rows.iter().filter(|row| row.is_missed()).count() {
         0 if rows.len() > 1 => {
             Block::Verdict(Tone::Good, format!("All {} routes meet their objectives, at {load}.", rows.len()))
         }
-        0 => Block::Verdict(
-            Tone::Good,
-            format!("The objective of {limit} is met: an honest {reached}, at {load}."),
-        ),
+        0 => Block::Verdict(Tone::Good, format!("The objective of {limit} is met: {evidence}, at {load}.")),
         1 => Block::Verdict(
             Tone::Bad,
-            format!(
-                "The route \"{name}\" misses its objective of {limit}: an honest {reached}, at {load} in all."
-            ),
+            format!("The route \"{name}\" misses its objective of {limit}: {evidence}, at {load} in all."),
         ),
         missed => Block::Verdict(
             Tone::Bad,
             format!(
-                "{missed} routes miss their objectives. The worst is \"{name}\": an honest {reached}, against {limit}."
+                "{missed} routes miss their objectives. The worst is \"{name}\": {evidence}, against {limit}."
             ),
         ),
     }

@@ -139,3 +139,20 @@ async fn a_failure_is_a_miss_even_where_its_charge_is_within_the_objective() {
     let (code, _, errors) = command("ramp 127.0.0.1:1 --rates 1 --objective 10s").await;
     assert!(code == 2 && errors.contains("--timeout"), "{errors}");
 }
+
+#[tokio::test]
+async fn the_live_page_counts_such_a_failure_too() {
+    let settings = "timeout = '20s'\nobjective = '30s'\nobjective_ratio = 0.9";
+    let proxy = Proxy::start(Service::start().await.0, settings).await;
+    for _ in 0..9 {
+        proxy.get("/").await;
+    }
+    for (errors, verdict, is_marked) in [(1, "is met", false), (2, "too many requests are unserved", true)] {
+        proxy.get("/?status=500").await;
+        proxy.settled(&format!("ok=9 error={errors}")).await;
+        let view: Value = serde_json::from_str(&get(proxy.admin, "/page/view").await.body).unwrap();
+        let shown = |place: &str| view["fragments"][place].as_str().unwrap().to_owned();
+        assert!(shown("verdict").contains(verdict), "{}", shown("verdict"));
+        assert_eq!(shown("routes").contains("missed"), is_marked);
+    }
+}
