@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH};
-use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request, response};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version, request, response};
 
 use super::alarm::unless;
 use super::client::Lane;
@@ -263,6 +263,8 @@ impl Exchange {
         mut head: response::Parts,
         mut lease: Lease,
     ) -> Response<Reply> {
+        // RFC 9110, 7.8: a client that waits for a 100 must get it first, since its body comes before the switch.
+        self.lane.interims.push(StatusCode::CONTINUE, &HeaderMap::new());
         let until = self.now + self.stopwatch.route.settings.rules.timeout;
         let overdue =
             |cx: &mut Context<'_>| self.patience.poll_until(cx, &self.lane, until, Reason::ReplyTimeout);

@@ -59,3 +59,19 @@ async fn the_clock_stops_where_the_route_or_the_content_type_says() {
     proxy.settled("ok=2 timeout=1").await;
     assert_eq!(proxy.until("streams_total outcome=ok", 3).await.sum("requests_total"), 4.0);
 }
+
+#[tokio::test]
+async fn an_upgrade_gets_the_body_that_waited_for_a_100() {
+    let service = raw_service(async |mut peer| {
+        peer.head().await;
+        peer.send("HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\n").await;
+        let heard = peer.until("|").await;
+        peer.send(heard).await;
+    });
+    let proxy = Proxy::start(service.await, "timeout = '5s'").await;
+    let headers = ["Connection: upgrade", "Upgrade: echo", "Expect: 100-continue", "Content-Length: 4"];
+    let mut peer = proxy.ask("POST /", &headers).await;
+    assert_eq!(peer.reply().await.status, 100);
+    assert_eq!(peer.send("body").await.reply().await.status, 101);
+    assert_eq!(peer.send(" and more|").await.rest().await, "body and more|");
+}
