@@ -20,7 +20,7 @@ use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, StatusCode, request, response};
 use http_body::Frame;
 use tokio::io::AsyncWrite;
-use tokio::task::coop::unconstrained;
+use tokio::task::coop::{consume_budget, unconstrained};
 use tokio_util::io::poll_read_buf;
 
 use self::body::Rest;
@@ -135,6 +135,8 @@ impl Exclusive {
                     status if status.is_informational() => interim(status, &head.parts.headers),
                     _ => return Ok(head),
                 }
+                // One read can bring thousands, and other requests must get their turn.
+                consume_budget().await;
             }
         }
         Err(SendError { reason: Reason::NoReply, retry })

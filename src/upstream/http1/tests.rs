@@ -200,3 +200,22 @@ fn a_reply_past_a_limit_fails() {
         assert_eq!(passes, [true, false], "{repeated}");
     }
 }
+
+#[test]
+fn a_flood_of_interim_replies_lets_other_requests_run() {
+    let reply = "HTTP/1.1 102 Processing\r\n\r\n".repeat(2000) + "HTTP/1.1 204 No Content\r\n\r\n";
+    let (seen, mut most_in_a_turn) = (std::cell::Cell::new(0), 0);
+    let head = run(async {
+        let mut connection = connection(answering(reply.as_bytes(), reply.len()));
+        let ((mut head, body), mut upload) = (request(&Method::GET).into_parts(), None);
+        let mut sending = pin!(connection.send(&mut head, body, &mut upload, |_, _| seen.update(|n| n + 1)));
+        poll_fn(|cx| {
+            let (before, poll) = (seen.get(), sending.as_mut().poll(cx));
+            most_in_a_turn = most_in_a_turn.max(seen.get() - before);
+            poll
+        })
+        .await
+    });
+    assert_eq!((head.ok().map(|head| head.status), seen.get()), (Some(StatusCode::NO_CONTENT), 2000));
+    assert!(most_in_a_turn <= 200, "{most_in_a_turn}");
+}
