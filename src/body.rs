@@ -5,7 +5,7 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, BufMut, Bytes};
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, HeaderValue};
 use http_body::{Body, Frame, SizeHint};
@@ -20,6 +20,17 @@ pub const MAX_HEADERS: usize = 1024;
 /// The items of a field that is a list.
 pub fn tokens(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
     value.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
+}
+
+/// As HTTP/1 lines, with the empty one that ends them. Neither a name nor a value can hold a line's end.
+pub fn write_fields(fields: &HeaderMap, bytes: &mut impl BufMut) {
+    for (name, value) in fields {
+        bytes.put_slice(name.as_ref());
+        bytes.put_slice(b": ");
+        bytes.put_slice(value.as_bytes());
+        bytes.put_slice(b"\r\n");
+    }
+    bytes.put_slice(b"\r\n");
 }
 
 /// A body that a client or the service is sending to us.

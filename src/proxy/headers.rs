@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version,
 use super::client::Client;
 use super::grpc;
 use super::provenance::{Trace, parse_traceparent};
-use crate::body::tokens;
+use crate::body::{tokens, write_fields};
 use crate::measure::{Phase, Phases, Reason, seconds};
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -266,10 +266,7 @@ pub fn encode_head<B>(response: &http::Response<B>, out: &mut Vec<u8>) {
     out.extend(
         format!("HTTP/1.1 {} {}\r\n", status.as_str(), status.canonical_reason().unwrap_or_default()).bytes(),
     );
-    for (name, value) in response.headers() {
-        out.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
-    }
-    out.extend(b"\r\n");
+    write_fields(response.headers(), out);
 }
 
 #[cfg(test)]

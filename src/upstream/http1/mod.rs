@@ -29,7 +29,7 @@ use self::outgoing::Outgoing;
 use super::lease::{Retry, SendError, Task};
 use super::stream::ServiceStream;
 use super::{PoolSettings, RequestBody};
-use crate::body::{Broken, STREAM_WINDOW};
+use crate::body::{Broken, STREAM_WINDOW, write_fields};
 use crate::measure::{Nanos, Reason};
 use crate::net::Tray;
 
@@ -94,7 +94,7 @@ impl Exclusive {
         let mut bytes = outgoing::request_line(request);
         match self.settings.preserve_header_case {
             true => Box::pin(spelling::write_fields(request, &mut bytes)).await.ok_or(invalid)?,
-            false => outgoing::write_fields(&request.headers, &mut bytes),
+            false => write_fields(&request.headers, &mut bytes),
         }
         let mut outgoing = Outgoing::new(bytes, body);
         if poll_fn(|cx| Poll::Ready(self.poll_write(cx, &mut outgoing))).await.is_pending() {

@@ -12,7 +12,7 @@ use http_body::Frame;
 use tokio::io::AsyncWrite;
 use tokio_util::io::poll_write_buf;
 
-use crate::body::Broken;
+use crate::body::{Broken, write_fields};
 use crate::upstream::RequestBody;
 use crate::upstream::stream::ServiceStream;
 
@@ -37,17 +37,6 @@ pub fn request_line(head: &request::Parts) -> BytesMut {
         bytes.extend_from_slice(piece.as_bytes());
     }
     bytes
-}
-
-/// With the empty line that ends them. Neither a name nor a value can hold a line's end.
-pub fn write_fields(fields: &HeaderMap, bytes: &mut BytesMut) {
-    for (name, value) in fields {
-        bytes.extend_from_slice(name.as_ref());
-        bytes.extend_from_slice(b": ");
-        bytes.extend_from_slice(value.as_bytes());
-        bytes.extend_from_slice(LINE_END);
-    }
-    bytes.extend_from_slice(LINE_END);
 }
 
 pub struct Outgoing<B> {

@@ -19,7 +19,7 @@ use crate::upstream::lease::Task;
 /// Above any head that gets here.
 const ROOM: usize = 1 << 30;
 
-/// As `outgoing::write_fields`, with each name as the client wrote it.
+/// As `crate::body::write_fields`, with each name as the client wrote it.
 pub async fn write_fields(head: &request::Parts, bytes: &mut BytesMut) -> Option<()> {
     let mut request = Request::new(Endless);
     (*request.headers_mut(), *request.extensions_mut()) = (head.headers.clone(), head.extensions.clone());
