@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::clock;
 use crate::measure::{Code, Nanos, Outcome, Reason, SECOND};
 use crate::net::tls;
-use crate::upstream::{Address, Lease, Pool, PoolSettings, Retry, Scheme, SendError, Service};
+use crate::upstream::{Address, Lease, Pool, PoolSettings, Scheme, SendError, Service};
 
 #[derive(Clone, Debug)]
 pub struct Url {
@@ -157,11 +157,8 @@ impl Client {
         if let Some(mut lease) = self.pool.reuse(protocol, now) {
             match self.send_on(&mut lease).await {
                 Ok(status) => return Ok((status, lease)),
-                Err(failure) => match failure.retry {
-                    Retry::Safe => {}
-                    Retry::IfIdempotent if self.method.is_idempotent() => {}
-                    Retry::IfIdempotent | Retry::Never => return Err(failure.reason),
-                },
+                Err(failure) if lease.allows_retry(failure, &self.method) => {}
+                Err(failure) => return Err(failure.reason),
             }
         }
         let mut lease = self.pool.connect(protocol).await?;

@@ -25,7 +25,7 @@ use crate::body::Inbound;
 use crate::clock;
 use crate::measure::{Code, Event, Kind, Nanos, Phase, Reason};
 use crate::net::Arrival;
-use crate::upstream::{Lease, Protocol, Retry};
+use crate::upstream::{Lease, Protocol};
 
 const MAX_ATTEMPTS: usize = 3;
 
@@ -176,11 +176,7 @@ impl Exchange {
                 Ok(head) => return Ok((head, lease)),
                 Err(failure) => failure,
             };
-            let is_safe = match failure.retry {
-                Retry::Safe => true,
-                Retry::IfIdempotent => lease.reused && self.head.method.is_idempotent(),
-                Retry::Never => false,
-            };
+            let is_safe = lease.allows_retry(failure, &self.head.method);
             let again = is_safe && attempt < MAX_ATTEMPTS && upload.is_none_or(Upload::can_replay);
             if let Some(reason) = lane.interruption().or((!again).then_some(failure.reason)) {
                 return Err(reason);

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode, request, response};
+use http::{HeaderMap, Method, StatusCode, request, response};
 use http_body::Frame;
 use tokio::task::{JoinHandle, spawn_local};
 
@@ -48,18 +48,18 @@ pub struct Lease {
     /// Sends what could not be sent at once.
     upload: Option<Task>,
     /// Whether the connection was open before, so that the service may have closed it meanwhile.
-    pub reused: bool,
+    reused: bool,
 }
 
 #[derive(Clone, Copy)]
 pub struct SendError {
     pub reason: Reason,
-    pub retry: Retry,
+    pub(super) retry: Retry,
 }
 
 /// Whether a request that got no answer may be sent again.
 #[derive(Clone, Copy)]
-pub enum Retry {
+pub(super) enum Retry {
     Never,
     /// The connection died under it. The service may have acted on it.
     IfIdempotent,
@@ -88,6 +88,15 @@ impl Lease {
                 *inbound = Some(Box::new(body));
                 Ok(head)
             }
+        }
+    }
+
+    /// Whether a request that failed so on this connection may be sent again.
+    pub fn allows_retry(&self, failure: SendError, method: &Method) -> bool {
+        match failure.retry {
+            Retry::Safe => true,
+            Retry::IfIdempotent => self.reused && method.is_idempotent(),
+            Retry::Never => false,
         }
     }
 

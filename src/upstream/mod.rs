@@ -10,7 +10,7 @@ mod stream;
 
 pub use address::{Address, Endpoint, Scheme};
 pub use dial::{Protocol, Service};
-pub use lease::{Lease, Retry, SendError};
+pub use lease::{Lease, SendError};
 pub use pool::{Pool, PoolSettings};
 pub use stream::ServiceStream;
 
