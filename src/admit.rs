@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::measure::Nanos;
+use crate::time::Nanos;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Limits {
@@ -149,7 +149,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(64))]
+        #![proptest_config(crate::testing::seeded(64))]
 
         #[test]
         fn it_is_fair_and_leaks_nothing_under_random_cancellation(

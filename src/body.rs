@@ -118,7 +118,7 @@ pub trait Outlet {
     fn wrap(&self, bytes: Bytes) -> Self::Chunk;
 
     /// Polled while the peer grants no window, which it last did at most `since`. Ready gives up.
-    fn poll_patience(&mut self, cx: &mut Context<'_>, since: crate::measure::Nanos) -> Poll<()>;
+    fn poll_patience(&mut self, cx: &mut Context<'_>, since: crate::time::Nanos) -> Poll<()>;
 }
 
 /// Sends `body` on an HTTP/2 stream, never more than the peer's window allows. On failure the stream is

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::time::Instant;
 
-use crate::measure::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, from_duration};
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -17,20 +17,16 @@ thread_local!(static OFFSETS: Cell<Offsets> = Cell::new(Offsets::new(measure_off
 
 pub fn now() -> Nanos {
     let start = *START;
-    AT_START + nanos(Instant::now().saturating_duration_since(start))
+    AT_START + from_duration(Instant::now().saturating_duration_since(start))
 }
 
 pub fn instant(at: Nanos) -> Instant {
     *START + Duration::from_nanos(at.saturating_sub(AT_START))
 }
 
-pub fn nanos(duration: Duration) -> Nanos {
-    duration.as_secs().saturating_mul(SECOND).saturating_add(duration.subsec_nanos().into())
-}
-
 /// Nanoseconds since 1970.
 pub fn wall() -> Nanos {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, nanos)
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, from_duration)
 }
 
 /// The wall-clock time of a past moment. It is the same at each call, unless the clock has been stepped.

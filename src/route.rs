@@ -125,7 +125,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(2000))]
+        #![proptest_config(crate::testing::seeded(2000))]
 
         #[test]
         fn no_template_or_path_panics(templates in prop::collection::vec("/[/{}*ab.]{0,12}", 1..5), path in "[/ab.é{]{0,12}") {

@@ -9,8 +9,8 @@ use tracing::{info, warn};
 use super::logs;
 use super::state::State;
 use super::workers::Threads;
-use crate::measure::{MILLISECOND, Nanos, SECOND};
 use crate::proxy::Stage;
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 /// How long the requests that are cut get to be told so.
 const FAREWELL: Nanos = 300 * MILLISECOND;

@@ -15,7 +15,6 @@ use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 
 use anyhow::Result;
-use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
 use tracing::{info, warn};
@@ -24,10 +23,7 @@ use self::state::State;
 use crate::admin::{self, Subject};
 use crate::config::{Config, SettingsError, Sources};
 use crate::net::{self, descriptors};
-
-pub fn runtime() -> io::Result<LocalRuntime> {
-    Builder::new_current_thread().enable_all().max_blocking_threads(4).build_local(LocalOptions::default())
-}
+use crate::runtime;
 
 /// A proxy that has its ports, and does not answer on them yet.
 pub struct App {
@@ -52,7 +48,7 @@ impl App {
 
     /// Serves until SIGTERM or SIGINT, and then drains. SIGHUP reloads from `sources`.
     pub fn run(self, sources: &Sources) -> Result<()> {
-        let runtime = runtime()?;
+        let runtime = runtime::build()?;
         let ended = runtime.block_on(async {
             let (mut terminate, mut interrupt) =
                 (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -75,7 +71,7 @@ impl App {
 
     /// Serves until the process ends, and leaves the signals alone.
     pub fn run_embedded(self) -> Result<()> {
-        runtime()?.block_on(async {
+        runtime::build()?.block_on(async {
             let _running = self.start()?;
             std::future::pending().await
         })

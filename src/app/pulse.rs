@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::clock;
-use crate::measure::{MILLISECOND, Nanos, SECOND};
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 const INTERVAL: Nanos = 50 * MILLISECOND;
 /// Timers are this late on any machine.

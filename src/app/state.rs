@@ -20,9 +20,11 @@ use crate::clock;
 use crate::config::{Config, Drain, SettingsError, Sources, keys};
 use crate::export::{Observation, Vitals};
 use crate::host::{Host, ServiceSocket};
-use crate::measure::{Ledger, Nanos, Recorder, SECOND, Timeline, seconds};
+use crate::measure::{Ledger, Timeline};
 use crate::proxy::{AccessLog, Shared, Stage};
+use crate::record::SharedLedger;
 use crate::spool::Spool;
+use crate::time::{Nanos, SECOND, seconds};
 use crate::upstream::{Endpoint, Service};
 
 /// A worker that is silent for this long is taken to be stuck.
@@ -67,7 +69,7 @@ impl State {
             .transpose()?;
         let shared = Shared {
             settings: config.proxy.clone(),
-            recorder: Arc::new(Recorder::new(ledger, config.workers)),
+            recorder: Arc::new(SharedLedger::new(ledger, config.workers)),
             service,
             access_log: spool.map(|spool| AccessLog { spool, filter: config.access_log_filter }),
             request_starts_ignored: 0.into(),

@@ -50,7 +50,7 @@ pub fn start(state: &State, listener: TcpListener) -> Result<Threads> {
         let (crew, door) = (Crew { shared, census, pulse: pulse.clone(), orders, inbox }, door.take());
         let (report, started) = std::sync::mpsc::sync_channel(1);
         threads.push(std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-            let ready = super::runtime().and_then(|runtime| {
+            let ready = crate::runtime::build().and_then(|runtime| {
                 let _context = runtime.enter();
                 let door = door
                     .map(|(listener, senders)| Acceptor::new(listener).map(|acceptor| (acceptor, senders)));

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use self::fit::Fit;
 pub use self::queueing::Model;
-use crate::measure::{Snapshot, Stretch, seconds};
+use crate::measure::{Snapshot, Stretch};
 use crate::text::{percent, three_digits, time};
+use crate::time::seconds;
 
 /// "Now", for the load and the hidden queue.
 const RECENT_SECONDS: usize = 30;

@@ -6,9 +6,9 @@ use std::collections::BinaryHeap;
 use fastrand::Rng;
 
 use crate::measure::{
-    Buckets, Code, Event, Kind, Layout, Ledger, MILLISECOND, Method, Phase, Phases, Reason, Rules, SECOND,
-    Sample, Ticket, from_seconds,
+    Buckets, Code, Event, Kind, Layout, Ledger, Method, Phase, Phases, Reason, Rules, Sample, Ticket,
 };
+use crate::time::{MILLISECOND, SECOND, from_seconds};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {

@@ -2,7 +2,8 @@ use fastrand::Rng;
 
 use super::simulation::{Fate, Shape, Workers, simulate};
 use super::*;
-use crate::measure::{Reason, from_seconds};
+use crate::measure::Reason;
+use crate::time::from_seconds;
 
 const SERVICE_TIME: f64 = 0.02;
 

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::config::value;
-use crate::measure::{Nanos, seconds};
 use crate::report::{Objective, Page};
+use crate::time::{Nanos, seconds};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {

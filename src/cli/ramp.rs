@@ -15,10 +15,10 @@ use super::{progress_bar, say};
 use crate::config::{SettingsError, value};
 use crate::export::document::Document;
 use crate::load::{self, Client, Url};
-use crate::measure::{Nanos, SECOND, from_seconds, seconds};
 use crate::report::ramp::{Ramp, Readings, Shots, Step};
 use crate::report::{Objective, sources};
-use crate::{app, clock, text};
+use crate::time::{Nanos, SECOND, from_seconds, seconds};
+use crate::{clock, runtime, text};
 
 const MAX_RATE: f64 = 1e6;
 const MAX_HOLD: Nanos = 86_400 * SECOND;
@@ -84,7 +84,7 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
 pub fn run(args: &Args) -> Result<()> {
     let (client, baseline) = prepare(args).map_err(|error| SettingsError(format!("{error:#}")))?;
     let objective = args.output.objective().unwrap_or(Objective::USUAL);
-    let mut ramp = app::runtime()?.block_on(climb(args, Rc::new(client), objective))?;
+    let mut ramp = runtime::build()?.block_on(climb(args, Rc::new(client), objective))?;
     if let Some(baseline) = &baseline {
         ramp.compare(baseline, &args.rates, f64::from(args.tolerance) / 100.0);
     }

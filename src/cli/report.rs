@@ -6,12 +6,12 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::output::OutputArgs;
-use crate::app;
 use crate::config::value;
 use crate::load::Url;
-use crate::measure::Nanos;
 use crate::report::sources::{self, Options};
 use crate::report::{Dataset, Grouping, Report, Wishes};
+use crate::runtime;
+use crate::time::Nanos;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Decimal {
@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<()> {
         } else if let Some(url) = as_url(name)? {
             // In an outage, the instances that still answer are worth a report.
             if let Err(error) =
-                app::runtime()?.block_on(sources::read_live(&mut dataset, name, &url, &options))
+                runtime::build()?.block_on(sources::read_live(&mut dataset, name, &url, &options))
             {
                 dataset.limitations.insert(format!("{name} is missing from every figure: {error:#}."));
                 unreachable.push(format!("{name}: {error:#}"));

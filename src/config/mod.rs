@@ -20,10 +20,11 @@ pub use self::routes::{PoolConfig, RouteConfig};
 pub use self::table::SettingsError;
 use self::table::{Entry, Origin, Result, Table};
 use self::value::{choice, or_word, positive_time, switch, time, whole};
-use crate::measure::{Buckets, Layout, Nanos, SECOND};
+use crate::measure::{Buckets, Layout};
 use crate::net::tls;
 use crate::proxy::{self, AccessLogFilter, Clock};
 use crate::route::Router;
+use crate::time::{Nanos, SECOND};
 use crate::upstream::{Address, Endpoint, Scheme};
 
 const MAX_WINDOWS: usize = 8;

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use super::table::{Result, Table};
 use super::value::{self, choice, or_word, whole};
 use crate::admit::Limits;
-use crate::measure::{Nanos, Outcome, Rules};
+use crate::measure::{Outcome, Rules};
 use crate::proxy::{Clock, RouteSettings};
 use crate::route::{Pattern, Router};
 use crate::text;
+use crate::time::Nanos;
 
 const DEFAULT: &str = "default";
 const MAX_WAITING: usize = 1_000_000;

@@ -3,7 +3,7 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::*;
-use crate::measure::MILLISECOND;
+use crate::time::MILLISECOND;
 
 fn load(text: &str, sources: &Sources) -> Result<Config> {
     Config::merge(file::parse(Path::new("t.toml"), &format!("upstream = \"app:80\"\n{text}"))?, sources)
@@ -91,7 +91,7 @@ fn the_manual_has_every_key_with_its_default() {
 }
 
 proptest! {
-    #![proptest_config(crate::measure::seeded(1500))]
+    #![proptest_config(crate::testing::seeded(1500))]
 
     #[test]
     fn no_file_panics(

@@ -7,8 +7,8 @@ use std::str::FromStr;
 
 use bytesize::ByteSize;
 
-use crate::clock;
-use crate::measure::{Code, GrpcStatus, Nanos, SECOND};
+use crate::measure::{Code, GrpcStatus};
+use crate::time::{Nanos, SECOND, from_duration};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -23,7 +23,7 @@ pub fn time(text: &str) -> Result<Nanos> {
     }
     let time = humantime::parse_duration(text)
         .map_err(|_| "not a time; write it like \"250ms\", \"1.5s\" or \"2m\"")?;
-    Some(clock::nanos(time))
+    Some(from_duration(time))
         .filter(|time| *time <= MAX_TIME)
         .ok_or_else(|| "the longest time is \"7d\"".to_owned())
 }

@@ -8,8 +8,9 @@ use super::Observation;
 use crate::capacity::{Estimate, Little};
 use crate::clock;
 use crate::host::Throttling;
-use crate::measure::{Nanos, Packed, PoolStats, RouteSnapshot, Summary, TIMELINE_STEP, Timeline, seconds};
+use crate::measure::{Packed, PoolStats, RouteSnapshot, Summary, TIMELINE_STEP, Timeline};
 use crate::net::AcceptQueue;
+use crate::time::{Nanos, seconds};
 
 const OLDEST_SHOWN: usize = 5;
 

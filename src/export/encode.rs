@@ -19,7 +19,8 @@ use prost::Message;
 use super::family::{Families, Values};
 use super::{Format, Observation};
 use crate::clock;
-use crate::measure::{Exemplar, Histogram, seconds};
+use crate::measure::{Exemplar, Histogram};
+use crate::time::seconds;
 
 /// Below one nanosecond, so that the zero bucket holds only true zeros. Prometheus takes a threshold of 0 on
 /// an empty histogram to mean that it is not native.

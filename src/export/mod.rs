@@ -6,6 +6,7 @@ mod family;
 mod negotiate;
 mod requests;
 mod saturation;
+pub mod summary_json;
 mod vitals;
 
 pub use encode::encode;

@@ -102,7 +102,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(500))]
+        #![proptest_config(crate::testing::seeded(500))]
 
         #[test]
         fn anything_else_is_text(accept in "(text/plain|\\*/\\*|[;,= \"é]|q|nan|inf|-1|0\\.5){0,12}") {

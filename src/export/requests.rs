@@ -1,9 +1,8 @@
 //! The series of routes and pools.
 
 use super::family::{Families, Labels, labels};
-use crate::measure::{
-    Outcome, Percentile, Percentiles, Phase, PoolStats, Reason, RouteSnapshot, Snapshot, seconds,
-};
+use crate::measure::{Outcome, Percentile, Percentiles, Phase, PoolStats, Reason, RouteSnapshot, Snapshot};
+use crate::time::seconds;
 
 pub fn add(families: &mut Families, snapshot: &Snapshot) {
     add_requests(families, snapshot);

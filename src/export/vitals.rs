@@ -1,7 +1,7 @@
 //! The series about the proxy itself and its surroundings.
 
 use super::family::{Families, labels};
-use crate::measure::Nanos;
+use crate::time::Nanos;
 
 #[derive(Clone, Debug, Default)]
 pub struct Vitals {

@@ -81,7 +81,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::measure::seeded(200))]
+        #![proptest_config(crate::testing::seeded(200))]
 
         #[test]
         fn the_parser_never_panics(text in "((nr_periods|nr_throttled|throttled_usec|é) ?[0-9-]{0,22}\n?){0,5}") {

@@ -18,8 +18,9 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock;
-use crate::measure::{Code, Nanos, Outcome, Reason, SECOND};
+use crate::measure::{Code, Outcome, Reason};
 use crate::net::tls;
+use crate::time::{Nanos, SECOND};
 use crate::upstream::{Address, Lease, Pool, PoolSettings, Scheme, SendError, Service};
 
 #[derive(Clone, Debug)]
@@ -191,7 +192,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(500))]
+        #![proptest_config(crate::testing::seeded(500))]
 
         #[test]
         fn a_url_never_panics_and_always_has_a_path(text in "(http://)?(a:1)?[a:/?#é ]{0,8}") {

@@ -12,8 +12,8 @@ use tokio::task::spawn_local;
 
 pub use self::client::{Client, Ending, Url};
 use crate::clock;
-use crate::measure::{Nanos, from_seconds};
 use crate::net::descriptors;
+use crate::time::{Nanos, from_seconds};
 
 const MAX_IN_FLIGHT: u64 = 20_000;
 

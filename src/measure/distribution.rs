@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::counts::Counts;
-use super::{MICROSECOND, Nanos};
+use crate::time::{MICROSECOND, Nanos, seconds};
 
 /// Each doubling of the value has 2^10 buckets, so none is wider than 0.1%.
 const PRECISION_BITS: u32 = 10;
@@ -75,7 +75,7 @@ impl Distribution {
     }
 
     /// For a distribution that was rebuilt from its buckets.
-    pub(super) fn with_exact(mut self, mean: Nanos, max: Nanos) -> Self {
+    pub fn with_exact(mut self, mean: Nanos, max: Nanos) -> Self {
         self.totals.sum = u128::from(mean) * u128::from(self.count());
         if index_of(max) == index_of(self.totals.max) {
             self.totals.max = max;
@@ -147,6 +147,21 @@ impl FromIterator<Nanos> for Distribution {
     }
 }
 
+/// The seconds at each of `Percentile::ALL`. Each is `None` where there are no samples.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Percentiles(pub [Option<f64>; Percentile::ALL.len()]);
+
+impl Percentiles {
+    pub fn of(distribution: &Distribution) -> Self {
+        let times = distribution.at_ranks(Percentile::ALL.map(|each| each.rank(distribution.count())));
+        Percentiles(times.map_or_else(Default::default, |times| times.map(|time| Some(seconds(time)))))
+    }
+
+    pub fn get(&self, percentile: Percentile) -> Option<f64> {
+        self.0[Percentile::ALL.iter().position(|each| *each == percentile)?]
+    }
+}
+
 /// A distribution at rest: about two bytes for each used bucket, and cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Packed {
@@ -186,30 +201,12 @@ fn upper_end(index: u16) -> Nanos {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
+mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::measure::seeded;
-
-    /// Times spread evenly over the orders of magnitude from nanoseconds to hours.
-    pub fn times() -> impl Strategy<Value = Nanos> {
-        (0..44u32, any::<u64>()).prop_map(|(bits, noise)| noise % (1 << bits))
-    }
-
-    pub fn assert_agrees(distribution: &Distribution, mut raw: Vec<Nanos>) {
-        raw.sort_unstable();
-        assert_eq!(distribution.count(), raw.len() as u64);
-        for percentile in Percentile::ALL {
-            let rank = (raw.len() * usize::from(percentile.0)).div_ceil(1000);
-            match (rank.checked_sub(1).map(|index| raw[index]), distribution.percentile(percentile)) {
-                (Some(real), Some(shown)) => {
-                    assert!((real..=real + real / 1000 + MICROSECOND).contains(&shown), "{shown} for {real}");
-                }
-                (real, shown) => assert_eq!(real, shown),
-            }
-        }
-    }
+    use crate::measure::fixtures::{assert_agrees, times};
+    use crate::testing::seeded;
 
     fn of(times: &[Nanos]) -> Distribution {
         times.iter().copied().collect()

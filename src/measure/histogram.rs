@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::TraceId;
 use super::counts::Counts;
-use super::{MICROSECOND, MILLISECOND, Nanos, TraceId, seconds};
+use crate::time::{MICROSECOND, MILLISECOND, Nanos, seconds};
 
 /// Native indices begin below zero: one nanosecond is 2^-29.9 seconds.
 const OCTAVES_BELOW_A_SECOND: f64 = 30.0;
@@ -157,8 +158,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::measure::distribution::tests::times;
-    use crate::measure::{SECOND, seeded};
+    use crate::measure::fixtures::times;
+    use crate::testing::seeded;
+    use crate::time::SECOND;
 
     fn layout(exact: &[Nanos], native_schema: i8) -> Buckets {
         Buckets { bounds: Buckets::default_bounds(60 * SECOND, exact.iter().copied()), native_schema }

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::histogram::{Buckets, Histogram};
 use super::occupancy::Occupancy;
-use super::route_stats::{InFlight, RouteSnapshot, RouteStats, Rules, TIMELINE_STEP};
+use super::route_stats::{InFlight, RouteSnapshot, RouteStats, TIMELINE_STEP};
+use super::rules::Rules;
 use super::traffic::{Stretch, Traffic, Visit};
 use super::window::{Slot, Window, summarise};
-use super::{Kind, Nanos, Phase, Reason, Sample, Summary};
+use super::{Kind, Phase, Reason, Sample, Summary};
+use crate::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RouteId(u32);
@@ -282,33 +284,13 @@ impl Ledger {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
+mod tests {
     use super::*;
-    use crate::measure::{Code, MILLISECOND, Method, Percentile, Phases, Reason, SECOND};
+    use crate::measure::Percentile;
+    use crate::measure::fixtures::{ended, ledger};
+    use crate::time::{MILLISECOND, SECOND};
 
     const TICKET: Ticket = Ticket { worker: 0, number: 0 };
-
-    pub fn ledger() -> (Ledger, Event) {
-        let buckets = Buckets { bounds: Buckets::default_bounds(60 * SECOND, []), native_schema: 5 };
-        let mut ledger =
-            Ledger::new(Layout { buckets, windows: vec![60 * SECOND], window_labels: vec!["1m".into()] });
-        let rules = Rules {
-            timeout: 60 * SECOND,
-            objective: 500 * MILLISECOND,
-            objective_ratio: 0.99,
-            unserved: Reason::ALL.map(Reason::outcome).into(),
-            abandon_grace: 500 * MILLISECOND,
-        };
-        let pool = ledger.define_pool("default", None);
-        let route = ledger.define_route("default", &rules, pool, false);
-        (ledger, Event::Began { route, pool, kind: Kind::Timed, started: 0 })
-    }
-
-    pub fn ended(failure: Option<Reason>, time: Nanos) -> Event {
-        let mut phases = Phases::default();
-        phases[Phase::Upstream] = time;
-        Event::Ended(Sample { method: Method::Get, code: Code::Http(200), failure, phases, trace: None })
-    }
 
     fn objective(snapshot: &Snapshot) -> (u64, u64) {
         (snapshot.routes[0].totals.objective_requests, snapshot.routes[0].totals.objective_misses)

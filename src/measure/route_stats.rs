@@ -3,34 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::histogram::{Buckets, Histogram};
+use super::rules::Rules;
 use super::window::{Batch, Slot, Window, summarise};
-use super::{Code, Kind, Method, Nanos, Outcome, Phase, Reason, SECOND, Sample, Summary, Tally};
+use super::{Code, Kind, Method, Outcome, Phase, Reason, Sample, Summary, Tally};
+use crate::time::{Nanos, SECOND};
 
 pub const TIMELINE_STEP: Nanos = 2 * SECOND;
 const TIMELINE_STEPS: u64 = 150;
-
-/// How a route's requests are judged.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rules {
-    pub timeout: Nanos,
-    pub objective: Nanos,
-    pub objective_ratio: f64,
-    pub unserved: Vec<Outcome>,
-    pub abandon_grace: Nanos,
-}
-
-impl Rules {
-    /// What the honest view counts for a request, if it counts it at all.
-    pub fn honest_time(&self, outcome: Outcome, real: Nanos) -> Option<Nanos> {
-        match outcome {
-            Outcome::Ok => Some(real),
-            Outcome::Rejected => None,
-            Outcome::Abandoned if real <= self.abandon_grace => None,
-            _ if self.unserved.contains(&outcome) => Some(real.max(self.timeout)),
-            _ => Some(real),
-        }
-    }
-}
 
 /// The numbers that only grow, and the gauge of open streams.
 #[derive(Clone, Debug, Default)]

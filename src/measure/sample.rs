@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
-use super::Nanos;
+use crate::time::Nanos;
 
 /// An enum whose variants are label values.
 macro_rules! labels {
@@ -36,17 +36,6 @@ labels! {
         Shed = "shed",
         Abandoned = "abandoned",
         Rejected = "rejected",
-    }
-}
-
-impl Outcome {
-    /// What the honest view counts for a load tester's request, which has no route to give it rules.
-    pub fn charged(self, time: Nanos, timeout: Nanos) -> Option<Nanos> {
-        match self {
-            Outcome::Ok => Some(time),
-            Outcome::Rejected => None,
-            _ => Some(time.max(timeout)),
-        }
     }
 }
 

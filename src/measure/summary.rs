@@ -1,13 +1,10 @@
 //! What a set of requests amounts to. Summaries merge exactly; their percentiles are taken last.
 
-use serde::{Deserialize, Serialize};
-
-use super::exchange::NamedTally;
-use super::{Distribution, Nanos, Outcome, Packed, Phase, Phases};
+use super::{Distribution, Outcome, Packed, Phase, Phases};
+use crate::time::Nanos;
 
 /// Ended requests by outcome, and their real time by phase.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(into = "NamedTally", try_from = "NamedTally")]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     pub outcomes: [u64; Outcome::ALL.len()],
     pub phase_seconds: [f64; Phase::ALL.len()],
@@ -25,10 +22,6 @@ impl Tally {
         let mut phases = Phases::default();
         phases[Phase::Upstream] = time;
         Tally::of(outcome, &phases)
-    }
-
-    pub fn by_outcome(&self) -> serde_json::Map<String, serde_json::Value> {
-        Outcome::ALL.into_iter().map(|each| (each.label().to_owned(), self.count(each).into())).collect()
     }
 
     pub fn merge(&mut self, other: &Tally) {
@@ -60,11 +53,10 @@ impl Tally {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Summary<D = Distribution> {
     pub served: D,
     pub honest: D,
-    #[serde(flatten)]
     pub tally: Tally,
 }
 

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::distribution::{Distribution, Packed};
-use super::{Nanos, Outcome, Summary, Tally};
+use super::{Outcome, Summary, Tally};
+use crate::time::Nanos;
 
 const STEPS: u64 = 10;
 const BATCH_SIZE: usize = 128;
@@ -132,8 +133,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::measure::distribution::tests::{assert_agrees, times};
-    use crate::measure::{Phases, SECOND, seeded};
+    use crate::measure::Phases;
+    use crate::measure::fixtures::{assert_agrees, times};
+    use crate::testing::seeded;
+    use crate::time::SECOND;
 
     proptest! {
         #![proptest_config(seeded(64))]

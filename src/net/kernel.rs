@@ -8,7 +8,7 @@ use libc::c_int;
 use tokio::io::ReadBuf;
 
 use super::{AcceptQueue, Peer, TcpState};
-use crate::measure::{MILLISECOND, Nanos, SECOND};
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 pub const HAS_TIMESTAMPS: bool = true;
 

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use tokio::io::ReadBuf;
 
 use super::{AcceptQueue, TcpState};
-use crate::measure::Nanos;
+use crate::time::Nanos;
 
 pub const HAS_TIMESTAMPS: bool = false;
 

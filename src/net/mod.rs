@@ -14,7 +14,7 @@ pub use listener::{Acceptor, listen};
 pub use outbox::{Receipt, Tray};
 pub use stamped::{Arrival, Stamped};
 
-use crate::measure::Nanos;
+use crate::time::Nanos;
 
 /// The connections that a listener has not yet accepted.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]

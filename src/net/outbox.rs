@@ -164,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_burst_sends_what_fits_and_leaves_the_rest_to_its_owner() {
-        crate::app::runtime().unwrap().block_on(async {
+        crate::runtime::build().unwrap().block_on(async {
             let [(free, mut reader), (mut full, _unread)] = [(); 2].map(|()| UnixStream::pair().unwrap());
             full.set_nonblocking(true).unwrap();
             while full.write(&[0; 1024]).is_ok() {}

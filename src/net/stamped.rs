@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, Ready};
 
 use super::{Peer, kernel};
 use crate::clock;
-use crate::measure::Nanos;
+use crate::time::Nanos;
 
 /// When some bytes reached the kernel, and how long they lay there.
 #[derive(Clone, Copy, Debug, Default)]

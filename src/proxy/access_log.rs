@@ -8,8 +8,9 @@ use serde_json::{Map, Value, json};
 
 use super::Route;
 use super::client::Client;
-use crate::measure::{Kind, Outcome, Phase, Reason, Sample, seconds};
+use crate::measure::{Kind, Outcome, Phase, Reason, Sample};
 use crate::spool::Spool;
+use crate::time::seconds;
 
 const VERSION: u32 = 1;
 const MAX_PATH_LENGTH: usize = 2048;

@@ -1,7 +1,6 @@
 //! One timer for all the deadlines of one task.
 
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
@@ -9,7 +8,7 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
 use crate::clock;
-use crate::measure::{MILLISECOND, Nanos};
+use crate::time::{MILLISECOND, Nanos};
 
 /// An alarm this late was held up by a stall of our own. What it waited for may have come meanwhile, unread.
 const LATE: Nanos = 50 * MILLISECOND;
@@ -56,23 +55,12 @@ impl Alarm {
     }
 }
 
-/// Runs `work` until it ends, or until `watch` gives a cause to stop.
-pub async fn unless<T, E>(
-    work: impl Future<Output = T>,
-    mut watch: impl FnMut(&mut Context<'_>) -> Poll<E>,
-) -> Result<T, E> {
-    let mut work = pin!(work);
-    poll_fn(|cx| match work.as_mut().poll(cx) {
-        Poll::Ready(done) => Poll::Ready(Ok(done)),
-        Poll::Pending => watch(cx).map(Err),
-    })
-    .await
-}
-
 #[cfg(test)]
 mod tests {
+    use std::future::poll_fn;
+
     use super::*;
-    use crate::measure::SECOND;
+    use crate::time::SECOND;
 
     #[tokio::test(start_paused = true)]
     async fn it_rings_for_the_deadline_of_the_moment() {

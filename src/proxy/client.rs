@@ -15,8 +15,9 @@ use super::interim::Interims;
 use super::stopwatch::Stopwatch;
 use super::tunnel::Tunnel;
 use super::{Stage, Worker};
-use crate::measure::{Nanos, Reason};
+use crate::measure::Reason;
 use crate::net::Stamped;
+use crate::time::Nanos;
 
 /// A connection's place in a count, which it gives back when dropped.
 pub struct Seat {

@@ -10,14 +10,15 @@ use tokio::io::AsyncWriteExt;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
-use super::alarm::unless;
 use super::client::{Client, Lane, Seat};
 use super::stopwatch::Stopwatch;
 use super::transport::{Handshake, Transport};
 use super::{Stage, Worker, http1, http2};
 use crate::clock;
-use crate::measure::{MILLISECOND, Nanos, Reason, SECOND};
+use crate::measure::Reason;
 use crate::net::{Arrival, Stamped};
+use crate::runtime::or_abort;
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 /// During a drain, a connection that was active this recently may have a request on its way.
 const DRAIN_GRACE: Nanos = 500 * MILLISECOND;
@@ -89,7 +90,7 @@ async fn secure(lane: &Lane, clear: Transport, acceptor: TlsAcceptor) -> Option<
             Err(error) => clear.stream.write_all(&clear.unread).await.and(Err(error)),
         }
     };
-    let reason = match unless(handshake, |cx| poll_head_overdue(cx, lane, began)).await {
+    let reason = match or_abort(handshake, |cx| poll_head_overdue(cx, lane, began)).await {
         Ok(Ok(stream)) => {
             let handshake = Some(Handshake { began, ended: clock::now() });
             return Some(Transport {
@@ -143,7 +144,7 @@ pub async fn await_bytes(lane: &Lane, transport: &mut Transport, idle_since: Nan
             let expired = lane.alarm.poll(cx, idle_deadline(client, idle_since)).is_ready();
             if expired && !client.socket.has_unread_bytes() { Poll::Ready(()) } else { Poll::Pending }
         };
-        if unless(poll_fn(|cx| transport.poll_fill(cx)), expired).await != Ok(true) {
+        if or_abort(poll_fn(|cx| transport.poll_fill(cx)), expired).await != Ok(true) {
             return None;
         }
     }
@@ -152,6 +153,6 @@ pub async fn await_bytes(lane: &Lane, transport: &mut Transport, idle_since: Nan
 
 /// Waits for more of a head that has begun to arrive.
 pub async fn await_more(lane: &Lane, transport: &mut Transport, began: Arrival) -> Result<(), Reason> {
-    let more = unless(poll_fn(|cx| transport.poll_fill(cx)), |cx| poll_head_overdue(cx, lane, began));
+    let more = or_abort(poll_fn(|cx| transport.poll_fill(cx)), |cx| poll_head_overdue(cx, lane, began));
     more.await?.then_some(()).ok_or(Reason::ClientLeft)
 }

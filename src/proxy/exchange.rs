@@ -10,7 +10,6 @@ use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version, request, response};
 
-use super::alarm::unless;
 use super::client::Lane;
 use super::headers::{self, Facts};
 use super::patience::Patience;
@@ -23,8 +22,10 @@ use super::{Clock, Route, Stage, failure, grpc};
 use crate::admit::{Admission, Claim};
 use crate::body::Inbound;
 use crate::clock;
-use crate::measure::{Code, Event, Kind, Nanos, Phase, Reason};
+use crate::measure::{Code, Event, Kind, Phase, Reason};
 use crate::net::Arrival;
+use crate::runtime::or_abort;
+use crate::time::Nanos;
 use crate::upstream::{Lease, Protocol};
 
 const MAX_ATTEMPTS: usize = 3;
@@ -140,7 +141,7 @@ impl Exchange {
             Poll::Ready(()) => Poll::Ready(Reason::ClientLeft),
             Poll::Pending => self.patience.poll_until(cx, &self.lane, until, Reason::QueueTimeout),
         };
-        unless(granted, giving_up).await?;
+        or_abort(granted, giving_up).await?;
         self.now = clock::now();
         if self.lane.client.departure().is_some() {
             return Err(Reason::ClientLeft);
@@ -169,7 +170,7 @@ impl Exchange {
                     }
                 });
             let response =
-                unless(response, |cx| self.patience.poll(cx, lane, upload, self.now, Reason::ReplyTimeout))
+                or_abort(response, |cx| self.patience.poll(cx, lane, upload, self.now, Reason::ReplyTimeout))
                     .await?;
             self.now = clock::now();
             let failure = match response {
@@ -202,9 +203,10 @@ impl Exchange {
         }
         let until = self.now + self.stopwatch.route.settings.rules.timeout;
         let connecting = Box::pin(upstream.connect(protocol));
-        let lease =
-            unless(connecting, |cx| self.patience.poll_until(cx, &self.lane, until, Reason::ConnectTimeout))
-                .await?;
+        let lease = or_abort(connecting, |cx| {
+            self.patience.poll_until(cx, &self.lane, until, Reason::ConnectTimeout)
+        })
+        .await?;
         self.now = clock::now();
         lease
     }
@@ -264,7 +266,7 @@ impl Exchange {
         let until = self.now + self.stopwatch.route.settings.rules.timeout;
         let overdue =
             |cx: &mut Context<'_>| self.patience.poll_until(cx, &self.lane, until, Reason::ReplyTimeout);
-        if let Err(reason) = unless(lease.sent(), overdue).await {
+        if let Err(reason) = or_abort(lease.sent(), overdue).await {
             return self.refuse(reason);
         }
         let Some((service, unread)) = lease.into_stream() else { return self.refuse(Reason::InvalidReply) };

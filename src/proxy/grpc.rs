@@ -2,7 +2,8 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::measure::{GrpcStatus, MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::measure::GrpcStatus;
+use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 pub const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 pub const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -88,7 +89,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(1000))]
+        #![proptest_config(crate::testing::seeded(1000))]
 
         #[test]
         fn a_timeout_never_panics_and_survives_being_passed_on(text in "[0-9]{0,10}[numSMHx]?|.{0,12}") {

@@ -11,7 +11,8 @@ use super::client::Client;
 use super::grpc;
 use super::provenance::{Trace, parse_traceparent};
 use crate::body::{tokens, write_fields};
-use crate::measure::{Phase, Phases, Reason, seconds};
+use crate::measure::{Phase, Phases, Reason};
+use crate::time::seconds;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
@@ -276,7 +277,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(500))]
+        #![proptest_config(crate::testing::seeded(500))]
 
         #[test]
         fn no_hop_header_survives_and_no_other_is_lost(

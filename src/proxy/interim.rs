@@ -7,7 +7,7 @@ use http::{HeaderMap, Response, StatusCode};
 
 use super::headers;
 use crate::clock;
-use crate::measure::Nanos;
+use crate::time::Nanos;
 
 /// More than this for a client that does not take them are dropped.
 const MAX_WAITING: usize = 8;

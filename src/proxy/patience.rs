@@ -6,7 +6,8 @@ use http::{HeaderMap, StatusCode};
 
 use super::client::Lane;
 use super::upload::Upload;
-use crate::measure::{Nanos, Reason, SECOND};
+use crate::measure::Reason;
+use crate::time::{Nanos, SECOND};
 
 /// How long the service may ignore `Expect: 100-continue` before we let the client go on.
 const CONTINUE_AFTER: Nanos = SECOND;

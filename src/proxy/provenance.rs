@@ -1,6 +1,7 @@
 //! What a request says about where it has been: its trace, and when a load balancer first saw it.
 
-use crate::measure::{Nanos, TraceId};
+use crate::measure::TraceId;
+use crate::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Trace {
@@ -50,7 +51,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::measure::{MILLISECOND, SECOND};
+    use crate::time::{MILLISECOND, SECOND};
 
     const WALL: Nanos = 1_798_199_084 * SECOND;
 
@@ -78,7 +79,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(1000))]
+        #![proptest_config(crate::testing::seeded(1000))]
 
         #[test]
         fn neither_panics(text in "(t=)?[0-9]{0,21}(\\.[0-9]{0,30})?|[-0-9a-f+é]{0,60}|00-[0-9a-g]{32}-[01]{16}-0.|.*") {

@@ -16,7 +16,8 @@ use super::{failure, grpc, headers};
 use crate::admit::Claim;
 use crate::body::{Broken, size_hint};
 use crate::clock;
-use crate::measure::{Code, Event, GrpcStatus, Nanos, Outcome, Reason};
+use crate::measure::{Code, Event, GrpcStatus, Outcome, Reason};
+use crate::time::Nanos;
 use crate::upstream::Lease;
 
 /// The service's body, and all that is held until it ends.

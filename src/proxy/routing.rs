@@ -6,8 +6,9 @@ use http::Method;
 use tokio_rustls::TlsAcceptor;
 
 use crate::admit::Gate;
-use crate::measure::{Code, Nanos, PoolId, RouteId, Rules};
+use crate::measure::{Code, PoolId, RouteId, Rules};
 use crate::route::Router;
+use crate::time::Nanos;
 
 /// Where a route's clock stops.
 #[derive(Clone, Copy, Debug, PartialEq)]

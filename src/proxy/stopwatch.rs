@@ -14,10 +14,9 @@ use super::provenance::Trace;
 use super::upload::UploadClock;
 use super::{Route, failure, grpc};
 use crate::clock;
-use crate::measure::{
-    Code, Event, GrpcStatus, Kind, Method, Nanos, Outcome, Phase, Phases, Reason, Sample, Ticket,
-};
+use crate::measure::{Code, Event, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Sample, Ticket};
 use crate::net::Arrival;
+use crate::time::Nanos;
 
 pub struct Stopwatch {
     client: Rc<Client>,

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
-use crate::measure::Nanos;
 use crate::net::{Arrival, Stamped};
+use crate::time::Nanos;
 
 /// How long a closing connection waits for the client's next bytes, and for all of them.
 const LINGER_PAUSE: Duration = Duration::from_secs(1);

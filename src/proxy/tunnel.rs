@@ -5,12 +5,12 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use tokio::io::{AsyncReadExt, copy_bidirectional, join, split};
 
-use super::alarm::unless;
 use super::client::Lane;
 use super::stopwatch::Stopwatch;
 use super::transport::Transport;
 use crate::clock;
 use crate::measure::Reason;
+use crate::runtime::or_abort;
 use crate::upstream::ServiceStream;
 
 pub struct Tunnel {
@@ -29,7 +29,7 @@ impl Tunnel {
             Some(reason) => Poll::Ready(reason),
             None => lane.poll_not_reading(cx).map(|()| Reason::ClientNotReading),
         };
-        match unless(copy_bidirectional(&mut client, &mut service), interrupted).await {
+        match or_abort(copy_bidirectional(&mut client, &mut service), interrupted).await {
             Ok(Ok(_)) => self.stopwatch.deliver(clock::now()),
             Ok(Err(_)) if lane.client.socket.departure().is_some() => self.stopwatch.fail(Reason::ClientLeft),
             Ok(Err(_)) => {

@@ -10,13 +10,15 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use tokio::task::spawn_local;
 
-use super::alarm::{Alarm, unless};
+use super::alarm::Alarm;
 use super::client::Lane;
 use super::headers;
 use super::interim::Interims;
 use crate::body::{Broken, Inbound, size_hint};
 use crate::clock;
-use crate::measure::{Nanos, Reason};
+use crate::measure::Reason;
+use crate::runtime::or_abort;
+use crate::time::Nanos;
 use crate::upstream::Lease;
 
 /// A body up to this size is kept until the reply begins, so that a retry can send it again.
@@ -182,14 +184,14 @@ impl Upload {
             alarm.poll(cx, self.moved_at().max(began) + worker.settings().client_timeout)
         };
         if let Some(mut lease) = lease
-            && unless(lease.sent(), stalled).await.is_ok()
+            && or_abort(lease.sent(), stalled).await.is_ok()
         {
             worker.upstream.release(lease, clock::now());
         }
         self.attempt.set(0);
         if self.is_discardable() && matches!(*self.source.borrow(), Some(Inbound::Http1(_))) {
             let discard = async { while let Some(Ok(_)) = poll_fn(|cx| self.poll_source(cx)).await {} };
-            let _ = unless(discard, stalled).await;
+            let _ = or_abort(discard, stalled).await;
         }
         // Dropping the body makes hyper close the connection, and h2 end the stream.
         self.source.take();

@@ -9,7 +9,8 @@ use http::HeaderName;
 use slab::Slab;
 
 use super::{AccessLog, Routing};
-use crate::measure::{Journal, Nanos, Recorder};
+use crate::record::{Journal, SharedLedger};
+use crate::time::Nanos;
 use crate::upstream::{Pool, PoolSettings, Service};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +29,7 @@ pub struct Settings {
 /// What all workers have in common.
 pub struct Shared {
     pub settings: Settings,
-    pub recorder: Arc<Recorder>,
+    pub recorder: Arc<SharedLedger>,
     pub service: Arc<Service>,
     pub access_log: Option<AccessLog>,
     pub request_starts_ignored: AtomicU64,

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::dataset::{Objective, Timeline, WALL_CLOCK_FROM};
 use crate::capacity::Estimate;
-use crate::measure::{MICROSECOND, Summary, seconds};
+use crate::measure::Summary;
+use crate::time::{MICROSECOND, seconds};
 
 const CURVE_POINTS: u32 = 120;
 const HEAT_ROWS_PER_DOUBLING: f64 = 2.0;

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::capacity::Estimate;
 use crate::export::document::{self, Document};
-use crate::measure::{Distribution, MILLISECOND, Nanos, Packed, Summary, Tally, from_seconds, seconds};
+use crate::measure::{Distribution, Packed, Summary, Tally};
 use crate::text;
+use crate::time::{MILLISECOND, Nanos, from_duration, from_seconds, seconds};
 
 const MAX_ROUTES: usize = 4096;
 const MAX_INTERVALS: usize = 400;
@@ -202,7 +203,7 @@ impl Dataset {
         let mut reach: f64 = 0.0;
         for route in &document.routes {
             let is_chosen = |label: &str| {
-                length.is_none() || humantime::parse_duration(label).ok().map(crate::clock::nanos) == length
+                length.is_none() || humantime::parse_duration(label).ok().map(from_duration) == length
             };
             let Some(window) = route.windows.iter().rfind(|each| is_chosen(&each.window)) else {
                 let labels: Vec<&str> = route.windows.iter().map(|each| each.window.as_str()).collect();

@@ -10,8 +10,9 @@ use super::dataset::{Dataset, Objective, Source, Timeline, shown};
 use super::page::{Block, Tone};
 use super::{findings, html};
 use crate::export::document::{Document, Interval, Route};
-use crate::measure::{Distribution, Percentiles, Summary, from_seconds, seconds};
+use crate::measure::{Distribution, Percentiles, Summary};
 use crate::text::{count, three_digits, time};
+use crate::time::{from_seconds, seconds};
 
 const ROUTES_SHOWN: usize = 12;
 const OLDEST_SHOWN: usize = 6;

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use crate::measure::{Distribution, Nanos, Percentile, seconds};
+use crate::measure::{Distribution, Percentile};
 use crate::text::time;
+use crate::time::{Nanos, seconds};
 
 /// A percentile with fewer samples above it than this is marked.
 const FEW: u64 = 10;
@@ -81,7 +82,7 @@ pub fn corrected(times: &Distribution, interval: Nanos) -> Distribution {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::measure::MILLISECOND;
+    use crate::time::MILLISECOND;
 
     #[test]
     fn the_correction_is_that_of_hdrhistogram() {

@@ -3,7 +3,7 @@
 mod reading;
 
 pub use self::reading::{MAX_LINE_SIZE, decode, lines, read_bytes, read_file, stream};
-use crate::measure::Nanos;
+use crate::time::Nanos;
 
 /// A measured time, to three digits.
 pub fn time(seconds: f64) -> String {

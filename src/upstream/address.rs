@@ -131,7 +131,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(1000))]
+        #![proptest_config(crate::testing::seeded(1000))]
 
         #[test]
         fn never_panics_and_reads_what_it_prints(text in "(unix:|https?://|h2c://)?[a1:\\[\\]/.@é %]{0,12}") {

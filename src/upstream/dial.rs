@@ -17,9 +17,10 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use super::address::{Address, Endpoint, Scheme};
 use super::stream::{Io, ServiceStream};
 use crate::clock;
-use crate::measure::{Nanos, Reason, SECOND};
+use crate::measure::Reason;
 use crate::net::tls::{ALPN_HTTP1, ALPN_HTTP2};
 use crate::net::{self, descriptors};
+use crate::time::{Nanos, SECOND};
 
 const DNS_LIFETIME: Nanos = SECOND;
 const DNS_PATIENCE: Duration = Duration::from_millis(100);

@@ -9,17 +9,19 @@ use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TRAILER};
 use http::{HeaderMap, Request, StatusCode, request, response};
 
-use super::lease::{Retry, SendError, Task};
+use super::lease::{Retry, SendError};
 use super::stream::ServiceStream;
 use super::{Address, PoolSettings, RequestBody};
 use crate::body::{Inbound, Outlet, STREAM_WINDOW, pump};
 use crate::clock;
-use crate::measure::{Nanos, Reason};
+use crate::measure::Reason;
+use crate::runtime::OwnedTask;
+use crate::time::Nanos;
 
 pub struct Shared {
     sender: h2::client::SendRequest<Bytes>,
     address: Address,
-    task: Task,
+    task: OwnedTask,
     /// It takes no new requests from then on.
     pub retires_at: Cell<Nanos>,
     pub used_at: Cell<Nanos>,
@@ -50,7 +52,7 @@ impl Shared {
         });
         greeted.await?;
         let (retires_at, used_at) = (Cell::new(retires_at), Cell::new(clock::now()));
-        Some(Shared { sender, address, task: Task::spawn(connection), retires_at, used_at })
+        Some(Shared { sender, address, task: OwnedTask::spawn(connection), retires_at, used_at })
     }
 
     pub fn max_streams(&self) -> usize {
@@ -65,7 +67,7 @@ impl Shared {
         &self,
         head: &request::Parts,
         mut body: impl RequestBody,
-        upload: &mut Option<Task>,
+        upload: &mut Option<OwnedTask>,
         interim: impl Fn(StatusCode, &HeaderMap),
     ) -> Result<(response::Parts, Inbound), SendError> {
         let mut head = head.clone();
@@ -80,7 +82,8 @@ impl Shared {
             })?;
         if !bodiless {
             // A failure resets the stream, which the response then shows.
-            *upload = Some(Task::spawn(async move { pump(&mut body, &mut stream, &mut ToService).await }));
+            *upload =
+                Some(OwnedTask::spawn(async move { pump(&mut body, &mut stream, &mut ToService).await }));
         }
         while let Some(Ok(reply)) = poll_fn(|cx| response.poll_informational(cx)).await {
             interim(reply.status(), reply.headers());

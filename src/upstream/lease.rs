@@ -1,14 +1,12 @@
 //! One request's hold on a connection to the service, of either version.
 
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, request, response};
 use http_body::Frame;
-use tokio::task::{JoinHandle, spawn_local};
 
 use super::RequestBody;
 use super::http1::Exclusive;
@@ -16,25 +14,7 @@ use super::http2::Shared;
 use super::stream::ServiceStream;
 use crate::body::{Broken, Inbound};
 use crate::measure::Reason;
-
-/// Ends its task when dropped, even if that is stuck in a write.
-pub(super) struct Task(JoinHandle<()>);
-
-impl Task {
-    pub fn spawn(work: impl Future + 'static) -> Self {
-        Task(spawn_local(async move { drop(work.await) }))
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.0.is_finished()
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
+use crate::runtime::OwnedTask;
 
 pub(super) enum Connection {
     Http1(Box<Exclusive>),
@@ -46,7 +26,7 @@ pub(super) enum Connection {
 pub struct Lease {
     pub(super) connection: Connection,
     /// Sends what could not be sent at once.
-    upload: Option<Task>,
+    upload: Option<OwnedTask>,
     /// Whether the connection was open before, so that the service may have closed it meanwhile.
     reused: bool,
 }
@@ -125,13 +105,13 @@ impl Lease {
 
     /// Whether all of the request has left for the service, or never will.
     pub fn is_sent(&self) -> bool {
-        self.upload.as_ref().is_none_or(Task::is_finished)
+        self.upload.as_ref().is_none_or(OwnedTask::is_finished)
     }
 
     /// After the response, waits until `is_sent`.
     pub async fn sent(&mut self) {
         let Some(task) = &mut self.upload else { return };
-        poll_fn(|cx| match (Pin::new(&mut task.0).poll(cx), &mut self.connection) {
+        poll_fn(|cx| match (task.poll_finished(cx), &mut self.connection) {
             (Poll::Ready(_), _) => Poll::Ready(()),
             (Poll::Pending, Connection::Http1(connection)) => connection.poll_closed(cx),
             (Poll::Pending, Connection::Http2(..)) => Poll::Pending,

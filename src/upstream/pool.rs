@@ -10,7 +10,8 @@ use super::http1::Exclusive;
 use super::http2::Shared;
 use super::lease::{Connection, Lease};
 use crate::clock;
-use crate::measure::{Nanos, Reason, SECOND};
+use crate::measure::Reason;
+use crate::time::{Nanos, SECOND};
 
 const MAX_IDLE: usize = 4096;
 const SWEPT_AT_ONCE: usize = 64;

@@ -12,12 +12,14 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::service::{PAUSE, PAUSE_EVERY, SLOW, Service, USUAL, WORKERS};
 use super::{print, progress_bar, say};
-use crate::app::{self, App};
+use crate::app::App;
 use crate::clock;
 use crate::config::{Config, Sources, value};
 use crate::load::{self, Client, Shot};
-use crate::measure::{Distribution, Nanos, Outcome, Percentile, SECOND, from_seconds};
+use crate::measure::{Distribution, Outcome, Percentile};
+use crate::runtime;
 use crate::text::{self, setting};
+use crate::time::{Nanos, SECOND, from_seconds};
 
 const RATE: f64 = 200.0;
 
@@ -45,7 +47,7 @@ fn duration(text: &str) -> Result<Nanos, String> {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    app::runtime()?.block_on(async {
+    runtime::build()?.block_on(async {
         // As a container's first process it would otherwise ignore these.
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -17,7 +17,8 @@ use tokio::task::spawn_local;
 use tokio::time::sleep_until;
 
 use crate::clock;
-use crate::measure::{Distribution, MILLISECOND, Nanos, SECOND};
+use crate::measure::Distribution;
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 pub const WORKERS: usize = 4;
 pub const USUAL: Nanos = 5 * MILLISECOND;

@@ -16,7 +16,6 @@ use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 
 use self::wire::{Turn, Wire};
-use super::alarm::unless;
 use super::client::Lane;
 use super::connection::{await_bytes, await_more};
 use super::exchange::Exchange;
@@ -25,8 +24,10 @@ use super::transport::Transport;
 use super::{failure, headers};
 use crate::body::{Inbound, MAX_HEADERS, STREAM_WINDOW};
 use crate::clock;
-use crate::measure::{MILLISECOND, Nanos, Reason, SECOND};
+use crate::measure::Reason;
 use crate::net::Arrival;
+use crate::runtime::or_abort;
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 const PARK_AFTER: Nanos = 100 * MILLISECOND;
 
@@ -88,7 +89,7 @@ async fn converse(lane: &Rc<Lane>, mut transport: Transport, arrival: Arrival) -
             false => lane.poll_not_reading(cx).map(|()| End::NotReading),
         }
     };
-    let end = match unless(&mut connection, watch).await {
+    let end = match or_abort(&mut connection, watch).await {
         Ok(Ok(())) => End::Closed,
         Ok(Err(error)) => End::Failed(error),
         Err(end) => end,
@@ -145,7 +146,7 @@ pub async fn refuse(lane: &Lane, mut transport: Transport, began: Arrival, reaso
     bytes.extend_from_slice(response.body());
     let until = clock::now() + SECOND;
     let send = async { transport.stream.write_all(&bytes).await.and(transport.stream.flush().await) };
-    if let Ok(Ok(())) = unless(send, |cx| lane.alarm.poll(cx, until)).await {
+    if let Ok(Ok(())) = or_abort(send, |cx| lane.alarm.poll(cx, until)).await {
         stopwatch.deliver(clock::now());
         transport.linger().await;
     }

@@ -11,11 +11,11 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::is_blank;
 use crate::clock;
-use crate::measure::Nanos;
 use crate::net::{Arrival, Receipt, Tray};
 use crate::proxy::client::Lane;
 use crate::proxy::headers;
 use crate::proxy::transport::Transport;
+use crate::time::Nanos;
 
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 const MAX_INTERIM_BYTES: usize = 64 << 10;

@@ -102,7 +102,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(300))]
+        #![proptest_config(crate::testing::seeded(300))]
 
         #[test]
         fn finds_the_same_heads_however_the_bytes_are_split(size in 1..80usize) {

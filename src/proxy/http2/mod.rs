@@ -16,15 +16,16 @@ use tokio::task::spawn_local;
 use self::stream::Stream;
 use self::wire::{Chunk, Link, Wire};
 use super::Stage;
-use super::alarm::unless;
 use super::client::Lane;
 use super::connection::{idle_deadline, poll_head_overdue};
 use super::stopwatch::Stopwatch;
 use super::transport::Transport;
 use crate::body::STREAM_WINDOW;
 use crate::clock;
-use crate::measure::{MILLISECOND, Nanos, Reason};
+use crate::measure::Reason;
 use crate::net::Arrival;
+use crate::runtime::or_abort;
+use crate::time::{MILLISECOND, Nanos};
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
@@ -64,7 +65,7 @@ pub async fn serve(lane: Rc<Lane>, transport: Transport) {
         .max_header_list_size((settings.max_head_size * 4) as u32)
         .handshake(Wire { link: link.clone(), socket: lane.client.socket.clone() });
     let began = lane.client.socket.arrival();
-    let Ok(Ok(h2)) = unless(handshake, |cx| poll_head_overdue(cx, &lane, began)).await else { return };
+    let Ok(Ok(h2)) = or_abort(handshake, |cx| poll_head_overdue(cx, &lane, began)).await else { return };
     let activity = Rc::new(Activity { open: Cell::new(0), idle_since: Cell::new(clock::now()) });
     let mut connection = Connection { h2, lane, link: link.clone(), activity, said_goodbye: None };
     let reason = poll_fn(|cx| connection.poll(cx)).await;

@@ -13,11 +13,12 @@ use http_body::Body;
 
 use super::wire::{Chunk, Link, Receipt};
 use crate::body::{Broken, Inbound, Outlet, pump};
-use crate::measure::{Nanos, Reason};
+use crate::measure::Reason;
 use crate::net::Arrival;
 use crate::proxy::client::{Client, Lane};
 use crate::proxy::exchange::Exchange;
 use crate::proxy::reply::Reply;
+use crate::time::Nanos;
 
 pub struct Stream {
     pub request: Request<h2::RecvStream>,

@@ -1,9 +1,10 @@
 //! Findings about how the served requests' times changed.
 
 use super::{Finding, Kind, share};
-use crate::measure::{Percentile, Phase, Summary, from_seconds, seconds};
+use crate::measure::{Percentile, Phase, Summary};
 use crate::report::dataset::{Objective, Timeline, shown};
 use crate::text::{count, percent, three_digits, time};
+use crate::time::{from_seconds, seconds};
 
 const PARTS: usize = 6;
 const FEWEST_IN_A_PART: u64 = 40;

@@ -103,7 +103,7 @@ fn hanging(dataset: &Dataset) -> Option<Finding> {
             .summary
             .served
             .percentile(crate::measure::Percentile::MAX)
-            .map_or(0.0, crate::measure::seconds);
+            .map_or(0.0, crate::time::seconds);
         route.in_flight >= FEWEST
             && route.oldest_seconds > (HANG * route.objective.seconds).max(2.0 * slowest_served)
     });

@@ -6,8 +6,9 @@ use super::*;
 use crate::capacity::simulation::{Fate, Shape, Workers, simulate};
 use crate::export::Observation;
 use crate::export::document::Document;
-use crate::measure::{Reason, SECOND};
+use crate::measure::Reason;
 use crate::report::sources;
+use crate::time::SECOND;
 
 const LENGTH: u64 = 120;
 

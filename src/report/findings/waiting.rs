@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{Finding, Kind, share};
 use crate::capacity::Estimate;
-use crate::measure::{Phase, Tally, from_seconds};
+use crate::measure::{Phase, Tally};
 use crate::report::dataset::{Dataset, Route, Timeline};
 use crate::text::{count, percent, several, three_digits, time};
+use crate::time::from_seconds;
 
 /// Of a request's time, from which a wait is the thing to explain.
 const LARGE_SHARE: f64 = 0.25;

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::sidecar::Readings;
 use crate::capacity::Little;
 use crate::load::{Ending, Shot};
-use crate::measure::{Distribution, Nanos, Outcome, Percentile, Percentiles, Summary, Tally, seconds};
+use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Summary, Tally, honest_time};
 use crate::report::Objective;
 use crate::text::{percent, time};
+use crate::time::{Nanos, seconds};
 
 /// Of what was sent, this much must be served within the step.
 const MIN_ACHIEVED_SHARE: f64 = 0.95;
@@ -82,7 +83,7 @@ impl Shots {
         let honest = if shot.ending == Ending::Interrupted {
             Some(shot.time)
         } else {
-            outcome.charged(shot.time, self.timeout)
+            honest_time(outcome, shot.time, self.timeout)
         };
         self.summary.record(&Tally::of_time(outcome, shot.time), honest);
         self.lags.record(shot.lag);

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Options;
 use super::cells;
 use super::shape::Shape;
-use crate::measure::{MILLISECOND, Nanos, SECOND};
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 const DURATIONS: [&str; 9] = [
     "duration",

@@ -6,9 +6,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 
 use super::Reading;
-use crate::measure::{self, Outcome, Phase, Summary, Tally, seconds};
+use crate::export::summary_json::decode_histogram;
+use crate::measure::{Outcome, Phase, Summary, Tally};
 use crate::report::dataset::WALL_CLOCK_FROM;
 use crate::text;
+use crate::time::seconds;
 
 pub fn recognise(start: &str) -> bool {
     start.contains(",HISTFA") || start.contains("Interval_Compressed_Histogram")
@@ -45,7 +47,7 @@ pub(super) fn read(reading: &mut Reading<'_>, input: impl BufRead) -> Result<()>
                     );
                 }
             }
-            let times = measure::decode(interval.encoded_histogram(), unit)
+            let times = decode_histogram(interval.encoded_histogram(), unit)
                 .map_err(|problem| anyhow!("line {number}: {problem}"))?;
             let mut tally = Tally::default();
             tally.outcomes[Outcome::Ok as usize] = times.count();

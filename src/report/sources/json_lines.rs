@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::{K6_DROPPED, K6_METRIC, Reading, cells};
-use crate::measure::{MILLISECOND, Outcome, Phase, Phases, SECOND, Tally, from_seconds};
+use crate::measure::{Outcome, Phase, Phases, Tally};
 use crate::report::Objective;
 use crate::text;
+use crate::time::{MILLISECOND, SECOND, from_seconds};
 
 const ACCESS_LOG_VERSION: u32 = 1;
 

@@ -18,8 +18,9 @@ pub use self::cells::unit;
 use super::dataset::{Dataset, Source};
 use crate::export::document::Document;
 use crate::load::{Client, Url};
-use crate::measure::{Code, Nanos, Outcome, Tally, seconds};
+use crate::measure::{Code, Outcome, Tally, honest_time};
 use crate::text;
+use crate::time::{Nanos, seconds};
 
 /// How much of a file is looked at to tell its kind and its columns.
 const SAMPLE_SIZE: u64 = 256 << 10;
@@ -55,7 +56,7 @@ impl Reading<'_> {
             Some(status) => Code::Http(status).outcome(),
         };
         self.dataset.note_charge(seconds(self.options.timeout));
-        let honest = outcome.charged(time, self.options.timeout);
+        let honest = honest_time(outcome, time, self.options.timeout);
         self.dataset.record(&mut self.source, second, &Tally::of_time(outcome, time), honest);
     }
 

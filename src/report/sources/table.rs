@@ -8,8 +8,8 @@ use super::cells::{self, Number};
 use super::columns::Columns;
 use super::shape::{Shape, rows};
 use super::{K6_DROPPED, K6_METRIC, Reading};
-use crate::measure::{MICROSECOND, MILLISECOND, Nanos, SECOND, seconds};
 use crate::report::dataset::WALL_CLOCK_FROM;
+use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, seconds};
 
 const FOOTERS: [&str; 9] = ["total", "totals", "sum", "average", "avg", "mean", "median", "min", "max"];
 

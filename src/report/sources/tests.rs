@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::measure::{MILLISECOND, Percentile, SECOND};
+use crate::measure::Percentile;
+use crate::time::{MILLISECOND, SECOND};
 
 fn read_with(bytes: &[u8], options: &Options) -> Result<Dataset> {
     let mut dataset = Dataset::default();
@@ -138,7 +139,7 @@ fn report_on(bytes: &[u8]) {
 }
 
 proptest! {
-    #![proptest_config(crate::measure::seeded(400))]
+    #![proptest_config(crate::testing::seeded(400))]
 
     #[test]
     fn no_table_panics(text in "((time|duration|status|ms|µs|HIST|1e99|[0-9]{1,20}|[-.,;\t \"#é{])|\n){0,30}") {

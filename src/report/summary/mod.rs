@@ -11,7 +11,9 @@ use super::findings::{self, Finding};
 use super::page::Block;
 use super::statistics::{self, Doubt};
 use crate::capacity::Estimate;
-use crate::measure::{Nanos, Outcome, Percentile, Percentiles, Summary, seconds};
+use crate::export::summary_json;
+use crate::measure::{Outcome, Percentile, Percentiles, Summary};
+use crate::time::{Nanos, seconds};
 
 const VERSION: u32 = 1;
 
@@ -60,7 +62,7 @@ impl Figures {
             honest: Percentiles::of(&summary.honest),
             served_count: summary.served.count(),
             honest_count: summary.honest.count(),
-            outcomes: summary.tally.by_outcome(),
+            outcomes: summary_json::outcomes(&summary.tally),
             doubtful: SHOWN.iter().filter_map(|each| statistics::doubt(&summary.honest, *each)).collect(),
         }
     }

@@ -26,12 +26,14 @@ use tokio_util::io::poll_read_buf;
 use self::body::Rest;
 use self::head::Head;
 use self::outgoing::Outgoing;
-use super::lease::{Retry, SendError, Task};
+use super::lease::{Retry, SendError};
 use super::stream::ServiceStream;
 use super::{PoolSettings, RequestBody};
 use crate::body::{Broken, STREAM_WINDOW, write_fields};
-use crate::measure::{Nanos, Reason};
+use crate::measure::Reason;
 use crate::net::Tray;
+use crate::runtime::OwnedTask;
+use crate::time::Nanos;
 
 const READ_SIZE: usize = STREAM_WINDOW as usize;
 
@@ -86,7 +88,7 @@ impl Exclusive {
         &mut self,
         request: &mut request::Parts,
         body: impl RequestBody,
-        upload: &mut Option<Task>,
+        upload: &mut Option<OwnedTask>,
         interim: impl Fn(StatusCode, &HeaderMap),
     ) -> Result<response::Parts, SendError> {
         let invalid = SendError { reason: Reason::InvalidReply, retry: Retry::Never };
@@ -99,7 +101,7 @@ impl Exclusive {
         let mut outgoing = Outgoing::new(bytes, body);
         if poll_fn(|cx| Poll::Ready(self.poll_write(cx, &mut outgoing))).await.is_pending() {
             let mut stream = self.stream.clone();
-            *upload = Some(Task::spawn(poll_fn(move |cx| outgoing.poll_send(cx, &mut stream))));
+            *upload = Some(OwnedTask::spawn(poll_fn(move |cx| outgoing.poll_send(cx, &mut stream))));
         }
         let Head { mut parts, rest, keeps_alive, source } = self.read_head(request, interim).await?;
         (self.rest, self.keeps_alive) = (rest, keeps_alive);

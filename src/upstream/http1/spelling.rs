@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
 use crate::body::MAX_HEADERS;
-use crate::upstream::lease::Task;
+use crate::runtime::OwnedTask;
 
 /// Above any head that gets here.
 const ROOM: usize = 1 << 30;
@@ -39,7 +39,7 @@ pub async fn of_response(head: &[u8]) -> Option<Extensions> {
 /// Gives the head that hyper wrote, and what it takes to answer it.
 async fn send(
     request: Request<Endless>,
-) -> Option<(Vec<u8>, impl Future<Output = hyper::Result<Response<Incoming>>>, DuplexStream, Task)> {
+) -> Option<(Vec<u8>, impl Future<Output = hyper::Result<Response<Incoming>>>, DuplexStream, OwnedTask)> {
     let ((near, mut far), mut written) = (duplex(ROOM), Vec::new());
     let (mut sender, connection) = Builder::new()
         .preserve_header_case(true)
@@ -50,7 +50,7 @@ async fn send(
         .handshake(TokioIo::new(near))
         .await
         .ok()?;
-    let (response, connection) = (sender.send_request(request), Task::spawn(connection));
+    let (response, connection) = (sender.send_request(request), OwnedTask::spawn(connection));
     while !written.ends_with(b"\r\n\r\n") {
         far.read_buf(&mut written).await.ok().filter(|count| *count > 0)?;
     }

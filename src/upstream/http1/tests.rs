@@ -28,7 +28,7 @@ fn connection(pipe: DuplexStream) -> Exclusive {
 }
 
 fn run<T>(work: impl Future<Output = T>) -> T {
-    crate::app::runtime().unwrap().block_on(work)
+    crate::runtime::build().unwrap().block_on(work)
 }
 
 /// A service that gives this reply, `step` bytes at a time, and closes.
@@ -79,7 +79,7 @@ async fn read_by_hyper(pipe: DuplexStream, method: &Method) -> Option<Meaning> {
         .handshake(TokioIo::new(pipe))
         .await
         .unwrap();
-    let _task = Task::spawn(connection);
+    let _task = OwnedTask::spawn(connection);
     let ((head, mut body), mut frames) =
         (sender.send_request(request(method)).await.ok()?.into_parts(), Vec::new());
     while let Some(frame) = body.frame().await {
@@ -99,7 +99,7 @@ fn replies() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(crate::measure::seeded(1500))]
+    #![proptest_config(crate::testing::seeded(1500))]
 
     #[test]
     fn a_reply_means_what_it_does_to_hyper_however_it_is_split_or_cut(
@@ -132,7 +132,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(crate::measure::seeded(200))]
+    #![proptest_config(crate::testing::seeded(200))]
 
     #[test]
     fn a_request_reaches_hyper_whole_whatever_framing_it_claimed(

@@ -1,4 +1,4 @@
-//! Distributions and tallies as JSON, with histograms in HdrHistogram's compressed V2 encoding.
+//! Summaries as JSON, with histograms in HdrHistogram's compressed V2 encoding.
 
 use std::collections::BTreeMap;
 
@@ -6,29 +6,15 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use hdrhistogram::serialization::{self, Serializer as _, V2DeflateSerializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::{Map, Value};
 
-use super::{
-    Distribution, MICROSECOND, Nanos, Outcome, Packed, Percentile, Phase, Tally, from_seconds, seconds,
-};
+use crate::measure::{Distribution, Outcome, Packed, Percentile, Percentiles, Phase, Summary, Tally};
+use crate::time::{MICROSECOND, Nanos, from_seconds, seconds};
 
 /// In microseconds. Some libraries merge only histograms of one range, so it grows only when it must.
 const USUAL_RANGE: u64 = 3_600_000_000;
 
-/// Seconds at each of `Percentile::ALL`, written as `{"50": 0.015, ...}`, with nulls where there are no samples.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Percentiles(pub [Option<f64>; Percentile::ALL.len()]);
-
-impl Percentiles {
-    pub fn of(distribution: &Distribution) -> Self {
-        let times = distribution.at_ranks(Percentile::ALL.map(|each| each.rank(distribution.count())));
-        Percentiles(times.map_or_else(Default::default, |times| times.map(|time| Some(seconds(time)))))
-    }
-
-    pub fn get(&self, percentile: Percentile) -> Option<f64> {
-        self.0[Percentile::ALL.iter().position(|each| *each == percentile)?]
-    }
-}
-
+/// Percentiles are written as `{"50": 0.015, ...}`.
 impl Serialize for Percentiles {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(Percentile::ALL.map(Percentile::label).into_iter().zip(self.0))
@@ -43,7 +29,7 @@ impl<'de> Deserialize<'de> for Percentiles {
 }
 
 #[derive(Serialize, Deserialize)]
-struct View {
+struct DistributionJson {
     count: u64,
     mean: Option<f64>,
     percentiles: Percentiles,
@@ -55,14 +41,14 @@ impl Serialize for Packed {
         let times = self.unpack();
         let histogram = encode(&times).map_err(ser::Error::custom)?;
         let (mean, percentiles) = (times.mean().map(seconds), Percentiles::of(&times));
-        View { count: times.count(), mean, percentiles, histogram }.serialize(serializer)
+        DistributionJson { count: times.count(), mean, percentiles, histogram }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Packed {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let view = View::deserialize(deserializer)?;
-        let times = decode(&view.histogram, MICROSECOND).map_err(de::Error::custom)?;
+        let view = DistributionJson::deserialize(deserializer)?;
+        let times = decode_histogram(&view.histogram, MICROSECOND).map_err(de::Error::custom)?;
         if times.count() != view.count {
             return Err(de::Error::custom("a histogram does not hold as many samples as its count says"));
         }
@@ -84,7 +70,7 @@ fn encode(times: &Distribution) -> anyhow::Result<String> {
 }
 
 /// A histogram in base64, whose values are multiples of `unit`.
-pub fn decode(text: &str, unit: Nanos) -> Result<Distribution, String> {
+pub fn decode_histogram(text: &str, unit: Nanos) -> Result<Distribution, String> {
     let bytes = BASE64.decode(text).map_err(|_| "a histogram is not in base64")?;
     let histogram: hdrhistogram::Histogram<u64> = serialization::Deserializer::new()
         .deserialize(&mut bytes.as_slice())
@@ -96,42 +82,47 @@ pub fn decode(text: &str, unit: Nanos) -> Result<Distribution, String> {
     Ok(times)
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct NamedTally {
-    outcomes: serde_json::Map<String, serde_json::Value>,
-    phase_seconds: serde_json::Map<String, serde_json::Value>,
+/// The count of each outcome, under its label.
+pub fn outcomes(tally: &Tally) -> Map<String, Value> {
+    Outcome::ALL
+        .into_iter()
+        .map(|outcome| (outcome.label().to_owned(), tally.count(outcome).into()))
+        .collect()
 }
 
-impl From<Tally> for NamedTally {
-    fn from(tally: Tally) -> Self {
-        NamedTally {
-            outcomes: tally.by_outcome(),
-            phase_seconds: Phase::ALL
-                .into_iter()
-                .map(|each| (each.label().to_owned(), tally.spent(each).into()))
-                .collect(),
-        }
+#[derive(Serialize, Deserialize)]
+struct SummaryJson {
+    served: Packed,
+    honest: Packed,
+    outcomes: Map<String, Value>,
+    phase_seconds: Map<String, Value>,
+}
+
+impl Serialize for Summary<Packed> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let spent = |phase: Phase| (phase.label().to_owned(), self.tally.spent(phase).into());
+        let json = SummaryJson {
+            served: self.served.clone(),
+            honest: self.honest.clone(),
+            outcomes: outcomes(&self.tally),
+            phase_seconds: Phase::ALL.into_iter().map(spent).collect(),
+        };
+        json.serialize(serializer)
     }
 }
 
-impl TryFrom<NamedTally> for Tally {
-    type Error = String;
-
-    fn try_from(named: NamedTally) -> Result<Self, String> {
-        let (mut tally, lacking) =
-            (Tally::default(), |label: &str| format!("there is no number for {label:?}"));
+impl<'de> Deserialize<'de> for Summary<Packed> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = SummaryJson::deserialize(deserializer)?;
+        let missing = |label: &str| de::Error::custom(format!("there is no number for {label:?}"));
+        let mut tally = Tally::default();
         for (count, label) in tally.outcomes.iter_mut().zip(Outcome::ALL.map(Outcome::label)) {
-            *count =
-                named.outcomes.get(label).and_then(|value| value.as_u64()).ok_or_else(|| lacking(label))?;
+            *count = json.outcomes.get(label).and_then(Value::as_u64).ok_or_else(|| missing(label))?;
         }
         for (spent, label) in tally.phase_seconds.iter_mut().zip(Phase::ALL.map(Phase::label)) {
-            *spent = named
-                .phase_seconds
-                .get(label)
-                .and_then(|value| value.as_f64())
-                .ok_or_else(|| lacking(label))?;
+            *spent = json.phase_seconds.get(label).and_then(Value::as_f64).ok_or_else(|| missing(label))?;
         }
-        Ok(tally)
+        Ok(Summary { served: json.served, honest: json.honest, tally })
     }
 }
 
@@ -140,10 +131,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::measure::distribution::tests::{assert_agrees, times};
+    use crate::measure::fixtures::{assert_agrees, times};
 
     proptest! {
-        #![proptest_config(crate::measure::seeded(48))]
+        #![proptest_config(crate::testing::seeded(48))]
 
         #[test]
         fn json_loses_nothing(raw in prop::collection::vec(times(), 0..300)) {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use slab::Slab;
 
-use super::{Event, Ledger, Nanos, Ticket};
+use crate::measure::{Event, Ledger, Ticket};
+use crate::time::Nanos;
 
 /// A worker replays this many events at a time, if the ledger is free.
 const BATCH: usize = 128;
@@ -26,15 +27,15 @@ struct Books {
     batches: Vec<Vec<Entry>>,
 }
 
-pub struct Recorder {
+pub struct SharedLedger {
     books: Mutex<Books>,
     inboxes: Vec<Inbox>,
 }
 
-impl Recorder {
+impl SharedLedger {
     pub fn new(ledger: Ledger, workers: usize) -> Self {
         let books = Books { ledger, batches: vec![Vec::new(); workers] };
-        Recorder { books: Mutex::new(books), inboxes: (0..workers).map(|_| Inbox::default()).collect() }
+        SharedLedger { books: Mutex::new(books), inboxes: (0..workers).map(|_| Inbox::default()).collect() }
     }
 
     /// The ledger, with every event so far applied.
@@ -64,13 +65,13 @@ impl Recorder {
 
 /// One worker's end of the recorder.
 pub struct Journal {
-    recorder: Arc<Recorder>,
+    recorder: Arc<SharedLedger>,
     worker: u32,
     tickets: RefCell<Slab<()>>,
 }
 
 impl Journal {
-    pub fn new(recorder: Arc<Recorder>, worker: usize) -> Self {
+    pub fn new(recorder: Arc<SharedLedger>, worker: usize) -> Self {
         Journal { recorder, worker: worker as u32, tickets: RefCell::default() }
     }
 
@@ -105,8 +106,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::measure::ledger::tests::{ended, ledger};
-    use crate::measure::{Histogram, Reason, seeded};
+    use crate::measure::fixtures::{ended, ledger};
+    use crate::measure::{Histogram, Reason};
+    use crate::testing::seeded;
 
     proptest! {
         #![proptest_config(seeded(48))]
@@ -116,7 +118,7 @@ mod tests {
             steps in prop::collection::vec((0..2usize, 0..40u8, any::<prop::sample::Index>()), 0..900),
         ) {
             let (ledger, began) = ledger();
-            let recorder = Arc::new(Recorder::new(ledger, 2));
+            let recorder = Arc::new(SharedLedger::new(ledger, 2));
             let journals = [0, 1].map(|worker| Journal::new(recorder.clone(), worker));
             let (mut open, mut started) = (Vec::<(Ticket, usize)>::new(), 0);
             for (now, (worker, action, which)) in (0..).zip(steps) {

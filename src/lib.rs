@@ -1,0 +1,32 @@
+//! truetail: a latency sidecar whose p99 is the one your clients saw. ARCHITECTURE.md is the map.
+//!
+//! This is a library only so that the fuzz targets can link to it. It has no interface for other programs.
+
+mod admin;
+mod admit;
+mod app;
+mod body;
+mod capacity;
+mod cli;
+mod clock;
+mod config;
+mod export;
+mod host;
+mod load;
+mod measure;
+mod net;
+mod proxy;
+mod record;
+mod report;
+mod route;
+mod runtime;
+mod spool;
+#[cfg(test)]
+mod testing;
+mod text;
+mod time;
+mod upstream;
+mod web;
+
+#[doc(hidden)]
+pub use cli::main;

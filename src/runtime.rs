@@ -1,0 +1,50 @@
+//! The single-threaded runtime that each thread runs, and a way to stop waiting for a future on it.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+
+use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
+use tokio::task::{JoinHandle, spawn_local};
+
+pub fn build() -> io::Result<LocalRuntime> {
+    Builder::new_current_thread().enable_all().max_blocking_threads(4).build_local(LocalOptions::default())
+}
+
+/// Runs `work` until it ends, or until `poll_abort` gives a cause to stop. Work that is ready always wins.
+pub async fn or_abort<T, E>(
+    work: impl Future<Output = T>,
+    mut poll_abort: impl FnMut(&mut Context<'_>) -> Poll<E>,
+) -> Result<T, E> {
+    let mut work = pin!(work);
+    poll_fn(|cx| match work.as_mut().poll(cx) {
+        Poll::Ready(done) => Poll::Ready(Ok(done)),
+        Poll::Pending => poll_abort(cx).map(Err),
+    })
+    .await
+}
+
+/// A task of this thread that is ended when its handle is dropped, even if it is stuck in a write.
+pub struct OwnedTask(JoinHandle<()>);
+
+impl OwnedTask {
+    pub fn spawn(work: impl Future + 'static) -> Self {
+        OwnedTask(spawn_local(async move { drop(work.await) }))
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// The caller must not poll again once this has been ready.
+    pub fn poll_finished(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        Pin::new(&mut self.0).poll(cx).map(drop)
+    }
+}
+
+impl Drop for OwnedTask {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
