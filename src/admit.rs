@@ -1,6 +1,6 @@
 //! A pool's gate: a limit on concurrency, and a bounded queue that serves the earliest arrival first.
 //!
-//! All workers share it. It knows no HTTP and no deadlines: a waiter that gives up drops its [`Claim`].
+//! All workers share it. It knows no HTTP and no deadlines: a waiter that gives up drops its [`Permit`].
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -43,13 +43,13 @@ impl State {
 
 pub enum Admission {
     Unlimited,
-    Granted(Claim),
-    Queued(Claim),
+    Granted(Permit),
+    Queued(Permit),
     Full,
 }
 
 /// A slot, or a place in the queue that turns into one. Dropping it gives back whichever it is.
-pub struct Claim {
+pub struct Permit {
     gate: Arc<Gate>,
     place: Option<Place>,
 }
@@ -70,7 +70,7 @@ impl Gate {
         let mut state = self.state.lock();
         if state.has_room() {
             state.active += 1;
-            return Admission::Granted(Claim { gate: self.clone(), place: None });
+            return Admission::Granted(Permit { gate: self.clone(), place: None });
         }
         if state.waiting.len() >= state.limits.max_queue {
             return Admission::Full;
@@ -78,7 +78,7 @@ impl Gate {
         state.queued_so_far += 1;
         let place = (arrival, state.queued_so_far);
         state.waiting.insert(place, Waker::noop().clone());
-        Admission::Queued(Claim { gate: self.clone(), place: Some(place) })
+        Admission::Queued(Permit { gate: self.clone(), place: Some(place) })
     }
 }
 
@@ -92,7 +92,7 @@ fn grant(mut state: MutexGuard<'_, State>) {
     }
 }
 
-impl Claim {
+impl Permit {
     pub fn poll_granted(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if let Some(place) = &self.place
             && let Some(waker) = self.gate.state.lock().waiting.get_mut(place)
@@ -105,7 +105,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Permit {
     fn drop(&mut self) {
         let mut state = self.gate.state.lock();
         if self.place.and_then(|place| state.waiting.remove(&place)).is_none() {
@@ -121,8 +121,8 @@ mod tests {
 
     use super::*;
 
-    fn is_granted(claim: &mut Claim) -> bool {
-        claim.poll_granted(&mut Context::from_waker(Waker::noop())).is_ready()
+    fn is_granted(permit: &mut Permit) -> bool {
+        permit.poll_granted(&mut Context::from_waker(Waker::noop())).is_ready()
     }
 
     fn gate(limit: usize, max_queue: usize) -> Arc<Gate> {
@@ -131,9 +131,9 @@ mod tests {
         gate
     }
 
-    fn claim(gate: &Arc<Gate>, arrival: Nanos) -> Option<Claim> {
+    fn permit(gate: &Arc<Gate>, arrival: Nanos) -> Option<Permit> {
         match gate.enter(arrival) {
-            Admission::Granted(claim) | Admission::Queued(claim) => Some(claim),
+            Admission::Granted(permit) | Admission::Queued(permit) => Some(permit),
             Admission::Full | Admission::Unlimited => None,
         }
     }
@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn the_earliest_arrival_goes_first_and_a_raised_limit_admits_the_rest() {
         let gate = gate(1, 2);
-        let [holder, mut late, mut early] = [1, 9, 5].map(|arrival| claim(&gate, arrival).unwrap());
+        let [holder, mut late, mut early] = [1, 9, 5].map(|arrival| permit(&gate, arrival).unwrap());
         drop(holder);
         assert!(is_granted(&mut early) && !is_granted(&mut late));
         gate.set_limits(Limits::default());
@@ -157,21 +157,21 @@ mod tests {
             max_queue in 0..6usize,
             steps in prop::collection::vec((any::<bool>(), any::<bool>(), any::<prop::sample::Index>()), 0..200),
         ) {
-            let (gate, mut claims) = (gate(limit, max_queue), Vec::new());
+            let (gate, mut permits) = (gate(limit, max_queue), Vec::new());
             for (now, (enter, look, which)) in (0..).zip(steps) {
-                if enter || claims.is_empty() {
-                    let new = claim(&gate, now);
-                    prop_assert_eq!(new.is_some(), claims.len() < limit + max_queue);
-                    claims.extend(new);
+                if enter || permits.is_empty() {
+                    let new = permit(&gate, now);
+                    prop_assert_eq!(new.is_some(), permits.len() < limit + max_queue);
+                    permits.extend(new);
                 } else {
-                    claims.remove(which.index(claims.len()));
+                    permits.remove(which.index(permits.len()));
                 }
-                // Not always, so that some claims are dropped after their grant and before they learn of it.
-                for (index, claim) in claims.iter_mut().enumerate().filter(|_| look) {
-                    prop_assert_eq!(is_granted(claim), index < limit);
+                // Not always, so that some permits are dropped after their grant and before they learn of it.
+                for (index, permit) in permits.iter_mut().enumerate().filter(|_| look) {
+                    prop_assert_eq!(is_granted(permit), index < limit);
                 }
             }
-            drop(claims);
+            drop(permits);
             let state = gate.state.lock();
             prop_assert_eq!((state.active, state.waiting.len()), (0, 0));
         }

@@ -11,6 +11,8 @@ mod cli;
 mod clock;
 mod config;
 mod export;
+mod failure;
+mod fields;
 mod host;
 mod load;
 mod measure;
@@ -25,6 +27,7 @@ mod spool;
 mod testing;
 mod text;
 mod time;
+mod timer;
 mod upstream;
 mod web;
 

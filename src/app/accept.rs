@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::net::{Acceptor, descriptors};
-use crate::proxy::Seat;
+use crate::proxy::ConnectionGuard;
 
 /// After `accept` fails, or while even refusals have no room. Connections wait in the kernel, and are timed.
 const BACK_OFF: Duration = Duration::from_millis(20);
@@ -17,21 +17,21 @@ const BACK_OFF: Duration = Duration::from_millis(20);
 pub struct Accepted {
     pub stream: TcpStream,
     pub address: IpAddr,
-    pub seat: Seat,
+    pub guard: ConnectionGuard,
 }
 
 /// How many connections are open.
-pub struct Census {
+pub struct ConnectionCounter {
     by_worker: Vec<Arc<AtomicUsize>>,
-    overflow: Arc<AtomicUsize>,
+    over_limit: Arc<AtomicUsize>,
     limit: usize,
     listening: AtomicBool,
 }
 
-impl Census {
+impl ConnectionCounter {
     pub fn new(workers: usize, limit: usize) -> Self {
         let by_worker = (0..workers).map(|_| Arc::default()).collect();
-        Census { by_worker, overflow: Arc::default(), limit, listening: AtomicBool::new(true) }
+        ConnectionCounter { by_worker, over_limit: Arc::default(), limit, listening: AtomicBool::new(true) }
     }
 
     pub fn open(&self) -> usize {
@@ -43,39 +43,39 @@ impl Census {
     }
 
     pub fn is_drained(&self) -> bool {
-        !self.listening.load(Ordering::Acquire) && self.open() + self.overflow.load(Ordering::Relaxed) == 0
+        !self.listening.load(Ordering::Acquire) && self.open() + self.over_limit.load(Ordering::Relaxed) == 0
     }
 
     fn can_refuse(&self) -> bool {
-        self.overflow.load(Ordering::Relaxed) < descriptors::room_for_refusals()
+        self.over_limit.load(Ordering::Relaxed) < descriptors::room_for_refusals()
     }
 
-    fn seat(&self, (stream, peer): (TcpStream, SocketAddr)) -> (usize, Accepted) {
+    fn assign(&self, (stream, peer): (TcpStream, SocketAddr)) -> (usize, Accepted) {
         let load = |worker: &usize| self.by_worker[*worker].load(Ordering::Relaxed);
         let worker = (0..self.by_worker.len()).min_by_key(load).unwrap_or(0);
-        let seat = match self.open() < self.limit && descriptors::has_room_for_client(&stream) {
-            true => Seat::take(&self.by_worker[worker], false),
-            false => Seat::take(&self.overflow, true),
+        let guard = match self.open() < self.limit && descriptors::has_room_for_client(&stream) {
+            true => ConnectionGuard::new(&self.by_worker[worker], false),
+            false => ConnectionGuard::new(&self.over_limit, true),
         };
-        (worker, Accepted { stream, address: peer.ip(), seat })
+        (worker, Accepted { stream, address: peer.ip(), guard })
     }
 }
 
 /// Accepts until `stop`, and then closes the listener.
 pub async fn run(
     acceptor: Acceptor,
-    census: &Census,
+    connections: &ConnectionCounter,
     stop: impl Future<Output = ()>,
     hand_over: impl Fn(usize, Accepted),
 ) {
     let admit = |connection: (TcpStream, SocketAddr)| {
-        let (worker, accepted) = census.seat(connection);
+        let (worker, accepted) = connections.assign(connection);
         hand_over(worker, accepted);
     };
     let accepting = async {
         let mut failing = false;
         loop {
-            while !census.can_refuse() {
+            while !connections.can_refuse() {
                 sleep(BACK_OFF).await;
             }
             match acceptor.accept().await {
@@ -98,11 +98,11 @@ pub async fn run(
         () = stop => {}
     }
     // Closing the listener would reset those that the kernel has already accepted for us.
-    while census.can_refuse()
+    while connections.can_refuse()
         && let Ok(connection) = acceptor.accept_waiting()
     {
         admit(connection);
     }
     drop(acceptor);
-    census.listening.store(false, Ordering::Release);
+    connections.listening.store(false, Ordering::Release);
 }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use crate::admit::Gate;
 use crate::config::{Config, MAX_POOLS, MAX_ROUTES, SettingsError};
 use crate::measure::{Ledger, PoolId};
-use crate::proxy::{Route, Routing};
+use crate::proxy::Routing;
+use crate::route::Route;
 
 /// Removed routes and pools go on being exported until a restart, so reloads need a bound too.
 const MAX_NAMES: usize = 2 * (MAX_ROUTES + MAX_POOLS);

@@ -9,11 +9,11 @@ use tracing::{info, warn};
 use super::logs;
 use super::state::State;
 use super::workers::Threads;
-use crate::proxy::Stage;
+use crate::proxy::DrainStage;
 use crate::time::{MILLISECOND, Nanos, SECOND};
 
 /// How long the requests that are cut get to be told so.
-const FAREWELL: Nanos = 300 * MILLISECOND;
+const CUT_GRACE: Nanos = 300 * MILLISECOND;
 
 /// Each SIGINT skips one wait.
 pub async fn drain(state: &State, threads: Threads, with_delay: bool, mut interrupt: Signal) {
@@ -30,21 +30,22 @@ pub async fn drain(state: &State, threads: Threads, with_delay: bool, mut interr
         }
         is_done()
     };
-    let enter = |stage: Stage| state.orders.send_modify(|orders| orders.stage = stage);
+    let enter = |stage: DrainStage| state.control.send_modify(|control| control.stage = stage);
 
-    info!(connections = state.census.open(), "draining");
-    enter(Stage::Leaving);
+    info!(connections = state.connections.open(), "draining");
+    enter(DrainStage::Leaving);
     wait(if with_delay { settings.delay } else { 0 }, &|| false).await;
-    enter(Stage::Draining);
-    if !wait(settings.timeout, &|| state.census.is_drained()).await {
-        warn!(connections = state.census.open(), "the drain has run out; shedding what is left");
-        enter(Stage::Cutting);
-        wait(FAREWELL, &|| state.census.is_drained()).await;
+    enter(DrainStage::Draining);
+    if !wait(settings.timeout, &|| state.connections.is_drained()).await {
+        warn!(connections = state.connections.open(), "the drain has run out; shedding what is left");
+        enter(DrainStage::Cutting);
+        wait(CUT_GRACE, &|| state.connections.is_drained()).await;
     }
-    state.orders.send_modify(|orders| orders.stop = true);
+    state.control.send_modify(|control| control.stop = true);
     wait(SECOND, &|| threads.have_ended()).await;
-    if let Some(log) = &state.shared.access_log {
-        log.spool.flush(logs::FLUSH_PATIENCE);
+    state.shared.records.failure_log.flush(Nanos::MAX);
+    if let Some(log) = &state.shared.records.access_log {
+        log.spool.flush(logs::FLUSH_TIMEOUT);
     }
     let scrapes = state.scrapes.begun();
     if settings.final_scrape > 0 {

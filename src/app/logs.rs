@@ -7,14 +7,16 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tracing::Level;
-use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::clock;
 use crate::config::LogTarget;
+use crate::record::Records;
 use crate::spool::{Sink, Spool};
 
-pub const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 static MAIN: OnceLock<Arc<Spool>> = OnceLock::new();
 
@@ -25,17 +27,26 @@ pub fn start(json: bool, level: Level) -> anyhow::Result<()> {
         .with_max_level(level)
         .with_target(false)
         .with_writer(MAIN.get_or_init(|| spool).clone());
-    // Libraries log header values.
-    let only_ours = Targets::new().with_target("truetail", LevelFilter::TRACE);
-    match json {
-        true => format.json().flatten_event(true).finish().with(only_ours).try_init()?,
-        false => format.finish().with(only_ours).try_init()?,
+    // Only our own events are logged, because those of libraries can hold header values.
+    let only_ours = Targets::new().with_target("truetail", level);
+    if json {
+        format.json().flatten_event(true).with_span_list(false).finish().with(only_ours).try_init()?;
+    } else {
+        format.finish().with(only_ours).try_init()?;
     }
     Ok(())
 }
 
 pub fn flush() {
-    MAIN.get().inspect(|spool| spool.flush(FLUSH_PATIENCE));
+    MAIN.get().inspect(|spool| spool.flush(FLUSH_TIMEOUT));
+}
+
+/// Logs how many failures were left out of the log, where no later failure has come to say so.
+pub(super) async fn flush_failure_counts(records: Arc<Records>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        records.failure_log.flush(clock::now());
+    }
 }
 
 pub(super) fn dropped() -> u64 {

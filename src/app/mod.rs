@@ -5,8 +5,8 @@
 mod accept;
 mod catalog;
 mod drain;
+mod heartbeat;
 pub mod logs;
-mod pulse;
 mod state;
 mod workers;
 
@@ -83,7 +83,8 @@ impl App {
         state.open_access_log()?;
         let threads = workers::start(&state, traffic)?;
         spawn_local(admin::serve(tokio::net::TcpListener::from_std(admin)?, state.clone()));
-        // So that the service's accept queue is known before the first request.
+        spawn_local(logs::flush_failure_counts(state.shared.records.clone()));
+        // Resolving now makes the service's accept queue known before the first request.
         let service = state.shared.service.clone();
         spawn_local(async move { service.resolve().await });
         let config = &state.config;

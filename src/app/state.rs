@@ -10,22 +10,22 @@ use anyhow::Result;
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
-use super::accept::Census;
+use super::accept::ConnectionCounter;
 use super::catalog::Catalog;
+use super::heartbeat::Heartbeat;
 use super::logs;
-use super::pulse::Pulse;
-use super::workers::Orders;
+use super::workers::Control;
 use crate::admin::Subject;
 use crate::clock;
 use crate::config::{Config, Drain, SettingsError, Sources, keys};
 use crate::export::{Observation, Vitals};
 use crate::host::{Host, ServiceSocket};
 use crate::measure::{Ledger, Timeline};
-use crate::proxy::{AccessLog, Shared, Stage};
-use crate::record::SharedLedger;
+use crate::proxy::{DrainStage, ProxyState};
+use crate::record::{AccessLog, Records, SharedLedger};
 use crate::spool::Spool;
 use crate::time::{Nanos, SECOND, seconds};
-use crate::upstream::{Endpoint, Service};
+use crate::upstream::{Location, Service};
 
 /// A worker that is silent for this long is taken to be stuck.
 const STUCK_AFTER: Nanos = 10 * SECOND;
@@ -33,10 +33,10 @@ const STUCK_AFTER: Nanos = 10 * SECOND;
 pub struct State {
     /// As at the start.
     pub config: Config,
-    pub shared: Arc<Shared>,
-    pub census: Arc<Census>,
-    pub pulses: Vec<Arc<Pulse>>,
-    pub orders: watch::Sender<Orders>,
+    pub shared: Arc<ProxyState>,
+    pub connections: Arc<ConnectionCounter>,
+    pub heartbeats: Vec<Arc<Heartbeat>>,
+    pub control: watch::Sender<Control>,
     pub drain: Cell<Drain>,
     pub scrapes: Scrapes,
     /// Weak, so that the drain can close it.
@@ -67,18 +67,19 @@ impl State {
             .as_ref()
             .map(|_| Spool::start("access-log", Box::new(std::io::sink())))
             .transpose()?;
-        let shared = Shared {
+        let access_log = spool.map(|spool| AccessLog { spool, filter: config.access_log_filter });
+        let shared = ProxyState {
             settings: config.proxy.clone(),
-            recorder: Arc::new(SharedLedger::new(ledger, config.workers)),
+            records: Arc::new(Records::new(SharedLedger::new(ledger, config.workers), access_log)),
             service,
-            access_log: spool.map(|spool| AccessLog { spool, filter: config.access_log_filter }),
+
             request_starts_ignored: 0.into(),
         };
         Ok(State {
             shared: Arc::new(shared),
-            census: Arc::new(Census::new(config.workers, config.max_connections)),
-            pulses: (0..config.workers).map(|_| Arc::default()).collect(),
-            orders: watch::Sender::new(Orders { routing, stage: Stage::Serving, stop: false }),
+            connections: Arc::new(ConnectionCounter::new(config.workers, config.max_connections)),
+            heartbeats: (0..config.workers).map(|_| Arc::default()).collect(),
+            control: watch::Sender::new(Control { routing, stage: DrainStage::Serving, stop: false }),
             drain: Cell::new(config.drain),
             scrapes: Scrapes::default(),
             listener: RefCell::default(),
@@ -93,7 +94,7 @@ impl State {
     }
 
     pub fn open_access_log(&self) -> Result<(), SettingsError> {
-        if let (Some(target), Some(log)) = (&self.config.access_log, &self.shared.access_log) {
+        if let (Some(target), Some(log)) = (&self.config.access_log, &self.shared.records.access_log) {
             let sink = logs::open(target)
                 .map_err(|error| self.config.error("access_log", format!("cannot open it: {error}")))?;
             log.spool.redirect(sink);
@@ -124,8 +125,8 @@ impl State {
         if config.server_tls.is_some() != self.config.server_tls.is_some() {
             return Err(config.error("tls_cert", "turning TLS on or off needs a restart"));
         }
-        let routing = self.catalog.borrow_mut().apply(config, &mut self.shared.recorder.ledger())?;
-        self.orders.send_modify(|orders| orders.routing = routing);
+        let routing = self.catalog.borrow_mut().apply(config, &mut self.shared.records.ledger.lock())?;
+        self.control.send_modify(|control| control.routing = routing);
         if let (Some(tls), Some(_)) = (&config.upstream_tls, &self.config.upstream_tls) {
             self.shared.service.set_tls(tls);
         }
@@ -143,16 +144,23 @@ impl State {
             started: self.started,
             started_at: self.started_at,
             upstream: self.config.upstream.to_string(),
-            stalled_seconds: seconds(self.pulses.iter().map(|pulse| pulse.stalled()).max().unwrap_or(0)),
-            client_connections: self.census.open() as u64,
-            client_connection_limit: self.census.limit(),
+            stalled_seconds: seconds(
+                self.heartbeats.iter().map(|heartbeat| heartbeat.stalled()).max().unwrap_or(0),
+            ),
+            client_connections: self.connections.open() as u64,
+            client_connection_limit: self.connections.limit(),
             upstream_connections: service.open.load(Relaxed),
             upstream_connects: service.opened.load(Relaxed),
             upstream_connect_failures: service.failed.load(Relaxed),
             upstream_retries: service.retries.load(Relaxed),
             request_starts_ignored: self.shared.request_starts_ignored.load(Relaxed),
             log_lines_dropped: logs::dropped(),
-            access_log_lines_dropped: self.shared.access_log.as_ref().map_or(0, |log| log.spool.dropped()),
+            access_log_lines_dropped: self
+                .shared
+                .records
+                .access_log
+                .as_ref()
+                .map_or(0, |log| log.spool.dropped()),
             reloads: reloads.applied,
             reload_failures: reloads.refused,
             settings_are_stale: reloads.last_was_refused,
@@ -160,17 +168,17 @@ impl State {
     }
 
     fn is_leaving(&self) -> bool {
-        self.orders.borrow().stage > Stage::Serving
+        self.control.borrow().stage > DrainStage::Serving
     }
 }
 
 impl Subject for State {
     fn observe(&self) -> Observation {
         let now = clock::now();
-        let snapshot = self.shared.recorder.ledger().snapshot(now);
-        let service = match &self.config.upstream.endpoint {
-            Endpoint::Unix(path) => ServiceSocket::Unix(path),
-            Endpoint::Tcp { .. } => ServiceSocket::Tcp(self.shared.service.known_addresses()),
+        let snapshot = self.shared.records.ledger.lock().snapshot(now);
+        let service = match &self.config.upstream.location {
+            Location::Unix(path) => ServiceSocket::Unix(path),
+            Location::Tcp { .. } => ServiceSocket::Tcp(self.shared.service.known_addresses()),
         };
         Observation {
             service_workers: self.service_workers.get(),
@@ -182,11 +190,11 @@ impl Subject for State {
     }
 
     fn timeline(&self, route: Option<&str>) -> Timeline {
-        self.shared.recorder.ledger().timeline(route)
+        self.shared.records.ledger.lock().timeline(route)
     }
 
     fn health(&self) -> Result<(), &'static str> {
-        let is_stuck = self.pulses.iter().any(|pulse| pulse.is_overdue_by(STUCK_AFTER));
+        let is_stuck = self.heartbeats.iter().any(|heartbeat| heartbeat.is_overdue_by(STUCK_AFTER));
         if is_stuck && !self.is_leaving() { Err("a worker has stopped running") } else { Ok(()) }
     }
 

@@ -9,17 +9,17 @@ use anyhow::Result;
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
 
-use super::accept::{self, Accepted, Census};
-use super::pulse::Pulse;
+use super::accept::{self, Accepted, ConnectionCounter};
+use super::heartbeat::Heartbeat;
 use super::state::State;
 use crate::net::Acceptor;
-use crate::proxy::{self, Routing, Shared, Stage, Worker};
+use crate::proxy::{self, DrainStage, ProxyState, Routing, Worker};
 
 /// What the workers follow.
 #[derive(Clone)]
-pub struct Orders {
+pub struct Control {
     pub routing: Arc<Routing>,
-    pub stage: Stage,
+    pub stage: DrainStage,
     pub stop: bool,
 }
 
@@ -31,23 +31,26 @@ impl Threads {
     }
 }
 
-struct Crew {
-    shared: Arc<Shared>,
-    census: Arc<Census>,
-    pulse: Arc<Pulse>,
-    orders: watch::Receiver<Orders>,
-    /// The census bounds it: each connection in it has a seat.
+struct WorkerThread {
+    shared: Arc<ProxyState>,
+    connections: Arc<ConnectionCounter>,
+    heartbeat: Arc<Heartbeat>,
+    control: watch::Receiver<Control>,
+    /// The connections bounds it: each connection in it has a guard.
     inbox: mpsc::UnboundedReceiver<Accepted>,
 }
 
 pub fn start(state: &State, listener: TcpListener) -> Result<Threads> {
-    let (senders, inboxes): (Vec<_>, Vec<_>) = state.pulses.iter().map(|_| mpsc::unbounded_channel()).unzip();
+    let (senders, inboxes): (Vec<_>, Vec<_>) =
+        state.heartbeats.iter().map(|_| mpsc::unbounded_channel()).unzip();
     let listener = Arc::new(listener);
     state.listener.replace(Arc::downgrade(&listener));
     let (mut door, mut threads) = (Some((listener, senders)), Vec::new());
-    for (index, (inbox, pulse)) in inboxes.into_iter().zip(&state.pulses).enumerate() {
-        let (shared, census, orders) = (state.shared.clone(), state.census.clone(), state.orders.subscribe());
-        let (crew, door) = (Crew { shared, census, pulse: pulse.clone(), orders, inbox }, door.take());
+    for (index, (inbox, heartbeat)) in inboxes.into_iter().zip(&state.heartbeats).enumerate() {
+        let (shared, connections, control) =
+            (state.shared.clone(), state.connections.clone(), state.control.subscribe());
+        let (thread, door) =
+            (WorkerThread { shared, connections, heartbeat: heartbeat.clone(), control, inbox }, door.take());
         let (report, started) = std::sync::mpsc::sync_channel(1);
         threads.push(std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
             let ready = crate::runtime::build().and_then(|runtime| {
@@ -59,7 +62,7 @@ pub fn start(state: &State, listener: TcpListener) -> Result<Threads> {
             match ready {
                 Ok((door, runtime)) => {
                     drop(report);
-                    runtime.block_on(crew.work(index, door));
+                    runtime.block_on(thread.work(index, door));
                     // Drops what is still open, and with it its stopwatches.
                     runtime.shutdown_background();
                 }
@@ -73,30 +76,31 @@ pub fn start(state: &State, listener: TcpListener) -> Result<Threads> {
     Ok(Threads(threads))
 }
 
-impl Crew {
+impl WorkerThread {
     async fn work(mut self, index: usize, door: Option<(Acceptor, Vec<mpsc::UnboundedSender<Accepted>>)>) {
-        let worker = Rc::new(Worker::new(index, self.shared, self.orders.borrow().routing.clone()));
+        let worker = Rc::new(Worker::new(index, self.shared, self.control.borrow().routing.clone()));
         if let Some((acceptor, inboxes)) = door {
-            let (worker, mut orders) = (worker.clone(), self.orders.clone());
+            let (worker, mut control) = (worker.clone(), self.control.clone());
             spawn_local(async move {
-                let stop = async { drop(orders.wait_for(|orders| orders.stage >= Stage::Draining).await) };
+                let stop =
+                    async { drop(control.wait_for(|control| control.stage >= DrainStage::Draining).await) };
                 let hand_over = |to: usize, accepted: Accepted| match to == index {
                     true => serve(&worker, accepted),
                     false => drop(inboxes[to].send(accepted)),
                 };
-                accept::run(acceptor, &self.census, stop, hand_over).await;
+                accept::run(acceptor, &self.connections, stop, hand_over).await;
             });
         }
         let tidied = worker.clone();
-        spawn_local(async move { self.pulse.run(|now| tidied.tidy(now)).await });
+        spawn_local(async move { self.heartbeat.run(|now| tidied.tidy(now)).await });
         loop {
             tokio::select! {
                 Some(accepted) = self.inbox.recv() => serve(&worker, accepted),
-                changed = self.orders.changed() => {
-                    let orders = self.orders.borrow_and_update().clone();
-                    worker.set_routing(orders.routing);
-                    worker.set_stage(orders.stage);
-                    if orders.stop || changed.is_err() {
+                changed = self.control.changed() => {
+                    let control = self.control.borrow_and_update().clone();
+                    worker.set_routing(control.routing);
+                    worker.set_stage(control.stage);
+                    if control.stop || changed.is_err() {
                         return;
                     }
                 }
@@ -105,6 +109,6 @@ impl Crew {
     }
 }
 
-fn serve(worker: &Rc<Worker>, Accepted { stream, address, seat }: Accepted) {
-    spawn_local(proxy::serve(worker.clone(), stream, address, seat));
+fn serve(worker: &Rc<Worker>, Accepted { stream, address, guard }: Accepted) {
+    spawn_local(proxy::serve(worker.clone(), stream, address, guard));
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::settings::{self, SettingsArgs};
 use crate::app;
 use crate::config::{Config, LogTarget, PoolConfig, RouteConfig};
-use crate::proxy::Clock;
+use crate::route::Clock;
 use crate::text::{self, setting};
 
 #[derive(clap::Args)]

@@ -22,10 +22,11 @@ use self::table::{Entry, Origin, Result, Table};
 use self::value::{choice, or_word, positive_time, switch, time, whole};
 use crate::measure::{Buckets, Layout};
 use crate::net::tls;
-use crate::proxy::{self, AccessLogFilter, Clock};
-use crate::route::Router;
+use crate::proxy;
+use crate::record::AccessLogFilter;
+use crate::route::{Clock, Router};
 use crate::time::{Nanos, SECOND};
-use crate::upstream::{Address, Endpoint, Scheme};
+use crate::upstream::{Address, Location, Scheme};
 
 const MAX_WINDOWS: usize = 8;
 const MAX_BOUNDS: usize = 1000;
@@ -165,7 +166,7 @@ impl Config {
                 self.error("admin", "`listen` has the same port; the admin routes need one of their own")
             );
         }
-        let Endpoint::Tcp { host, port } = &self.upstream.endpoint else { return Ok(()) };
+        let Location::Tcp { host, port } = &self.upstream.location else { return Ok(()) };
         let ips: Vec<IpAddr> = match host.as_str() {
             "localhost" => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
             host => host.parse().into_iter().collect(),

@@ -6,7 +6,8 @@ use super::table::{Result, Table};
 use super::value::{self, choice, or_word, whole};
 use crate::admit::Limits;
 use crate::measure::{Outcome, Rules};
-use crate::proxy::{Clock, RouteSettings};
+
+use crate::route::{Clock, RouteSettings};
 use crate::route::{Pattern, Router};
 use crate::text;
 use crate::time::Nanos;

@@ -1,6 +1,7 @@
 //! Makes one kind of request, over the same connections as the proxy makes to its service.
 
 use std::cell::Cell;
+use std::convert::Infallible;
 use std::fmt;
 use std::future::poll_fn;
 use std::path::Path;
@@ -8,20 +9,23 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use http::header::HOST;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
+use http_body_util::combinators::MapErr;
 use http_body_util::{BodyExt, Full};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::body::BodyError;
 use crate::clock;
+use crate::failure::Failure;
 use crate::measure::{Code, Outcome, Reason};
 use crate::net::tls;
 use crate::time::{Nanos, SECOND};
-use crate::upstream::{Address, Lease, Pool, PoolSettings, Scheme, SendError, Service};
+use crate::upstream::{self, Address, Caller, ConnectionSettings, Connector, Lease, Scheme, Service};
 
 #[derive(Clone, Debug)]
 pub struct Url {
@@ -57,7 +61,7 @@ pub enum Ending {
 }
 
 impl Ending {
-    /// In the proxy's terms.
+    /// The outcome that the proxy would give the same ending.
     pub fn outcome(self) -> Outcome {
         match self {
             Ending::Answered(status) => Code::Http(status.as_u16()).outcome(),
@@ -88,7 +92,7 @@ pub struct Client {
     pub timeout: Nanos,
     swept_at: Cell<Nanos>,
     url: Url,
-    pool: Pool,
+    connector: Connector,
 }
 
 impl Client {
@@ -97,9 +101,10 @@ impl Client {
         if url.address.scheme == Scheme::Https {
             service.set_tls(&tls::client(authorities)?);
         }
-        let settings = PoolSettings { idle_timeout: SECOND, max_head_size: 0, preserve_header_case: false };
+        let settings =
+            ConnectionSettings { idle_timeout: SECOND, max_head_size: 0, preserve_header_case: false };
         let headers = HeaderMap::from_iter([(HOST, HeaderValue::from_str(url.address.authority.as_str())?)]);
-        let pool = Pool::new(service, settings);
+
         Ok(Client {
             stop: CancellationToken::new(),
             method: Method::GET,
@@ -108,14 +113,14 @@ impl Client {
             timeout: 10 * SECOND,
             swept_at: Cell::new(0),
             url: url.clone(),
-            pool,
+            connector: Connector::new(service, settings),
         })
     }
 
     pub async fn call(&self) -> Ending {
         match self.stop.run_until_cancelled(self.exchange(|_| true)).await {
             Some(Ok(status)) => Ending::Answered(status),
-            Some(Err(reason)) => Ending::Failed(reason),
+            Some(Err(failure)) => Ending::Failed(failure.reason),
             None => Ending::Interrupted,
         }
     }
@@ -129,59 +134,53 @@ impl Client {
         });
         let status = status.await;
         ensure!(body.len() <= limit, "its reply is larger than {}", bytesize::ByteSize(limit as u64));
-        match status.map_err(|reason| anyhow!(describe(reason)))? {
+        match status? {
             StatusCode::OK => Ok(body),
             status => bail!("it answered {status}"),
         }
     }
 
-    async fn exchange(&self, mut on_data: impl FnMut(&[u8]) -> bool) -> Result<StatusCode, Reason> {
+    /// Reads the reply's body for as long as `on_data` gives true.
+    async fn exchange(&self, mut on_data: impl FnMut(&[u8]) -> bool) -> Result<StatusCode, Failure> {
         let whole = async {
             let (status, mut lease) = self.send().await?;
             while let Some(frame) = poll_fn(|cx| lease.poll_body(cx)).await {
-                if !frame.is_ok_and(|frame| frame.data_ref().is_none_or(|data| on_data(data))) {
-                    return Err(Reason::CutReply);
+                let frame = frame.map_err(|error| Failure::new(Reason::CutReply, error))?;
+                if frame.data_ref().is_some_and(|data| !on_data(data)) {
+                    return Err(Reason::CutReply.into());
                 }
             }
-            self.pool.release(lease, clock::now());
+            self.connector.release(lease, clock::now());
             Ok(status)
         };
-        timeout(Duration::from_nanos(self.timeout), whole).await.unwrap_or(Err(Reason::ReplyTimeout))
+        timeout(Duration::from_nanos(self.timeout), whole).await.unwrap_or(Err(Reason::ReplyTimeout.into()))
     }
 
-    async fn send(&self) -> Result<(StatusCode, Lease), Reason> {
-        let (protocol, now) = (self.pool.service.usual_protocol(), clock::now());
+    async fn send(&self) -> Result<(StatusCode, Lease), Failure> {
+        let now = clock::now();
         if now >= self.swept_at.get() + SECOND / 10 {
             self.swept_at.set(now);
-            self.pool.sweep(now);
+            self.connector.sweep(now);
         }
-        if let Some(mut lease) = self.pool.reuse(protocol, now) {
-            match self.send_on(&mut lease).await {
-                Ok(status) => return Ok((status, lease)),
-                Err(failure) if lease.allows_retry(failure, &self.method) => {}
-                Err(failure) => return Err(failure.reason),
-            }
-        }
-        let mut lease = self.pool.connect(protocol).await?;
-        Ok((self.send_on(&mut lease).await.map_err(|failure| failure.reason)?, lease))
-    }
-
-    async fn send_on(&self, lease: &mut Lease) -> Result<StatusCode, SendError> {
         let (mut head, ()) = Request::new(()).into_parts();
-        (head.method, head.uri, head.headers) =
-            (self.method.clone(), Uri::from(self.url.target.clone()), self.headers.clone());
-        let body = Full::new(self.body.clone()).map_err(|never| match never {});
-        Ok(lease.send(&mut head, body, |_, _| {}).await?.status)
+        head.method = self.method.clone();
+        head.uri = Uri::from(self.url.target.clone());
+        head.headers = self.headers.clone();
+        let protocol = self.connector.service.usual_protocol();
+        let (response, lease) =
+            upstream::send(&self.connector, protocol, &mut head, &mut FixedBody(&self.body), now).await?;
+        Ok((response.status, lease))
     }
 }
 
-fn describe(reason: Reason) -> &'static str {
-    match reason {
-        Reason::Dns => "its name does not resolve",
-        Reason::Refused => "it refuses connections",
-        Reason::ServiceTls => "the TLS handshake failed",
-        Reason::ConnectTimeout | Reason::ReplyTimeout => "it did not answer in time",
-        _ => "it gave no valid HTTP reply",
+/// A request whose body is in memory, and whose timeout lies around the whole exchange.
+struct FixedBody<'a>(&'a Bytes);
+
+impl Caller for FixedBody<'_> {
+    type Body = MapErr<Full<Bytes>, fn(Infallible) -> BodyError>;
+
+    fn body(&self) -> Self::Body {
+        Full::new(self.0.clone()).map_err(|never| match never {})
     }
 }
 

@@ -171,7 +171,7 @@ impl Ledger {
                 match kind {
                     Kind::Timed => self.traffic.arrive(self.now, at.saturating_sub(started)),
                     Kind::Stream | Kind::Unclocked => self.routes[route.0 as usize].totals.streams_open += 1,
-                    Kind::Stillborn | Kind::Probe => {}
+                    Kind::Invalid | Kind::Probe => {}
                 }
                 *self.entry(ticket) =
                     Some(Open { route, pool, kind, started, stage: Stage::Outside, judged: false });
@@ -231,7 +231,7 @@ impl Ledger {
         }
         let buckets = &self.layout.buckets;
         self.routes[open.route.0 as usize].record(self.now, open.kind, sample, open.judged, buckets);
-        if matches!(open.kind, Kind::Timed | Kind::Stillborn) {
+        if matches!(open.kind, Kind::Timed | Kind::Invalid) {
             for (histogram, phase) in self.pools[open.pool.0 as usize].phases.iter_mut().zip(Phase::ALL) {
                 histogram.record(buckets.place(sample.phases[phase]));
             }

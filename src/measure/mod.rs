@@ -22,6 +22,6 @@ pub use histogram::{Buckets, Exemplar, Histogram};
 pub use ledger::{Event, Layout, Ledger, PoolId, PoolStats, RouteId, Snapshot, Ticket, Timeline};
 pub use route_stats::{RouteSnapshot, TIMELINE_STEP};
 pub use rules::{Rules, honest_time};
-pub use sample::{Code, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Sample, TraceId};
+pub use sample::{Code, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Sample, Trace, TraceId};
 pub use summary::{Summary, Tally};
 pub use traffic::{Moments, Stretch};

@@ -80,11 +80,11 @@ impl RouteStats {
         if kind != Kind::Stream {
             *self.totals.requests.entry((sample.method, sample.code)).or_default() += 1;
         }
-        if let (Some(reason), Kind::Timed | Kind::Stillborn | Kind::Unclocked) = (sample.failure, kind) {
+        if let (Some(reason), Kind::Timed | Kind::Invalid | Kind::Unclocked) = (sample.failure, kind) {
             self.totals.failures[reason as usize] += 1;
         }
         match kind {
-            Kind::Timed | Kind::Stillborn => {
+            Kind::Timed | Kind::Invalid => {
                 self.record_time(now, sample, buckets);
                 if !judged {
                     self.judge(kind, sample);

@@ -217,13 +217,21 @@ impl fmt::Display for TraceId {
     }
 }
 
+/// The trace that a request belongs to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trace {
+    pub id: TraceId,
+    /// Only a sampled trace can be looked up, so only such a one becomes an exemplar.
+    pub sampled: bool,
+}
+
 /// Which series a measurement belongs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// An ordinary request, in flight until it ends.
     Timed,
     /// It ended before its head was accepted, so it was never in flight.
-    Stillborn,
+    Invalid,
     /// A health check: only counted.
     Probe,
     /// What follows the headers of a request whose clock stopped there.

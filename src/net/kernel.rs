@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use libc::c_int;
 use tokio::io::ReadBuf;
 
-use super::{AcceptQueue, Peer, TcpState};
+use super::tcp_info::{AcceptQueue, Peer, TcpState};
 use crate::time::{MILLISECOND, Nanos, SECOND};
 
 pub const HAS_TIMESTAMPS: bool = true;

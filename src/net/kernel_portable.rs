@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 
 use tokio::io::ReadBuf;
 
-use super::{AcceptQueue, TcpState};
+use super::tcp_info::{AcceptQueue, TcpState};
 use crate::time::Nanos;
 
 pub const HAS_TIMESTAMPS: bool = false;

@@ -4,106 +4,116 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, IoSlice};
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker, ready};
 
-use rustix::net::SendFlags;
-
-/// A larger write goes at once: copying it would cost more than the burst saves.
+/// A larger write goes at once, because copying it would cost more than the burst saves.
 const MAX_SIZE: usize = 4 << 10;
 
-/// After two bursts of one, so many writes go at once: under a light load, holding them gains nothing.
+/// Under a light load, holding writes gains nothing. So after two bursts of one write, this many go at once.
 const WRITES_BETWEEN_TRIES: u8 = 16;
 
 thread_local! {
-    static WAITING: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
-    static TO_SKIP: Cell<u8> = const { Cell::new(0) };
-    static WAS_ALONE: Cell<bool> = const { Cell::new(false) };
+    /// It has at most one entry for each open socket.
+    static OUTBOX: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
+    static WRITES_TO_SKIP: Cell<u8> = const { Cell::new(0) };
+    static LAST_BURST_HAD_ONE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Told after a burst whether all that was held has left.
-pub type Receipt = Rc<dyn Fn(bool)>;
+/// A socket that a burst can write to from outside the task that owns it.
+pub trait DirectWrite {
+    /// This must not block.
+    fn write_now(&self, bytes: &[u8]) -> io::Result<usize>;
+}
 
-type Entry = (Rc<RefCell<Parcel>>, Option<Receipt>);
+/// Called after a burst, with whether all that was held has been sent.
+pub type OnSent = Rc<dyn Fn(bool)>;
 
-#[derive(Default)]
-struct Parcel {
-    /// Valid while there are bytes.
-    socket: RawFd,
+struct Entry {
+    pending: Rc<RefCell<Pending>>,
+    on_sent: Option<OnSent>,
+}
+
+struct Pending {
+    /// The reference is weak, so that the outbox neither keeps a socket open nor writes to a closed one.
+    socket: Weak<dyn DirectWrite>,
     bytes: Vec<u8>,
     is_queued: bool,
     error: Option<io::Error>,
-    /// Woken if the burst leaves bytes or an error behind.
+    /// This task is woken if the burst leaves bytes or an error behind.
     owner: Option<Waker>,
 }
 
-/// One socket's place in its thread's outbox. It must be dropped before the socket.
-pub struct Tray {
-    parcel: Rc<RefCell<Parcel>>,
-    /// Saves a look at the parcel while nothing is held.
+/// Puts one socket's small writes into its thread's outbox.
+///
+/// To keep the bytes in order, the owner must see `poll_flush` ready before it writes anything else. Dropping
+/// the writer, or the socket, discards what is still held.
+pub struct BatchedWriter {
+    pending: Rc<RefCell<Pending>>,
+    /// This saves a look at `pending` while nothing is held.
     may_hold: bool,
 }
 
-impl Tray {
-    pub fn new(socket: &impl AsRawFd) -> Self {
-        Tray {
-            parcel: Rc::new(RefCell::new(Parcel { socket: socket.as_raw_fd(), ..Parcel::default() })),
-            may_hold: false,
-        }
+impl BatchedWriter {
+    pub fn new(socket: &Rc<impl DirectWrite + 'static>) -> Self {
+        let socket = Rc::downgrade(socket);
+        let pending = Pending { socket, bytes: Vec::new(), is_queued: false, error: None, owner: None };
+        BatchedWriter { pending: Rc::new(RefCell::new(pending)), may_hold: false }
     }
 
-    /// Takes these bytes if they are few, and others are likely to join them. `poll_clear` must have been ready.
+    /// Takes these bytes, and gives their number, if they are few and other writes are likely to join them.
     pub fn hold(
         &mut self,
         cx: &Context<'_>,
         pieces: &[IoSlice<'_>],
-        receipt: Option<&Receipt>,
+        on_sent: Option<&OnSent>,
     ) -> Option<usize> {
-        let size = Some(pieces.iter().map(|piece| piece.len()).sum()).filter(|size| *size <= MAX_SIZE)?;
-        if TO_SKIP.replace(TO_SKIP.get().saturating_sub(1)) > 0 {
+        let size: usize = pieces.iter().map(|piece| piece.len()).sum();
+        if size > MAX_SIZE {
             return None;
         }
-        let mut parcel = self.parcel.borrow_mut();
-        parcel.owner.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
-        if !std::mem::replace(&mut parcel.is_queued, true) {
-            let entry = (self.parcel.clone(), receipt.cloned());
-            WAITING.with_borrow_mut(|waiting| {
-                if waiting.is_empty() {
-                    let burst = Burst;
-                    tokio::task::spawn_local(async move { drop(burst) });
-                }
-                waiting.push(entry);
-            });
+        if WRITES_TO_SKIP.get() > 0 {
+            WRITES_TO_SKIP.set(WRITES_TO_SKIP.get() - 1);
+            return None;
         }
-        pieces.iter().for_each(|piece| parcel.bytes.extend_from_slice(piece));
+        let mut pending = self.pending.borrow_mut();
+        pending.owner.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        if !pending.is_queued {
+            pending.is_queued = true;
+            enqueue(Entry { pending: self.pending.clone(), on_sent: on_sent.cloned() });
+        }
+        for piece in pieces {
+            pending.bytes.extend_from_slice(piece);
+        }
         self.may_hold = true;
         Some(size)
     }
 
     /// Whether the burst is yet to come.
     pub fn is_queued(&self) -> bool {
-        self.may_hold && self.parcel.borrow().is_queued
+        self.may_hold && self.pending.borrow().is_queued
     }
 
     pub fn is_empty(&self) -> bool {
-        self.parcel.borrow().bytes.is_empty()
+        self.pending.borrow().bytes.is_empty()
     }
 
     /// Sends what is held with `write`, without waiting for the burst.
-    pub fn poll_clear(
+    pub fn poll_flush(
         &mut self,
         mut write: impl FnMut(&[u8]) -> Poll<io::Result<usize>>,
     ) -> Poll<io::Result<()>> {
         if !self.may_hold {
             return Poll::Ready(Ok(()));
         }
-        let mut parcel = self.parcel.borrow_mut();
-        parcel.error.take().map_or(Ok(()), Err)?;
-        while !parcel.bytes.is_empty() {
-            match ready!(write(&parcel.bytes))? {
+        let mut pending = self.pending.borrow_mut();
+        if let Some(error) = pending.error.take() {
+            return Poll::Ready(Err(error));
+        }
+        while !pending.bytes.is_empty() {
+            match ready!(write(&pending.bytes))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => drop(parcel.bytes.drain(..written)),
+                written => drop(pending.bytes.drain(..written)),
             }
         }
         self.may_hold = false;
@@ -111,47 +121,63 @@ impl Tray {
     }
 }
 
-impl Drop for Tray {
+impl Drop for BatchedWriter {
     fn drop(&mut self) {
-        self.parcel.borrow_mut().bytes.clear();
+        self.pending.borrow_mut().bytes.clear();
     }
 }
 
-/// Sends when dropped, so that a runtime which ends first leaves nothing waiting.
+fn enqueue(entry: Entry) {
+    OUTBOX.with_borrow_mut(|outbox| {
+        if outbox.is_empty() {
+            // A new task runs after all that are ready now.
+            let burst = Burst;
+            tokio::task::spawn_local(async move { drop(burst) });
+        }
+        outbox.push(entry);
+    });
+}
+
+/// Sends when it is dropped, so that a runtime which ends first leaves nothing waiting.
 struct Burst;
 
 impl Drop for Burst {
     fn drop(&mut self) {
-        // The thread may be ending.
-        let _ = WAITING.try_with(|waiting| {
-            let mut waiting = waiting.borrow_mut();
-            if WAS_ALONE.replace(waiting.len() == 1) && waiting.len() == 1 {
-                TO_SKIP.set(WRITES_BETWEEN_TRIES);
+        // If the thread is ending, its outbox is already gone.
+        let _ = OUTBOX.try_with(|outbox| {
+            let mut outbox = outbox.borrow_mut();
+            let has_one = outbox.len() == 1;
+            if LAST_BURST_HAD_ONE.replace(has_one) && has_one {
+                WRITES_TO_SKIP.set(WRITES_BETWEEN_TRIES);
             }
-            for (parcel, receipt) in waiting.drain(..) {
-                let has_left = parcel.borrow_mut().send();
-                receipt.inspect(|receipt| receipt(has_left));
+            for entry in outbox.drain(..) {
+                let is_sent = entry.pending.borrow_mut().send();
+                if let Some(on_sent) = entry.on_sent {
+                    on_sent(is_sent);
+                }
             }
         });
     }
 }
 
-impl Parcel {
+impl Pending {
+    /// Gives whether all the bytes were sent.
     fn send(&mut self) -> bool {
         self.is_queued = false;
-        if self.bytes.is_empty() {
-            return false;
-        }
-        // SAFETY: there are bytes only while the tray lives, and its socket outlives it.
-        let socket = unsafe { BorrowedFd::borrow_raw(self.socket) };
-        match rustix::net::send(socket, &self.bytes, SendFlags::empty()).map_err(io::Error::from) {
+        let Some(socket) = self.socket.upgrade().filter(|_| !self.bytes.is_empty()) else { return false };
+        match socket.write_now(&self.bytes) {
             Ok(sent) => drop(self.bytes.drain(..sent)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Err(error) => (self.bytes, self.error) = (Vec::new(), Some(error)),
+            Err(error) => {
+                self.bytes = Vec::new();
+                self.error = Some(error);
+            }
         }
-        let has_left = self.bytes.is_empty() && self.error.is_none();
-        self.owner.iter().filter(|_| !has_left).for_each(Waker::wake_by_ref);
-        has_left
+        let is_sent = self.bytes.is_empty() && self.error.is_none();
+        if !is_sent && let Some(owner) = &self.owner {
+            owner.wake_by_ref();
+        }
+        is_sent
     }
 }
 
@@ -162,28 +188,59 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_burst_sends_what_fits_and_leaves_the_rest_to_its_owner() {
+    impl DirectWrite for UnixStream {
+        fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
+            (&*self).write(bytes)
+        }
+    }
+
+    /// Holds "ab" for the socket, and lets `meanwhile` run before the burst. Gives what `on_sent` was told, and
+    /// the bytes that were left to the owner.
+    fn burst(
+        socket: UnixStream,
+        meanwhile: impl FnOnce(&mut Option<Rc<UnixStream>>),
+    ) -> (Option<bool>, Vec<u8>) {
         crate::runtime::build().unwrap().block_on(async {
-            let [(free, mut reader), (mut full, _unread)] = [(); 2].map(|()| UnixStream::pair().unwrap());
-            full.set_nonblocking(true).unwrap();
-            while full.write(&[0; 1024]).is_ok() {}
-            let (told, mut trays) = (Rc::new(RefCell::new(Vec::new())), [Tray::new(&free), Tray::new(&full)]);
-            let list = told.clone();
-            let receipt: Receipt = Rc::new(move |has_left| list.borrow_mut().push(has_left));
-            for tray in &mut trays {
-                let pieces = [b"a", b"b"].map(|piece| IoSlice::new(piece));
-                assert_eq!(tray.hold(&Context::from_waker(Waker::noop()), &pieces, Some(&receipt)), Some(2));
-            }
+            let mut socket = Some(Rc::new(socket));
+            let mut writer = BatchedWriter::new(socket.as_ref().unwrap());
+            let told = Rc::new(Cell::new(None));
+            let listener = told.clone();
+            let on_sent: OnSent = Rc::new(move |is_sent| listener.set(Some(is_sent)));
+            let pieces = [b"a", b"b"].map(|piece| IoSlice::new(piece));
+            assert_eq!(writer.hold(&Context::from_waker(Waker::noop()), &pieces, Some(&on_sent)), Some(2));
+            meanwhile(&mut socket);
             tokio::task::yield_now().await;
-            let (mut sent, mut left) = ([0; 2], Vec::new());
-            reader.read_exact(&mut sent).unwrap();
-            assert!(
-                trays
-                    .iter_mut()
-                    .all(|tray| tray.poll_clear(|bytes| Poll::Ready(left.write(bytes))).is_ready())
-            );
-            assert_eq!((&sent, &left[..], &told.borrow()[..]), (b"ab", &b"ab"[..], &[true, false][..]));
-        });
+            let mut left = Vec::new();
+            assert!(writer.poll_flush(|bytes| Poll::Ready(left.write(bytes))).is_ready());
+            (told.get(), left)
+        })
+    }
+
+    fn received(mut peer: UnixStream) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        peer.read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn a_burst_sends_what_fits() {
+        let (socket, peer) = UnixStream::pair().unwrap();
+        assert_eq!(burst(socket, |_| {}), (Some(true), Vec::new()));
+        assert_eq!(received(peer), b"ab");
+    }
+
+    #[test]
+    fn a_burst_leaves_what_does_not_fit_to_the_owner() {
+        let (mut socket, _peer) = UnixStream::pair().unwrap();
+        socket.set_nonblocking(true).unwrap();
+        while socket.write(&[0; 1024]).is_ok() {}
+        assert_eq!(burst(socket, |_| {}), (Some(false), b"ab".to_vec()));
+    }
+
+    #[test]
+    fn a_socket_may_close_before_its_writer() {
+        let (socket, peer) = UnixStream::pair().unwrap();
+        assert_eq!(burst(socket, |socket| *socket = None).0, Some(false));
+        assert_eq!(received(peer), b"");
     }
 }

@@ -1,31 +1,18 @@
-//! The life of a request.
+//! The request path.
 //!
-//! [`serve`] takes a client's connection and hands it to `http1` or `http2`. Both give each request to
-//! `exchange`, which is the place to start reading.
+//! `downstream` runs a client's connection, and gives each request on it to `request`, which changes heads with
+//! `message`. The files beside them are what all three stand on. `request/exchange.rs` is the place to start.
 
-mod access_log;
-mod alarm;
 mod client;
-mod connection;
-mod exchange;
-mod failure;
-mod grpc;
-mod headers;
-mod http1;
-mod http2;
-mod interim;
-mod patience;
-mod provenance;
-mod reply;
+mod downstream;
+mod guard;
+mod message;
+mod request;
 mod routing;
-mod stopwatch;
-mod transport;
-mod tunnel;
-mod upload;
+mod task;
 mod worker;
 
-pub use access_log::{AccessLog, AccessLogFilter};
-pub use client::Seat;
-pub use connection::serve;
-pub use routing::{Clock, Route, RouteSettings, Routing};
-pub use worker::{Settings, Shared, Stage, Worker};
+pub use downstream::serve;
+pub use guard::ConnectionGuard;
+pub use routing::Routing;
+pub use worker::{DrainStage, ProxyState, Settings, Worker};

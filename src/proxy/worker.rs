@@ -1,6 +1,7 @@
-//! What one thread needs to carry traffic. Nothing in it is shared but [`Shared`] and the pools' gates.
+//! What one thread needs to carry traffic. Nothing in it is shared but [`ProxyState`] and the pools' gates.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::task::Waker;
@@ -8,10 +9,10 @@ use std::task::Waker;
 use http::HeaderName;
 use slab::Slab;
 
-use super::{AccessLog, Routing};
-use crate::record::{Journal, SharedLedger};
+use super::routing::Routing;
+use crate::record::{Recorder, Records};
 use crate::time::Nanos;
-use crate::upstream::{Pool, PoolSettings, Service};
+use crate::upstream::{ConnectionSettings, Connector, Service};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -27,48 +28,48 @@ pub struct Settings {
 }
 
 /// What all workers have in common.
-pub struct Shared {
+pub struct ProxyState {
     pub settings: Settings,
-    pub recorder: Arc<SharedLedger>,
+    pub records: Arc<Records>,
     pub service: Arc<Service>,
-    pub access_log: Option<AccessLog>,
+
     pub request_starts_ignored: AtomicU64,
 }
 
 /// How far the process is on its way out.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Stage {
+pub enum DrainStage {
     Serving,
-    /// Still accepts connections, but keeps none alive.
+    /// It still accepts connections, but keeps none alive.
     Leaving,
-    /// Finishes what it has.
+    /// It finishes the requests that it has.
     Draining,
     /// The drain has run out, and what is left is shed.
     Cutting,
 }
 
 pub struct Worker {
-    pub shared: Arc<Shared>,
-    pub(super) journal: Journal,
-    pub(super) upstream: Pool,
+    pub shared: Arc<ProxyState>,
+    pub(super) recorder: Rc<Recorder>,
+    pub(super) connector: Connector,
     routing: RefCell<Arc<Routing>>,
-    stage: Cell<Stage>,
-    /// Of the tasks that must hear of a new stage.
+    stage: Cell<DrainStage>,
+    /// These tasks are woken at each new stage.
     pub(super) wakers: RefCell<Slab<Waker>>,
 }
 
 impl Worker {
-    pub fn new(index: usize, shared: Arc<Shared>, routing: Arc<Routing>) -> Self {
-        let pool_settings = PoolSettings {
+    pub fn new(index: usize, shared: Arc<ProxyState>, routing: Arc<Routing>) -> Self {
+        let connection_settings = ConnectionSettings {
             idle_timeout: shared.settings.upstream_idle_timeout,
             max_head_size: shared.settings.max_head_size,
             preserve_header_case: shared.settings.preserve_header_case,
         };
         Worker {
-            journal: Journal::new(shared.recorder.clone(), index),
-            upstream: Pool::new(shared.service.clone(), pool_settings),
+            recorder: Rc::new(Recorder::new(shared.records.clone(), index)),
+            connector: Connector::new(shared.service.clone(), connection_settings),
             routing: RefCell::new(routing),
-            stage: Cell::new(Stage::Serving),
+            stage: Cell::new(DrainStage::Serving),
             wakers: RefCell::default(),
             shared,
         }
@@ -86,18 +87,21 @@ impl Worker {
         self.routing.replace(routing);
     }
 
-    pub fn stage(&self) -> Stage {
+    pub fn stage(&self) -> DrainStage {
         self.stage.get()
     }
 
-    pub fn set_stage(&self, stage: Stage) {
+    pub fn set_stage(&self, stage: DrainStage) {
+        if stage == DrainStage::Cutting {
+            self.recorder.begin_cutting();
+        }
         if self.stage.replace(stage) != stage {
             self.wakers.borrow().iter().for_each(|(_, waker)| waker.wake_by_ref());
         }
     }
 
-    /// To be called several times a second.
+    /// Closes idle connections to the service. It must be called several times a second.
     pub fn tidy(&self, now: Nanos) {
-        self.upstream.sweep(now);
+        self.connector.sweep(now);
     }
 }

@@ -16,40 +16,41 @@ const BACKLOG_LIMIT: usize = 1 << 17;
 
 type Entry = (Nanos, Ticket, Event);
 
-/// Keeps two workers' locks off one cache line.
+/// The alignment keeps two workers' locks off one cache line.
 #[derive(Default)]
 #[repr(align(128))]
 struct Inbox(Mutex<Vec<Entry>>);
 
-struct Books {
+struct Replay {
     ledger: Ledger,
-    /// One for each inbox, swapped with it so that neither is allocated again.
+    /// Each inbox is swapped with its batch, so that neither is allocated again.
     batches: Vec<Vec<Entry>>,
 }
 
+/// The one ledger, and the events that are on their way to it.
 pub struct SharedLedger {
-    books: Mutex<Books>,
+    replay: Mutex<Replay>,
     inboxes: Vec<Inbox>,
 }
 
 impl SharedLedger {
     pub fn new(ledger: Ledger, workers: usize) -> Self {
-        let books = Books { ledger, batches: vec![Vec::new(); workers] };
-        SharedLedger { books: Mutex::new(books), inboxes: (0..workers).map(|_| Inbox::default()).collect() }
+        let replay = Replay { ledger, batches: vec![Vec::new(); workers] };
+        SharedLedger { replay: Mutex::new(replay), inboxes: (0..workers).map(|_| Inbox::default()).collect() }
     }
 
     /// The ledger, with every event so far applied.
-    pub fn ledger(&self) -> MappedMutexGuard<'_, Ledger> {
-        let mut books = self.books.lock();
-        self.replay(&mut books);
-        MutexGuard::map(books, |books| &mut books.ledger)
+    pub fn lock(&self) -> MappedMutexGuard<'_, Ledger> {
+        let mut replay = self.replay.lock();
+        self.apply_all(&mut replay);
+        MutexGuard::map(replay, |replay| &mut replay.ledger)
     }
 
-    fn replay(&self, Books { ledger, batches }: &mut Books) {
+    fn apply_all(&self, Replay { ledger, batches }: &mut Replay) {
         for (inbox, batch) in self.inboxes.iter().zip(batches.iter_mut()) {
             std::mem::swap(&mut *inbox.0.lock(), batch);
         }
-        // Merges by time, and keeps each worker's own order.
+        // This merges by time, and keeps each worker's own order.
         let mut rests: Vec<&[Entry]> = batches.iter().map(Vec::as_slice).collect();
         while let Some(rest) = rests.iter_mut().filter(|rest| !rest.is_empty()).min_by_key(|rest| rest[0].0) {
             let (at, ticket, event) = &rest[0];
@@ -63,39 +64,39 @@ impl SharedLedger {
     }
 }
 
-/// One worker's end of the recorder.
+/// One worker's queue of events for the ledger.
 pub struct Journal {
-    recorder: Arc<SharedLedger>,
+    shared: Arc<SharedLedger>,
     worker: u32,
     tickets: RefCell<Slab<()>>,
 }
 
 impl Journal {
-    pub fn new(recorder: Arc<SharedLedger>, worker: usize) -> Self {
-        Journal { recorder, worker: worker as u32, tickets: RefCell::default() }
+    pub fn new(shared: Arc<SharedLedger>, worker: usize) -> Self {
+        Journal { shared, worker: worker as u32, tickets: RefCell::default() }
     }
 
-    /// A ticket that is free until `Event::Ended` is written with it.
+    /// A ticket that stays taken until `Event::Ended` is written with it.
     pub fn ticket(&self) -> Ticket {
         Ticket { worker: self.worker, number: self.tickets.borrow_mut().insert(()) as u32 }
     }
 
     pub fn write(&self, at: Nanos, ticket: Ticket, event: Event) {
         let waiting = {
-            let mut inbox = self.recorder.inboxes[self.worker as usize].0.lock();
+            let mut inbox = self.shared.inboxes[self.worker as usize].0.lock();
             inbox.push((at, ticket, event));
             inbox.len()
         };
         // Only an ending pays for the replay: by then its client has the answer.
         if let Event::Ended(_) = event {
             self.tickets.borrow_mut().try_remove(ticket.number as usize);
-            let books = match waiting {
+            let replay = match waiting {
                 ..BATCH => None,
-                BATCH..BACKLOG_LIMIT => self.recorder.books.try_lock(),
-                _ => Some(self.recorder.books.lock()),
+                BATCH..BACKLOG_LIMIT => self.shared.replay.try_lock(),
+                _ => Some(self.shared.replay.lock()),
             };
-            if let Some(mut books) = books {
-                self.recorder.replay(&mut books);
+            if let Some(mut replay) = replay {
+                self.shared.apply_all(&mut replay);
             }
         }
     }
@@ -118,14 +119,14 @@ mod tests {
             steps in prop::collection::vec((0..2usize, 0..40u8, any::<prop::sample::Index>()), 0..900),
         ) {
             let (ledger, began) = ledger();
-            let recorder = Arc::new(SharedLedger::new(ledger, 2));
-            let journals = [0, 1].map(|worker| Journal::new(recorder.clone(), worker));
+            let shared = Arc::new(SharedLedger::new(ledger, 2));
+            let journals = [0, 1].map(|worker| Journal::new(shared.clone(), worker));
             let (mut open, mut started) = (Vec::<(Ticket, usize)>::new(), 0);
             for (now, (worker, action, which)) in (0..).zip(steps) {
                 let write = |ticket: Ticket, event| journals[ticket.worker as usize].write(now, ticket, event);
                 match action {
                     0 => {
-                        let snapshot = recorder.ledger().snapshot(now);
+                        let snapshot = shared.lock().snapshot(now);
                         let (route, pool) = (&snapshot.routes[0], &snapshot.pools[0]);
                         let ended: u64 = route.totals.by_outcome.iter().map(Histogram::count).sum();
                         prop_assert_eq!(route.in_flight.len(), open.len());

@@ -1,5 +1,22 @@
-//! How the end of a request reaches the ledger and the logs.
+//! How a request's time and its end reach the ledger and the logs.
+//!
+//! A [`Stopwatch`] times one request. When it is dropped it makes one `CompletedRequest`, which the worker's
+//! [`Recorder`] gives to the journal, the access log and the failure log.
 
+mod access_entry;
+mod access_log;
+mod completed;
+mod connection;
+mod failure_log;
 mod journal;
+mod recorder;
+mod stopwatch;
+mod wait_meter;
 
-pub use journal::{Journal, SharedLedger};
+pub use access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
+pub use access_log::AccessLog;
+pub use connection::ConnectionRecorder;
+pub use journal::SharedLedger;
+pub use recorder::{Recorder, Records};
+pub use stopwatch::{Start, Stopwatch};
+pub use wait_meter::WaitMeter;

@@ -9,8 +9,6 @@ use http::header::{CONNECTION, HOST, TRANSFER_ENCODING};
 use http::uri::{self, Authority};
 use http::{Uri, Version, request};
 
-use crate::measure::Reason;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scheme {
     Http,
@@ -19,7 +17,7 @@ pub enum Scheme {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Endpoint {
+pub enum Location {
     Tcp { host: String, port: u16 },
     Unix(PathBuf),
 }
@@ -27,31 +25,31 @@ pub enum Endpoint {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Address {
     pub scheme: Scheme,
-    pub endpoint: Endpoint,
+    pub location: Location,
     /// The `Host` of a request that came without one.
     pub authority: Authority,
 }
 
 impl Address {
     /// Makes an HTTP/1.1 request for this address into an HTTP/2 one.
-    pub(super) fn convert_to_http2(&self, head: &mut request::Parts) -> Result<(), Reason> {
+    pub(super) fn convert_to_http2(&self, head: &mut request::Parts) -> Result<(), http::Error> {
         let mut target = std::mem::take(&mut head.uri).into_parts();
         target.scheme =
             Some(if self.scheme == Scheme::Https { uri::Scheme::HTTPS } else { uri::Scheme::HTTP });
         target.authority = Some(match head.headers.remove(HOST).filter(|host| !host.is_empty()) {
-            Some(host) => Authority::try_from(host.as_bytes()).map_err(|_| Reason::Malformed)?,
+            Some(host) => Authority::try_from(host.as_bytes())?,
             None => self.authority.clone(),
         });
-        head.uri = Uri::from_parts(target).map_err(|_| Reason::Malformed)?;
+        head.uri = Uri::from_parts(target)?;
         head.headers.remove(CONNECTION);
         head.headers.remove(TRANSFER_ENCODING);
         head.version = Version::HTTP_2;
         Ok(())
     }
 
-    /// Whether DNS can move it.
+    /// Whether DNS can move the service to another address.
     pub fn is_named(&self) -> bool {
-        matches!(&self.endpoint, Endpoint::Tcp { host, .. } if host != "localhost" && host.parse::<IpAddr>().is_err())
+        matches!(&self.location, Location::Tcp { host, .. } if host != "localhost" && host.parse::<IpAddr>().is_err())
     }
 }
 
@@ -66,7 +64,7 @@ impl FromStr for Address {
             std::os::unix::net::SocketAddr::from_pathname(path)
                 .map_err(|error| format!("bad socket path: {error}"))?;
             let authority = Authority::from_static("localhost");
-            return Ok(Address { scheme: Scheme::Http, endpoint: Endpoint::Unix(path.into()), authority });
+            return Ok(Address { scheme: Scheme::Http, location: Location::Unix(path.into()), authority });
         }
         let (scheme, default_port, rest) = match text.split_once("://") {
             None => (Scheme::Http, None, text),
@@ -92,14 +90,14 @@ impl FromStr for Address {
         };
         let port = port.ok_or("it needs a host and a port from 1 to 65535, as in 127.0.0.1:3000")?;
         let host = authority.host().trim_matches(['[', ']']).to_owned();
-        Ok(Address { scheme, endpoint: Endpoint::Tcp { host, port }, authority })
+        Ok(Address { scheme, location: Location::Tcp { host, port }, authority })
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.endpoint, self.scheme) {
-            (Endpoint::Unix(path), _) => write!(f, "unix:{}", path.display()),
+        match (&self.location, self.scheme) {
+            (Location::Unix(path), _) => write!(f, "unix:{}", path.display()),
             (_, Scheme::Http) => write!(f, "http://{}", self.authority),
             (_, Scheme::Https) => write!(f, "https://{}", self.authority),
             (_, Scheme::H2c) => write!(f, "h2c://{}", self.authority),
@@ -115,15 +113,15 @@ mod tests {
 
     #[test]
     fn reads_each_form_and_refuses_what_would_be_guessed() {
-        let tcp = |host: &str, port| Endpoint::Tcp { host: host.to_owned(), port };
-        for (text, endpoint) in [
+        let tcp = |host: &str, port| Location::Tcp { host: host.to_owned(), port };
+        for (text, location) in [
             ("app:3000", tcp("app", 3000)),
             (":3000", tcp("127.0.0.1", 3000)),
             ("https://app/", tcp("app", 443)),
             ("h2c://[::1]:50051", tcp("::1", 50051)),
-            ("unix:///run/app.sock", Endpoint::Unix("/run/app.sock".into())),
+            ("unix:///run/app.sock", Location::Unix("/run/app.sock".into())),
         ] {
-            assert_eq!(text.parse::<Address>().unwrap().endpoint, endpoint);
+            assert_eq!(text.parse::<Address>().unwrap().location, location);
         }
         for text in ["", "app", "3000", "http://app:99999", "app:0", "ftp://app", "http://app/api", "unix:"] {
             assert!(text.parse::<Address>().is_err(), "{text}");

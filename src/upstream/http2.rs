@@ -9,16 +9,20 @@ use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, TRAILER};
 use http::{HeaderMap, Request, StatusCode, request, response};
 
-use super::lease::{Retry, SendError};
+use super::address::Address;
+use super::error::{Retry, SendError};
+use super::request_body::RequestBody;
+use super::settings::ConnectionSettings;
 use super::stream::ServiceStream;
-use super::{Address, PoolSettings, RequestBody};
+
 use crate::body::{Inbound, Outlet, STREAM_WINDOW, pump};
 use crate::clock;
+use crate::failure::Cause;
 use crate::measure::Reason;
 use crate::runtime::OwnedTask;
 use crate::time::Nanos;
 
-pub struct Shared {
+pub struct Http2Connection {
     sender: h2::client::SendRequest<Bytes>,
     address: Address,
     task: OwnedTask,
@@ -27,9 +31,13 @@ pub struct Shared {
     pub used_at: Cell<Nanos>,
 }
 
-impl Shared {
-    pub async fn open(stream: ServiceStream, settings: PoolSettings, retires_at: Nanos) -> Option<Self> {
-        let address = stream.address().clone();
+impl Http2Connection {
+    pub async fn open(
+        stream: ServiceStream,
+        address: Address,
+        settings: ConnectionSettings,
+        retires_at: Nanos,
+    ) -> Result<Self, Cause> {
         let (sender, mut connection) = h2::client::Builder::new()
             .enable_push(false)
             .initial_max_send_streams(0)
@@ -42,17 +50,24 @@ impl Shared {
             .max_concurrent_reset_streams(4096)
             .max_local_error_reset_streams(None)
             .handshake(stream)
-            .await
-            .ok()?;
-        // Its SETTINGS say how many requests it takes.
+            .await?;
+        // The service's SETTINGS say how many requests it takes, so we wait for them.
         let greeted = poll_fn(|cx| match Pin::new(&mut connection).poll(cx) {
-            Poll::Ready(_) => Poll::Ready(None),
-            Poll::Pending if connection.max_concurrent_send_streams() > 0 => Poll::Ready(Some(())),
+            Poll::Ready(Ok(())) => {
+                Poll::Ready(Err(Cause::from("it closed before it sent its HTTP/2 settings")))
+            }
+            Poll::Ready(Err(error)) => Poll::Ready(Err(format!("it does not speak HTTP/2: {error}").into())),
+            Poll::Pending if connection.max_concurrent_send_streams() > 0 => Poll::Ready(Ok(())),
             Poll::Pending => Poll::Pending,
         });
         greeted.await?;
-        let (retires_at, used_at) = (Cell::new(retires_at), Cell::new(clock::now()));
-        Some(Shared { sender, address, task: OwnedTask::spawn(connection), retires_at, used_at })
+        Ok(Http2Connection {
+            sender,
+            address,
+            task: OwnedTask::spawn(connection),
+            retires_at: Cell::new(retires_at),
+            used_at: Cell::new(clock::now()),
+        })
     }
 
     pub fn max_streams(&self) -> usize {
@@ -73,12 +88,13 @@ impl Shared {
         let mut head = head.clone();
         self.address
             .convert_to_http2(&mut head)
-            .map_err(|reason| SendError { reason, retry: Retry::Never })?;
-        let (request, bodiless) = (Request::from_parts(head, ()), body.is_end_stream());
+            .map_err(|error| SendError::new(Reason::Malformed, Retry::Never, error))?;
+        let request = Request::from_parts(head, ());
+        let bodiless = body.is_end_stream();
         let (mut response, mut stream) =
-            self.sender.clone().send_request(request, bodiless).map_err(|_| {
+            self.sender.clone().send_request(request, bodiless).map_err(|error| {
                 self.retires_at.set(0);
-                SendError { reason: Reason::NoReply, retry: Retry::Safe }
+                SendError::new(Reason::NoReply, Retry::Safe, error)
             })?;
         if !bodiless {
             // A failure resets the stream, which the response then shows.
@@ -88,7 +104,7 @@ impl Shared {
         while let Some(Ok(reply)) = poll_fn(|cx| response.poll_informational(cx)).await {
             interim(reply.status(), reply.headers());
         }
-        let (mut head, stream) = response.await.map_err(|error| self.explain(&error))?.into_parts();
+        let (mut head, stream) = response.await.map_err(|error| self.classify(error))?.into_parts();
         // With a length, an HTTP/1 client would get no trailers.
         if head.headers.contains_key(TRAILER) && !stream.is_end_stream() {
             head.headers.remove(CONTENT_LENGTH);
@@ -97,7 +113,7 @@ impl Shared {
         Ok((head, body))
     }
 
-    fn explain(&self, error: &h2::Error) -> SendError {
+    fn classify(&self, error: h2::Error) -> SendError {
         if error.is_io() || error.is_go_away() {
             self.retires_at.set(0);
         }
@@ -111,7 +127,7 @@ impl Shared {
             _ if error.is_io() => (Reason::NoReply, Retry::IfIdempotent),
             _ => (Reason::NoReply, Retry::Never),
         };
-        SendError { reason, retry }
+        SendError::new(reason, retry, error)
     }
 }
 
@@ -125,7 +141,7 @@ impl Outlet for ToService {
     }
 
     /// The request's own timeout ends the wait.
-    fn poll_patience(&mut self, _: &mut Context<'_>, _: Nanos) -> Poll<()> {
+    fn poll_timeout(&mut self, _: &mut Context<'_>, _: Nanos) -> Poll<()> {
         Poll::Pending
     }
 }

@@ -8,43 +8,28 @@ use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, request, response};
 use http_body::Frame;
 
-use super::RequestBody;
-use super::http1::Exclusive;
-use super::http2::Shared;
+use super::error::{Retry, SendError};
+use super::http1::Http1Connection;
+use super::http2::Http2Connection;
+use super::request_body::RequestBody;
 use super::stream::ServiceStream;
-use crate::body::{Broken, Inbound};
-use crate::measure::Reason;
+use crate::body::{BodyError, Inbound};
+
 use crate::runtime::OwnedTask;
 
 pub(super) enum Connection {
-    Http1(Box<Exclusive>),
-    /// With the response's body, once that has begun.
-    Http2(Rc<Shared>, Option<Box<Inbound>>),
+    Http1(Box<Http1Connection>),
+    /// The second field is the response's body, once that has begun.
+    Http2(Rc<Http2Connection>, Option<Box<Inbound>>),
 }
 
 /// Dropping it cancels the request at the service.
 pub struct Lease {
     pub(super) connection: Connection,
-    /// Sends what could not be sent at once.
+    /// This task sends what could not be sent at once.
     upload: Option<OwnedTask>,
     /// Whether the connection was open before, so that the service may have closed it meanwhile.
     reused: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct SendError {
-    pub reason: Reason,
-    pub(super) retry: Retry,
-}
-
-/// Whether a request that got no answer may be sent again.
-#[derive(Clone, Copy)]
-pub(super) enum Retry {
-    Never,
-    /// The connection died under it. The service may have acted on it.
-    IfIdempotent,
-    /// The service has said that it did not act on it, or never got it.
-    Safe,
 }
 
 impl Lease {
@@ -54,7 +39,7 @@ impl Lease {
 
     /// Waits for the final response's head, and gives each 1xx before it to `interim`. The request's head stays
     /// whole wherever a retry is allowed.
-    pub async fn send(
+    pub(super) async fn send(
         &mut self,
         head: &mut request::Parts,
         body: impl RequestBody,
@@ -63,7 +48,7 @@ impl Lease {
         match &mut self.connection {
             Connection::Http1(connection) => connection.send(head, body, &mut self.upload, interim).await,
             Connection::Http2(shared, inbound) => {
-                // Boxed, so that the rarer and larger future does not weigh on every request.
+                // This future is the rarer and the larger, so it is boxed and does not weigh on every request.
                 let (head, body) = Box::pin(shared.send(head, body, &mut self.upload, interim)).await?;
                 *inbound = Some(Box::new(body));
                 Ok(head)
@@ -72,8 +57,8 @@ impl Lease {
     }
 
     /// Whether a request that failed so on this connection may be sent again.
-    pub fn allows_retry(&self, failure: SendError, method: &Method) -> bool {
-        match failure.retry {
+    pub(super) fn allows_retry(&self, error: &SendError, method: &Method) -> bool {
+        match error.retry {
             Retry::Safe => true,
             Retry::IfIdempotent => self.reused && method.is_idempotent(),
             Retry::Never => false,
@@ -81,14 +66,14 @@ impl Lease {
     }
 
     /// The next frame of the response's body.
-    pub fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Broken>>> {
+    pub fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         match &mut self.connection {
             Connection::Http1(connection) => connection.poll_body(cx),
             Connection::Http2(_, body) => body.as_mut().map_or(Poll::Ready(None), |body| body.poll_next(cx)),
         }
     }
 
-    /// Of the response's body, where its length is known.
+    /// How much of the response's body is yet to come, where its length is known.
     pub fn remaining(&self) -> Option<u64> {
         match &self.connection {
             Connection::Http1(connection) => connection.remaining(),
@@ -120,7 +105,7 @@ impl Lease {
         self.upload = None;
     }
 
-    /// After a 101: the stream, and what has been read of the new protocol.
+    /// After a 101, gives the stream and what has been read of the new protocol.
     pub fn into_stream(self) -> Option<(ServiceStream, Bytes)> {
         match self.connection {
             Connection::Http1(connection) => Some(connection.into_stream()),

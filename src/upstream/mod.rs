@@ -1,26 +1,23 @@
-//! The way to the service: dialling it, and one worker's connections to it.
+//! The way to the service: dialling it, one worker's connections to it, and sending a request over them.
 
 mod address;
-mod dial;
+mod connector;
+mod error;
 mod http1;
 mod http2;
 mod lease;
-mod pool;
+mod request_body;
+mod send;
+mod service;
+mod settings;
+mod stats;
 mod stream;
 
-pub use address::{Address, Endpoint, Scheme};
-pub use dial::{Protocol, Service};
-pub use lease::{Lease, SendError};
-pub use pool::{Pool, PoolSettings};
+pub use address::{Address, Location, Scheme};
+pub use connector::Connector;
+pub use lease::Lease;
+
+pub use send::{Caller, send};
+pub use service::{Protocol, Service};
+pub use settings::ConnectionSettings;
 pub use stream::ServiceStream;
-
-/// What a request's body must be to go to the service.
-pub trait RequestBody:
-    http_body::Body<Data = bytes::Bytes, Error = crate::body::Broken> + Unpin + 'static
-{
-}
-
-impl<B: http_body::Body<Data = bytes::Bytes, Error = crate::body::Broken> + Unpin + 'static> RequestBody
-    for B
-{
-}

@@ -2,40 +2,40 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, IoSlice};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker, ready};
 
+use rustix::net::SendFlags;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::client::TlsStream;
 
-use super::Address;
-use super::dial::Service;
-use crate::net::Tray;
+use super::stats::ServiceStats;
+use crate::net::{BatchedWriter, DirectWrite};
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {
-    /// Where bytes go to a socket as they are.
-    fn bare_socket(&self) -> Option<RawFd>;
+    /// The socket, unless TLS lies between it and the bytes.
+    fn bare_socket(&self) -> Option<BorrowedFd<'_>>;
 }
 
 impl Io for TcpStream {
-    fn bare_socket(&self) -> Option<RawFd> {
-        Some(self.as_raw_fd())
+    fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
     }
 }
 
 impl Io for UnixStream {
-    fn bare_socket(&self) -> Option<RawFd> {
-        Some(self.as_raw_fd())
+    fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
     }
 }
 
 impl Io for TlsStream<Box<dyn Io>> {
-    fn bare_socket(&self) -> Option<RawFd> {
+    fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
         None
     }
 }
@@ -43,33 +43,30 @@ impl Io for TlsStream<Box<dyn Io>> {
 /// Reports a failed write only once all that the service sent has been read, because a service may answer an
 /// upload early and close. A clone is another handle to the same stream.
 #[derive(Clone)]
-pub struct ServiceStream(Rc<Open>);
+pub struct ServiceStream(Rc<OpenStream>);
 
-struct Open {
+struct OpenStream {
     io: RefCell<Box<dyn Io>>,
     write_error: Cell<Option<io::ErrorKind>>,
     is_spoilt: Cell<bool>,
-    service: Arc<Service>,
+    stats: Arc<ServiceStats>,
 }
 
 impl ServiceStream {
-    pub(super) fn new(io: Box<dyn Io>, service: Arc<Service>) -> Self {
-        service.stats.opened.fetch_add(1, Ordering::Relaxed);
-        service.stats.open.fetch_add(1, Ordering::Relaxed);
-        ServiceStream(Rc::new(Open {
+    pub(super) fn new(io: Box<dyn Io>, stats: Arc<ServiceStats>) -> Self {
+        stats.opened.fetch_add(1, Ordering::Relaxed);
+        stats.open.fetch_add(1, Ordering::Relaxed);
+        ServiceStream(Rc::new(OpenStream {
             io: io.into(),
             write_error: Cell::new(None),
             is_spoilt: Cell::new(false),
-            service,
+            stats,
         }))
     }
 
-    pub(super) fn address(&self) -> &Address {
-        &self.0.service.address
-    }
-
-    pub(super) fn tray(&self) -> Option<Tray> {
-        self.0.io.borrow().bare_socket().map(|socket| Tray::new(&socket))
+    /// Writes through TLS are not batched.
+    pub(super) fn batched_writer(&self) -> Option<BatchedWriter> {
+        self.0.io.borrow().bare_socket().map(|_| BatchedWriter::new(&self.0))
     }
 
     /// From now on nothing is written.
@@ -78,7 +75,7 @@ impl ServiceStream {
         self.spoil();
     }
 
-    /// Marks it as holding only part of a request.
+    /// Marks the stream as holding only part of a request, so that no other request follows on it.
     pub(super) fn spoil(&self) {
         self.0.is_spoilt.set(true);
     }
@@ -87,7 +84,8 @@ impl ServiceStream {
         self.0.is_spoilt.get()
     }
 
-    fn forgive<T>(
+    /// Keeps a failed write for later, and meanwhile pretends that it gave `pretended`.
+    fn defer_error<T>(
         &self,
         pretended: T,
         write: impl FnOnce(Pin<&mut Box<dyn Io>>) -> Poll<io::Result<T>>,
@@ -102,10 +100,18 @@ impl ServiceStream {
     }
 }
 
-impl Drop for Open {
+impl DirectWrite for OpenStream {
+    fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
+        let io = self.io.borrow();
+        let socket = io.bare_socket().ok_or(io::ErrorKind::Unsupported)?;
+        Ok(rustix::net::send(socket, bytes, SendFlags::empty())?)
+    }
+}
+
+impl Drop for OpenStream {
     fn drop(&mut self) {
-        self.service.stats.open.fetch_sub(1, Ordering::Relaxed);
-        // TLS's closing alert, if there is room for it. Services log an error without it.
+        self.stats.open.fetch_sub(1, Ordering::Relaxed);
+        // Services log an error if TLS ends without its closing alert, so it is sent if there is room for it.
         let io = self.io.get_mut();
         if io.bare_socket().is_none() {
             let _ = Pin::new(io).poll_shutdown(&mut Context::from_waker(Waker::noop()));
@@ -122,8 +128,8 @@ impl AsyncRead for ServiceStream {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut *self.0.io.borrow_mut()).poll_read(cx, buffer))?;
         Poll::Ready(match self.0.write_error.get() {
-            // The write took the reset, so the read sees what looks like a clean end. A broken pipe follows
-            // a real one.
+            // A failed write has used up the reset, so the read sees what looks like a clean end. A broken pipe is
+            // different: it follows an end that really was clean.
             Some(kind) if kind != io::ErrorKind::BrokenPipe && buffer.filled().len() == before => {
                 Err(kind.into())
             }
@@ -134,7 +140,7 @@ impl AsyncRead for ServiceStream {
 
 impl AsyncWrite for ServiceStream {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.forgive(bytes.len(), |io| io.poll_write(cx, bytes))
+        self.defer_error(bytes.len(), |io| io.poll_write(cx, bytes))
     }
 
     fn poll_write_vectored(
@@ -144,7 +150,7 @@ impl AsyncWrite for ServiceStream {
     ) -> Poll<io::Result<usize>> {
         match slices {
             [only] => self.poll_write(cx, only),
-            _ => self.forgive(slices.iter().map(|slice| slice.len()).sum(), |io| {
+            _ => self.defer_error(slices.iter().map(|slice| slice.len()).sum(), |io| {
                 io.poll_write_vectored(cx, slices)
             }),
         }
@@ -155,10 +161,10 @@ impl AsyncWrite for ServiceStream {
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.forgive((), |io| io.poll_flush(cx))
+        self.defer_error((), |io| io.poll_flush(cx))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.forgive((), |io| io.poll_shutdown(cx))
+        self.defer_error((), |io| io.poll_shutdown(cx))
     }
 }

@@ -1,7 +1,7 @@
 //! truetail's access log, and k6's `--out json`: one object a line.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+
 use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
@@ -9,11 +9,10 @@ use serde::Deserialize;
 
 use super::{K6_DROPPED, K6_METRIC, Reading, cells};
 use crate::measure::{Outcome, Phase, Phases, Tally};
+use crate::record::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
 use crate::report::Objective;
 use crate::text;
 use crate::time::{MILLISECOND, SECOND, from_seconds};
-
-const ACCESS_LOG_VERSION: u32 = 1;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -64,35 +63,28 @@ pub(super) fn read(reading: &mut Reading<'_>, kind: Kind, input: impl BufRead) -
     Ok(())
 }
 
-#[derive(Deserialize)]
-struct AccessEntry<'a> {
-    version: u32,
-    time: &'a str,
-    kind: &'a str,
-    #[serde(borrow)]
-    route: Cow<'a, str>,
-    #[serde(borrow)]
-    pool: Cow<'a, str>,
-    outcome: &'a str,
-    honest: Option<f64>,
-    objective: f64,
-    objective_ratio: f64,
-    timeout: f64,
-    phases: HashMap<&'a str, f64>,
-    filter: &'a str,
+/// A later version may have any shape, so a line that does not parse is asked for its version alone.
+fn parse_access_entry(line: &str) -> Result<AccessEntry<'_>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+
+    let entry = serde_json::from_str::<AccessEntry<'_>>(line);
+    let version = match &entry {
+        Ok(entry) => entry.version,
+        Err(_) => serde_json::from_str::<Versioned>(line)?.version,
+    };
+    ensure!(version <= ACCESS_LOG_VERSION, "an access log of version {version} needs a newer truetail");
+    Ok(entry?)
 }
 
 fn access_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
-    let entry: AccessEntry<'_> = serde_json::from_str(line)?;
-    ensure!(
-        entry.version <= ACCESS_LOG_VERSION,
-        "an access log of version {} needs a newer truetail",
-        entry.version
-    );
-    if entry.kind != "request" {
+    let entry = parse_access_entry(line)?;
+    if entry.kind != EntryKind::Request {
         return Ok(());
     }
-    if entry.filter != "all" && reading.source.summary.tally.requests() == 0 {
+    if entry.filter != AccessLogFilter::All && reading.source.summary.tally.requests() == 0 {
         reading
             .note("it logs only slow and unserved requests, so its percentiles and shares are far too high.");
     }

@@ -5,16 +5,17 @@ use http::HeaderMap;
 use http_body::Frame;
 use httparse::{EMPTY_HEADER, Status};
 
-use super::head::convert;
-use crate::body::{Broken, MAX_HEADERS};
+use super::error::ReplyError;
+use super::fields::convert;
+use crate::fields::MAX_HEADERS;
 
-/// For a chunk's size with its extensions, and for all trailers.
+/// The limit on a chunk's size line with its extensions, and on all trailers together.
 const MAX_FRAMING_SIZE: usize = 64 << 10;
 
-/// What is yet to come of a body.
+/// What must come next in a body.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rest {
-    Nothing,
+pub enum BodyDecoder {
+    Ended,
     Length(u64),
     UntilClose,
     ChunkSize,
@@ -23,82 +24,99 @@ pub enum Rest {
     Trailers,
 }
 
-impl Rest {
+impl BodyDecoder {
     pub fn of_length(length: u64) -> Self {
-        if length == 0 { Rest::Nothing } else { Rest::Length(length) }
+        if length == 0 { BodyDecoder::Ended } else { BodyDecoder::Length(length) }
     }
 
     pub fn length(self) -> Option<u64> {
         match self {
-            Rest::Nothing => Some(0),
-            Rest::Length(length) => Some(length),
+            BodyDecoder::Ended => Some(0),
+            BodyDecoder::Length(length) => Some(length),
             _ => None,
         }
     }
 
     /// Takes the next frame off the front of `bytes`. There is none if more must be read, or the body has ended.
-    pub fn take(&mut self, bytes: &mut Bytes) -> Result<Option<Frame<Bytes>>, Broken> {
+    pub fn take(&mut self, bytes: &mut Bytes) -> Result<Option<Frame<Bytes>>, ReplyError> {
         while !bytes.is_empty() {
             *self = match *self {
-                Rest::Nothing => return Ok(None),
-                Rest::UntilClose => return Ok(Some(Frame::data(std::mem::take(bytes)))),
-                Rest::Length(length) => {
-                    return Ok(Some(self.take_data(bytes, length, Rest::Length, Rest::Nothing)));
+                BodyDecoder::Ended => return Ok(None),
+                BodyDecoder::UntilClose => return Ok(Some(Frame::data(std::mem::take(bytes)))),
+                BodyDecoder::Length(length) => {
+                    return Ok(Some(self.take_data(bytes, length, BodyDecoder::Length, BodyDecoder::Ended)));
                 }
-                Rest::ChunkData(size) => {
-                    return Ok(Some(self.take_data(bytes, size, Rest::ChunkData, Rest::ChunkEnd)));
+                BodyDecoder::ChunkData(size) => {
+                    return Ok(Some(self.take_data(
+                        bytes,
+                        size,
+                        BodyDecoder::ChunkData,
+                        BodyDecoder::ChunkEnd,
+                    )));
                 }
                 // httparse would read a line without digits as the last chunk.
-                Rest::ChunkSize if !bytes[0].is_ascii_hexdigit() => return Err(Broken::Malformed),
-                // It also takes at most 16 digits.
-                Rest::ChunkSize if bytes.starts_with(b"00") => {
+                BodyDecoder::ChunkSize if !bytes[0].is_ascii_hexdigit() => return Err(ReplyError::ChunkSize),
+                // httparse takes at most 16 digits, so leading zeros are dropped first.
+                BodyDecoder::ChunkSize if bytes.starts_with(b"00") => {
                     bytes.advance(1);
-                    Rest::ChunkSize
+                    BodyDecoder::ChunkSize
                 }
-                Rest::ChunkSize => match whole(httparse::parse_chunk_size(bytes).ok(), bytes)? {
-                    Some((used, _)) if bytes[..used - 1].contains(&b'\n') => return Err(Broken::Malformed),
-                    Some((used, size)) => {
-                        bytes.advance(used);
-                        if size == 0 { Rest::Trailers } else { Rest::ChunkData(size) }
+                BodyDecoder::ChunkSize => {
+                    match whole(httparse::parse_chunk_size(bytes).map_err(|_| ReplyError::ChunkSize)?, bytes)?
+                    {
+                        Some((used, _)) if bytes[..used - 1].contains(&b'\n') => {
+                            return Err(ReplyError::ChunkSize);
+                        }
+                        Some((used, size)) => {
+                            bytes.advance(used);
+                            if size == 0 { BodyDecoder::Trailers } else { BodyDecoder::ChunkData(size) }
+                        }
+                        None => return Ok(None),
                     }
-                    None => return Ok(None),
-                },
-                Rest::ChunkEnd | Rest::Trailers if bytes.starts_with(b"\r\n") => {
-                    bytes.advance(2);
-                    if *self == Rest::ChunkEnd { Rest::ChunkSize } else { Rest::Nothing }
                 }
-                Rest::ChunkEnd if *bytes == "\r" => return Ok(None),
-                Rest::ChunkEnd => return Err(Broken::Malformed),
-                Rest::Trailers => return self.take_trailers(bytes),
+                BodyDecoder::ChunkEnd | BodyDecoder::Trailers if bytes.starts_with(b"\r\n") => {
+                    bytes.advance(2);
+                    if *self == BodyDecoder::ChunkEnd { BodyDecoder::ChunkSize } else { BodyDecoder::Ended }
+                }
+                BodyDecoder::ChunkEnd if *bytes == "\r" => return Ok(None),
+                BodyDecoder::ChunkEnd => return Err(ReplyError::ChunkEnd),
+                BodyDecoder::Trailers => return self.take_trailers(bytes),
             };
         }
         Ok(None)
     }
 
-    fn take_data(&mut self, bytes: &mut Bytes, size: u64, more: fn(u64) -> Rest, then: Rest) -> Frame<Bytes> {
+    fn take_data(
+        &mut self,
+        bytes: &mut Bytes,
+        size: u64,
+        more: fn(u64) -> BodyDecoder,
+        then: BodyDecoder,
+    ) -> Frame<Bytes> {
         let taken = size.min(bytes.len() as u64);
         *self = if taken < size { more(size - taken) } else { then };
         Frame::data(bytes.split_to(taken as usize))
     }
 
-    fn take_trailers(&mut self, bytes: &mut Bytes) -> Result<Option<Frame<Bytes>>, Broken> {
+    fn take_trailers(&mut self, bytes: &mut Bytes) -> Result<Option<Frame<Bytes>>, ReplyError> {
         let mut fields = vec![EMPTY_HEADER; MAX_HEADERS];
-        let Some((used, fields)) = whole(httparse::parse_headers(bytes, &mut fields).ok(), bytes)? else {
+        let parsed = httparse::parse_headers(bytes, &mut fields).map_err(ReplyError::Trailers)?;
+        let Some((used, fields)) = whole(parsed, bytes)? else {
             return Ok(None);
         };
         let trailers =
-            fields.iter().map(|field| convert(field, bytes)).collect::<Result<HeaderMap, Broken>>()?;
+            fields.iter().map(|field| convert(field, bytes)).collect::<Result<HeaderMap, ReplyError>>()?;
         bytes.advance(used);
-        *self = Rest::Nothing;
+        *self = BodyDecoder::Ended;
         Ok(Some(Frame::trailers(trailers)))
     }
 }
 
 /// What was parsed of `bytes`, or none if it is worth waiting for more.
-fn whole<T>(parsed: Option<Status<T>>, bytes: &[u8]) -> Result<Option<T>, Broken> {
+fn whole<T>(parsed: Status<T>, bytes: &[u8]) -> Result<Option<T>, ReplyError> {
     match parsed {
-        Some(Status::Complete(value)) => Ok(Some(value)),
-        Some(Status::Partial) if bytes.len() < MAX_FRAMING_SIZE => Ok(None),
-        _ => Err(Broken::Malformed),
+        Status::Complete(value) => Ok(Some(value)),
+        Status::Partial if bytes.len() < MAX_FRAMING_SIZE => Ok(None),
+        Status::Partial => Err(ReplyError::FramingTooLarge(MAX_FRAMING_SIZE)),
     }
 }

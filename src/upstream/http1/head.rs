@@ -5,31 +5,35 @@ use std::mem::MaybeUninit;
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Version, response};
-use httparse::{Header, ParserConfig, Status};
+use httparse::{ParserConfig, Status};
 use hyper::ext::ReasonPhrase;
 
-use super::body::Rest;
-use crate::body::{Broken, MAX_HEADERS, tokens};
+use super::body::BodyDecoder;
+use super::error::ReplyError;
+use super::fields::convert;
+use crate::fields::{MAX_HEADERS, tokens};
 
 const USUAL_HEADERS: usize = 64;
 
 pub struct Head {
     pub parts: response::Parts,
-    pub rest: Rest,
+    pub body: BodyDecoder,
     pub keeps_alive: bool,
-    /// As it came.
+    /// The bytes of the head, as the service sent them.
     pub source: Bytes,
 }
 
-/// Takes a head off the front of `bytes`, if all of it is there. It then takes `spare` too, for its memory.
+/// Takes a head off the front of `bytes`, if all of it is there. It then reuses the memory of `spare`.
 pub fn take(
     bytes: &mut Bytes,
     limit: usize,
     method: &Method,
     spare: &mut HeaderMap,
-) -> Result<Option<Head>, Broken> {
-    let (mut usual, mut many) = ([const { MaybeUninit::uninit() }; USUAL_HEADERS], Vec::new());
-    let (mut parser, mut parsed) = (ParserConfig::default(), httparse::Response::new(&mut []));
+) -> Result<Option<Head>, ReplyError> {
+    let mut usual = [const { MaybeUninit::uninit() }; USUAL_HEADERS];
+    let mut many = Vec::new();
+    let mut parser = ParserConfig::default();
+    let mut parsed = httparse::Response::new(&mut []);
     // RFC 9112, 5.1 and 5.2: a proxy mends these two in a response.
     parser
         .allow_spaces_after_header_name_in_responses(true)
@@ -42,48 +46,41 @@ pub fn take(
     let size = match status {
         Ok(Status::Partial) if bytes.len() < limit => return Ok(None),
         Ok(Status::Complete(size)) if size <= limit => size,
-        _ => return Err(Broken::Malformed),
+        Ok(_) => return Err(ReplyError::HeadTooLarge(limit)),
+        Err(error) => return Err(ReplyError::Head(error)),
     };
     let mut parts = Response::new(()).into_parts().0;
-    parts.status = StatusCode::from_u16(parsed.code.unwrap_or(0)).map_err(|_| Broken::Malformed)?;
+    parts.status = StatusCode::from_u16(parsed.code.unwrap_or(0)).map_err(|_| ReplyError::StatusLine)?;
     parts.version = if parsed.version == Some(0) { Version::HTTP_10 } else { Version::HTTP_11 };
     if let Some(reason) = parsed.reason.filter(|reason| Some(*reason) != parts.status.canonical_reason()) {
-        parts.extensions.insert(ReasonPhrase::try_from(reason.as_bytes()).map_err(|_| Broken::Malformed)?);
+        parts
+            .extensions
+            .insert(ReasonPhrase::try_from(reason.as_bytes()).map_err(|_| ReplyError::StatusLine)?);
     }
     parts.headers = std::mem::take(spare);
     parts.headers.clear();
-    let mut facts = Facts::default();
+    let mut framing = Framing::default();
     for field in parsed.headers.iter() {
         let (name, value) = convert(field, bytes)?;
-        if facts.note(&name, &value) {
-            parts.headers.try_append(name, value).map_err(|_| Broken::Malformed)?;
+        if framing.note(&name, &value) {
+            parts.headers.try_append(name, value).map_err(|_| ReplyError::Field)?;
         }
     }
-    let rest = facts.rest(&parts, method)?;
+    let body = framing.body(&parts, method)?;
     // RFC 9112, 6.3: the coding wins, but what follows such a reply cannot be trusted.
-    let is_ambiguous = facts.chunked.is_some() && parts.headers.remove(CONTENT_LENGTH).is_some();
-    let persists = !facts.says_close && (parts.version == Version::HTTP_11 || facts.says_keep_alive);
+    let is_ambiguous = framing.chunked.is_some() && parts.headers.remove(CONTENT_LENGTH).is_some();
+    let persists = !framing.says_close && (parts.version == Version::HTTP_11 || framing.says_keep_alive);
     let keeps_alive = persists
         && !is_ambiguous
-        && rest != Rest::UntilClose
+        && body != BodyDecoder::UntilClose
         && parts.status != StatusCode::SWITCHING_PROTOCOLS;
-    Ok(Some(Head { parts, rest, keeps_alive, source: bytes.split_to(size) }))
+    Ok(Some(Head { parts, body, keeps_alive, source: bytes.split_to(size) }))
 }
 
-/// The field must lie in `source`, whose memory its value then shares.
-pub fn convert(field: &Header<'_>, source: &Bytes) -> Result<(HeaderName, HeaderValue), Broken> {
-    let name = HeaderName::from_bytes(field.name.as_bytes()).ok();
-    let value = HeaderValue::from_maybe_shared(source.slice_ref(field.value)).or_else(|_| {
-        let folded: Vec<&[u8]> = field.value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).collect();
-        HeaderValue::try_from(folded.join(&b' '))
-    });
-    name.zip(value.ok()).ok_or(Broken::Malformed)
-}
-
-/// What the fields have said so far.
+/// What the fields so far say about where the body and the connection end.
 #[derive(Default)]
-struct Facts {
-    /// Whether the last transfer coding is that, if there is one.
+struct Framing {
+    /// Whether the last transfer coding is `chunked`, if there is any.
     chunked: Option<bool>,
     length: Option<u64>,
     has_bad_length: bool,
@@ -91,8 +88,8 @@ struct Facts {
     says_keep_alive: bool,
 }
 
-impl Facts {
-    /// Gives false for a field that has nothing more to say to anyone.
+impl Framing {
+    /// Gives false for `Connection: keep-alive`, which would only be removed again.
     fn note(&mut self, name: &HeaderName, value: &HeaderValue) -> bool {
         if name == CONTENT_LENGTH {
             for token in tokens(value) {
@@ -116,17 +113,17 @@ impl Facts {
         true
     }
 
-    /// RFC 9112, 6.1 and 6.3.
-    fn rest(&self, head: &response::Parts, method: &Method) -> Result<Rest, Broken> {
+    /// Where the body ends, by RFC 9112, 6.1 and 6.3.
+    fn body(&self, head: &response::Parts, method: &Method) -> Result<BodyDecoder, ReplyError> {
         if method == Method::HEAD || matches!(head.status.as_u16(), 100..200 | 204 | 304) {
-            return Ok(Rest::Nothing);
+            return Ok(BodyDecoder::Ended);
         }
         match (self.chunked, self.length) {
-            (Some(_), _) if head.version == Version::HTTP_10 => Err(Broken::Malformed),
-            (Some(true), _) => Ok(Rest::ChunkSize),
-            (None, _) if self.has_bad_length => Err(Broken::Malformed),
-            (None, Some(length)) => Ok(Rest::of_length(length)),
-            (Some(false), _) | (None, None) => Ok(Rest::UntilClose),
+            (Some(_), _) if head.version == Version::HTTP_10 => Err(ReplyError::CodingInHttp10),
+            (Some(true), _) => Ok(BodyDecoder::ChunkSize),
+            (None, _) if self.has_bad_length => Err(ReplyError::ContentLength),
+            (None, Some(length)) => Ok(BodyDecoder::of_length(length)),
+            (Some(false), _) | (None, None) => Ok(BodyDecoder::UntilClose),
         }
     }
 }

@@ -12,8 +12,9 @@ use http_body::Frame;
 use tokio::io::AsyncWrite;
 use tokio_util::io::poll_write_buf;
 
-use crate::body::{Broken, write_fields};
-use crate::upstream::RequestBody;
+use crate::body::BodyError;
+use crate::fields::write_fields;
+use crate::upstream::request_body::RequestBody;
 use crate::upstream::stream::ServiceStream;
 
 /// Pieces are copied together up to this size, so that they leave in one write.
@@ -40,7 +41,7 @@ pub fn request_line(head: &request::Parts) -> BytesMut {
 }
 
 pub struct Outgoing<B> {
-    /// Small pieces, a large one, and the end of its chunk.
+    /// These are small pieces copied together, one large piece, and the line end of its chunk.
     unwritten: Chain<BytesMut, Chain<Bytes, &'static [u8]>>,
     /// `None` once no more of it will be read.
     body: Option<B>,
@@ -51,7 +52,8 @@ pub struct Outgoing<B> {
 
 impl<B: RequestBody> Outgoing<B> {
     pub fn new(head: BytesMut, body: B) -> Self {
-        let (unwritten, remaining) = (head.chain(Bytes::new().chain(&[][..])), body.size_hint().exact());
+        let unwritten = head.chain(Bytes::new().chain(&[][..]));
+        let remaining = body.size_hint().exact();
         Outgoing { unwritten, body: Some(body).filter(|_| remaining != Some(0)), remaining, is_broken: false }
     }
 
@@ -94,37 +96,43 @@ impl<B: RequestBody> Outgoing<B> {
                 Some(Err(trailers)) => self.end(trailers.into_trailers().unwrap_or_default()),
                 None => self.end(HeaderMap::new()),
             });
+            // The body has told its own request why it broke. All that is left is to stop sending.
             if added.is_err() {
-                (self.body, self.is_broken) = (None, true);
+                self.body = None;
+                self.is_broken = true;
             }
         }
     }
 
-    fn add(&mut self, data: Bytes) -> Result<(), Broken> {
-        let (small, size) = (self.unwritten.first_mut(), data.len() as u64);
+    fn add(&mut self, data: Bytes) -> Result<(), BodyError> {
+        let small = self.unwritten.first_mut();
+        let size = data.len() as u64;
         let end = match &mut self.remaining {
             // An empty chunk would end the body.
             _ if size == 0 => return Ok(()),
             Some(remaining) => {
-                *remaining = remaining.checked_sub(size).ok_or(Broken::Malformed)?;
+                *remaining = remaining
+                    .checked_sub(size)
+                    .ok_or_else(|| BodyError::malformed("it is longer than its content-length"))?;
                 self.body.take_if(|_| *remaining == 0);
                 &[]
             }
             None => {
-                write!(small.writer(), "{size:x}\r\n").map_err(|_| Broken::Cut)?;
+                write!(small.writer(), "{size:x}\r\n").map_err(BodyError::cut)?;
                 LINE_END
             }
         };
-        match small.len() + data.len() <= GATHERED_SIZE {
-            true => small.put(data.chain(end)),
-            false => *self.unwritten.last_mut() = data.chain(end),
+        if small.len() + data.len() <= GATHERED_SIZE {
+            small.put(data.chain(end));
+        } else {
+            *self.unwritten.last_mut() = data.chain(end);
         }
         Ok(())
     }
 
-    fn end(&mut self, trailers: HeaderMap) -> Result<(), Broken> {
+    fn end(&mut self, trailers: HeaderMap) -> Result<(), BodyError> {
         if self.remaining.is_some() {
-            return Err(Broken::Cut);
+            return Err(BodyError::cut("it is shorter than its content-length"));
         }
         self.body = None;
         self.unwritten.first_mut().extend_from_slice(b"0\r\n");

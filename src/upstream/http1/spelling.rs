@@ -1,4 +1,6 @@
-//! For `preserve_header_case`. hyper keeps the spelling of a client's header names in a type that only its own
+//! Keeps the spelling of header names, for `preserve_header_case`.
+//!
+//! hyper keeps the spelling of a client's header names in a type that only its own
 //! connections can read or make. So these heads pass through one, in memory.
 
 use std::convert::Infallible;
@@ -13,34 +15,38 @@ use hyper::client::conn::http1::Builder;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
-use crate::body::MAX_HEADERS;
+use crate::failure::Cause;
+use crate::fields::MAX_HEADERS;
 use crate::runtime::OwnedTask;
 
-/// Above any head that gets here.
+/// This is larger than any head that gets here.
 const ROOM: usize = 1 << 30;
 
-/// As `crate::body::write_fields`, with each name as the client wrote it.
-pub async fn write_fields(head: &request::Parts, bytes: &mut BytesMut) -> Option<()> {
+/// Does what `crate::fields::write_fields` does, with each name as the client wrote it.
+pub async fn write_fields(head: &request::Parts, bytes: &mut BytesMut) -> Result<(), Cause> {
     let mut request = Request::new(Endless);
-    (*request.headers_mut(), *request.extensions_mut()) = (head.headers.clone(), head.extensions.clone());
+    *request.headers_mut() = head.headers.clone();
+    *request.extensions_mut() = head.extensions.clone();
     let (written, ..) = send(request).await?;
-    bytes.extend_from_slice(written.splitn(2, |byte| *byte == b'\n').nth(1)?);
-    Some(())
+    let after_request_line = written.splitn(2, |byte| *byte == b'\n').nth(1);
+    bytes.extend_from_slice(after_request_line.unwrap_or_default());
+    Ok(())
 }
 
 /// The extensions with which hyper writes this head's names and reason as they are.
-pub async fn of_response(head: &[u8]) -> Option<Extensions> {
-    let (_, response, mut pipe, _connection) =
-        send(Request::builder().method(Method::HEAD).body(Endless).ok()?).await?;
-    pipe.write_all(head).await.ok()?;
-    Some(response.await.ok()?.into_parts().0.extensions)
+pub async fn of_response(head: &[u8]) -> Result<Extensions, Cause> {
+    let request = Request::builder().method(Method::HEAD).body(Endless)?;
+    let (_, response, mut pipe, _connection) = send(request).await?;
+    pipe.write_all(head).await?;
+    Ok(response.await?.into_parts().0.extensions)
 }
 
 /// Gives the head that hyper wrote, and what it takes to answer it.
 async fn send(
     request: Request<Endless>,
-) -> Option<(Vec<u8>, impl Future<Output = hyper::Result<Response<Incoming>>>, DuplexStream, OwnedTask)> {
-    let ((near, mut far), mut written) = (duplex(ROOM), Vec::new());
+) -> Result<(Vec<u8>, impl Future<Output = hyper::Result<Response<Incoming>>>, DuplexStream, OwnedTask), Cause>
+{
+    let (near, mut far) = duplex(ROOM);
     let (mut sender, connection) = Builder::new()
         .preserve_header_case(true)
         .max_buf_size(ROOM)
@@ -48,16 +54,19 @@ async fn send(
         .allow_spaces_after_header_name_in_responses(true)
         .allow_obsolete_multiline_headers_in_responses(true)
         .handshake(TokioIo::new(near))
-        .await
-        .ok()?;
-    let (response, connection) = (sender.send_request(request), OwnedTask::spawn(connection));
+        .await?;
+    let response = sender.send_request(request);
+    let connection = OwnedTask::spawn(connection);
+    let mut written = Vec::new();
     while !written.ends_with(b"\r\n\r\n") {
-        far.read_buf(&mut written).await.ok().filter(|count| *count > 0)?;
+        if far.read_buf(&mut written).await? == 0 {
+            return Err("the head cannot be written with its spelling".into());
+        }
     }
-    Some((written, response, far, connection))
+    Ok((written, response, far, connection))
 }
 
-/// With it, hyper leaves the framing of a GET or a HEAD as it finds it.
+/// With a body that never ends, hyper leaves the framing of a GET or a HEAD as it finds it.
 struct Endless;
 
 impl Body for Endless {

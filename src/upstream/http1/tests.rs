@@ -1,9 +1,13 @@
 //! hyper is the judge of what a message means.
 
-use std::os::fd::RawFd;
+use std::future::poll_fn;
+use std::os::fd::BorrowedFd;
+use std::pin::pin;
 use std::sync::Arc;
 
-use http::{Method, Request, Response};
+use bytes::Bytes;
+use http::{HeaderMap, Method, Request, Response, StatusCode, response};
+use http_body::Frame;
 use http_body_util::{BodyExt, Empty, StreamBody};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
@@ -12,19 +16,25 @@ use proptest::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::task::spawn_local;
 
-use super::*;
-use crate::upstream::Service;
-use crate::upstream::stream::Io;
+use super::connection::Http1Connection;
+use crate::runtime::OwnedTask;
+use crate::upstream::request_body::RequestBody;
+use crate::upstream::settings::ConnectionSettings;
+use crate::upstream::stream::{Io, ServiceStream};
 
 impl Io for DuplexStream {
-    fn bare_socket(&self) -> Option<RawFd> {
+    fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
         None
     }
 }
 
-fn connection(pipe: DuplexStream) -> Exclusive {
-    let stream = ServiceStream::new(Box::new(pipe), Arc::new(Service::new(":1".parse().unwrap())));
-    Exclusive::new(stream, PoolSettings { idle_timeout: 0, max_head_size: 0, preserve_header_case: false }, 0)
+fn connection(pipe: DuplexStream) -> Http1Connection {
+    let stream = ServiceStream::new(Box::new(pipe), Arc::default());
+    Http1Connection::new(
+        stream,
+        ConnectionSettings { idle_timeout: 0, max_head_size: 0, preserve_header_case: false },
+        0,
+    )
 }
 
 fn run<T>(work: impl Future<Output = T>) -> T {

@@ -1,0 +1,61 @@
+//! A body that a client or the service is sending to us.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http::header::CONTENT_LENGTH;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+
+use super::error::BodyError;
+
+/// How much of one HTTP/2 body may wait in the proxy.
+pub const STREAM_WINDOW: u32 = 256 << 10;
+
+pub enum Inbound {
+    Http1(Incoming),
+    Http2 { stream: h2::RecvStream, remaining: Option<u64> },
+}
+
+impl Inbound {
+    pub fn http2(stream: h2::RecvStream, headers: &HeaderMap) -> Self {
+        let length = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
+        Inbound::Http2 { remaining: if stream.is_end_stream() { Some(0) } else { length }, stream }
+    }
+
+    pub fn remaining(&self) -> Option<u64> {
+        match self {
+            Inbound::Http1(body) => body.size_hint().exact(),
+            Inbound::Http2 { remaining, .. } => *remaining,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        match self {
+            Inbound::Http1(body) => body.is_end_stream(),
+            Inbound::Http2 { stream, .. } => stream.is_end_stream(),
+        }
+    }
+
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let (stream, remaining) = match self {
+            Inbound::Http1(body) => return Pin::new(body).poll_frame(cx).map_err(BodyError::from),
+            Inbound::Http2 { stream, remaining } => (stream, remaining),
+        };
+        let Some(data) = ready!(stream.poll_data(cx)?) else {
+            return Poll::Ready(
+                ready!(stream.poll_trailers(cx))?.map(|trailers| Ok(Frame::trailers(trailers))),
+            );
+        };
+        // This fails only on a stream that is gone, which the next poll reports.
+        let _ = stream.flow_control().release_capacity(data.len());
+        *remaining = remaining.map(|bytes| bytes.saturating_sub(data.len() as u64));
+        Poll::Ready(Some(Ok(Frame::data(data))))
+    }
+}
+
+pub fn size_hint(remaining: Option<u64>) -> SizeHint {
+    remaining.map(SizeHint::with_exact).unwrap_or_default()
+}

@@ -1,0 +1,87 @@
+//! Sends a body on an HTTP/2 stream.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::{Buf, Bytes};
+use http_body::{Body, Frame};
+
+use super::error::BodyError;
+use crate::clock;
+use crate::time::Nanos;
+
+/// The receiving end of [`pump`].
+pub trait Outlet {
+    type Chunk: Buf;
+
+    fn wrap(&self, bytes: Bytes) -> Self::Chunk;
+
+    /// Polled while the peer has granted no window since `since`. When it is ready, the stream is given up.
+    fn poll_timeout(&mut self, cx: &mut Context<'_>, since: Nanos) -> Poll<()>;
+}
+
+/// Sends `body`, never more of it than the peer's window allows. On failure the stream is reset, so that the
+/// peer cannot take what it got for the whole.
+pub async fn pump<O: Outlet>(
+    body: &mut (impl Body<Data = Bytes, Error = BodyError> + Unpin),
+    stream: &mut h2::SendStream<O::Chunk>,
+    outlet: &mut O,
+) -> Result<(), BodyError> {
+    let sent = send_frames(body, stream, outlet).await;
+    if sent.is_err() {
+        stream.send_reset(h2::Reason::INTERNAL_ERROR);
+    }
+    sent
+}
+
+async fn send_frames<O: Outlet>(
+    body: &mut (impl Body<Data = Bytes, Error = BodyError> + Unpin),
+    stream: &mut h2::SendStream<O::Chunk>,
+    outlet: &mut O,
+) -> Result<(), BodyError> {
+    loop {
+        let frame = poll_fn(|cx| match stream.poll_reset(cx)? {
+            Poll::Ready(code) => {
+                Poll::Ready(Some(Err(BodyError::cut(format!("the stream was reset: {code:?}")))))
+            }
+            Poll::Pending => Pin::new(&mut *body).poll_frame(cx),
+        });
+        let (mut data, is_last) = match frame.await.transpose()?.map(Frame::into_data) {
+            Some(Ok(data)) => (data, body.is_end_stream()),
+            Some(Err(frame)) => return Ok(stream.send_trailers(frame.into_trailers().unwrap_or_default())?),
+            None => (Bytes::new(), true),
+        };
+        loop {
+            stream.reserve_capacity(data.len());
+            if !data.is_empty() && stream.capacity() == 0 {
+                wait_for_window(stream, outlet).await?;
+            }
+            let piece = data.split_to(data.len().min(stream.capacity()));
+            stream.send_data(outlet.wrap(piece), is_last && data.is_empty())?;
+            if data.is_empty() {
+                break;
+            }
+        }
+        if is_last {
+            return Ok(());
+        }
+        // One read can hold thousands of tiny chunks, and other requests want their turn.
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
+async fn wait_for_window<O: Outlet>(
+    stream: &mut h2::SendStream<O::Chunk>,
+    outlet: &mut O,
+) -> Result<(), BodyError> {
+    let since = clock::now();
+    poll_fn(|cx| match stream.poll_capacity(cx)? {
+        Poll::Ready(Some(_)) => Poll::Ready(Ok(())),
+        Poll::Ready(None) => Poll::Ready(Err(BodyError::cut("the stream was closed"))),
+        Poll::Pending => {
+            outlet.poll_timeout(cx, since).map(|()| Err(BodyError::cut("the peer grants no window")))
+        }
+    })
+    .await
+}

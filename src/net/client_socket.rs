@@ -1,0 +1,211 @@
+//! A client's socket that knows when the kernel received what was read from it.
+
+use std::cell::Cell;
+use std::io::{self, IoSlice, Write};
+use std::net::{Shutdown, TcpStream};
+
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::io::unix::AsyncFd;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, Ready};
+
+use super::kernel;
+use super::outbox::{BatchedWriter, DirectWrite};
+use super::tcp_info::Peer;
+use crate::clock;
+use crate::time::Nanos;
+
+/// When some bytes reached the kernel, and how long they lay there.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Arrival {
+    pub at: Nanos,
+    pub waited: Nanos,
+}
+
+/// A clone is another handle to the same socket.
+#[derive(Clone)]
+pub struct ClientSocket(Rc<Socket>);
+
+struct Socket {
+    fd: AsyncFd<TcpStream>,
+    arrival: Cell<Arrival>,
+    departure: Cell<Option<Nanos>>,
+    blocked_since: Cell<Option<Nanos>>,
+}
+
+impl ClientSocket {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
+        // SAFETY: the stream owns its descriptor, which stays open and the same for as long as it lives.
+        let fd = unsafe { AsyncFd::register(stream) }?;
+        Ok(ClientSocket(Rc::new(Socket {
+            fd,
+            arrival: Cell::default(),
+            departure: Cell::new(None),
+            blocked_since: Cell::new(None),
+        })))
+    }
+
+    pub fn batched_writer(&self) -> BatchedWriter {
+        BatchedWriter::new(&self.0)
+    }
+
+    /// The arrival of the bytes that were read last.
+    pub fn arrival(&self) -> Arrival {
+        self.0.arrival.get()
+    }
+
+    /// When the client closed its side, if it has: never too early, and at most two kernel ticks too late.
+    pub fn departure(&self) -> Option<Nanos> {
+        if self.0.departure.get().is_none() {
+            let state = kernel::tcp_state(&self.0.fd)?;
+            self.0.departure.set(match state.peer {
+                Peer::Connected => None,
+                Peer::Closed => Some(clock::now() - state.since_segment_received.saturating_sub(state.tick)),
+                Peer::Reset => Some(clock::now()),
+            });
+        }
+        self.0.departure.get()
+    }
+
+    pub fn was_seen_closed(&self) -> bool {
+        self.0.departure.get().is_some()
+    }
+
+    /// Ends when the client closes, even behind unread data. Only Linux reports that, and it does so to those who
+    /// wait for urgent data.
+    pub async fn closed(&self) {
+        #[cfg(target_os = "linux")]
+        if self
+            .0
+            .fd
+            .ready(tokio::io::Interest::PRIORITY)
+            .await
+            .is_ok_and(|guard| guard.ready().is_read_closed())
+        {
+            return;
+        }
+        std::future::pending().await
+    }
+
+    /// Since when a write has been waiting for the client.
+    pub fn blocked_since(&self) -> Option<Nanos> {
+        self.0.blocked_since.get()
+    }
+
+    /// Whether the kernel has sent data during the blockage, which then counts from there. It wakes a writer
+    /// only when much of the socket's buffer is free, so a slow reader can look like a dead one.
+    pub fn made_progress(&self) -> bool {
+        let (Some(since), Some(state)) = (self.blocked_since(), kernel::tcp_state(&self.0.fd)) else {
+            return false;
+        };
+        let sent = clock::now().saturating_sub(state.since_data_sent);
+        self.0.blocked_since.set(Some(sent.max(since)));
+        sent > since + 2 * state.tick
+    }
+
+    /// Makes the close a reset, which no client can take for the end of a reply.
+    pub fn reset_on_close(&self) {
+        // This fails only on a socket that is already gone.
+        let _ = socket2::SockRef::from(&self.0.fd).set_linger(Some(Duration::ZERO));
+    }
+
+    /// Whether bytes wait in the kernel, whatever the runtime has heard so far.
+    pub fn has_unread_bytes(&self) -> bool {
+        self.0.fd.get_ref().peek(&mut [0]).is_ok_and(|count| count > 0)
+    }
+
+    fn note_arrival(&self, stamp: Option<Nanos>, client_closed: bool) {
+        let now = clock::now();
+        let mut at = stamp.map_or(now, |stamp| clock::from_stamp(stamp, now));
+        // The kernel merges waiting segments and keeps the newest stamp, even that of a FIN.
+        if client_closed && let Some(state) = kernel::tcp_state(&self.0.fd) {
+            self.departure();
+            let data_at = now.saturating_sub(state.since_data_received);
+            if data_at + state.tick < at {
+                at = data_at;
+            }
+        }
+        self.0.arrival.set(Arrival { at, waited: now - at });
+    }
+
+    fn poll_send(
+        &self,
+        cx: &mut Context<'_>,
+        send: impl Fn(&TcpStream) -> io::Result<usize>,
+    ) -> Poll<io::Result<usize>> {
+        // A socket nearly always has room, so the runtime is asked only after it had none.
+        if self.blocked_since().is_none() {
+            match send(self.0.fd.get_ref()) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.0.blocked_since.set(Some(clock::now()))
+                }
+                sent => return Poll::Ready(sent),
+            }
+        }
+        loop {
+            let mut guard = ready!(self.0.fd.poll_write_ready(cx))?;
+            if let Ok(sent) = guard.try_io(|fd| send(fd.get_ref())) {
+                self.0.blocked_since.set(None);
+                return Poll::Ready(sent);
+            }
+        }
+    }
+}
+
+impl DirectWrite for Socket {
+    fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.fd.get_ref().write(bytes)
+    }
+}
+
+impl AsyncRead for ClientSocket {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            let mut guard = ready!(self.0.fd.poll_read_ready(cx))?;
+            let before = buffer.filled().len();
+            let Ok(stamp) = guard.try_io(|fd| kernel::receive(fd, buffer)) else { continue };
+            if buffer.filled().len() > before {
+                self.note_arrival(stamp?, guard.ready().is_read_closed());
+                // A short read has emptied the socket. Asking again would cost a system call for each request.
+                if buffer.remaining() > 0 {
+                    guard.clear_ready_matching(Ready::READABLE);
+                }
+                return Poll::Ready(Ok(()));
+            }
+            return Poll::Ready(stamp.map(drop));
+        }
+    }
+}
+
+impl AsyncWrite for ClientSocket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_send(cx, |mut stream| stream.write(bytes))
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_send(cx, |stream| socket2::SockRef::from(stream).send_vectored(slices))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(self.0.fd.get_ref().shutdown(Shutdown::Write))
+    }
+}

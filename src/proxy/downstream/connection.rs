@@ -1,0 +1,59 @@
+//! A client's connection, from its acceptance until its protocol is known.
+
+use std::net::{IpAddr, TcpStream};
+use std::rc::Rc;
+
+use tracing::debug;
+
+use super::timeouts::{wait_for_more, wait_for_request};
+use super::transport::Transport;
+use super::{http1, http2, tls};
+use crate::clock;
+use crate::failure::Failure;
+use crate::measure::Reason;
+use crate::net::{Arrival, ClientSocket};
+use crate::proxy::client::Client;
+use crate::proxy::guard::ConnectionGuard;
+use crate::proxy::task::ClientTask;
+use crate::proxy::worker::Worker;
+
+/// Runs a connection to its end. The rarer branches are boxed, so that an idle connection's task stays small.
+pub async fn serve(worker: Rc<Worker>, stream: TcpStream, address: IpAddr, guard: ConnectionGuard) {
+    let socket = match ClientSocket::new(stream) {
+        Ok(socket) => socket,
+        Err(error) => {
+            let failure = Failure::new(Reason::ConnectionLimit, error);
+            return worker.shared.records.failure_log.write_for_connection(address, &failure, clock::now());
+        }
+    };
+    let acceptor = worker.routing().tls.clone();
+    let mut transport = Transport::clear(socket.clone());
+    let client = Client::new(worker, socket, address, acceptor.is_some(), guard);
+    let task = ClientTask::current(Rc::new(client)).await;
+    if let Some(acceptor) = acceptor {
+        let Some(secured) = Box::pin(tls::accept(&task, transport, acceptor)).await else { return };
+        transport = secured;
+    }
+    let Some(arrival) = wait_for_protocol(&task, &mut transport).await else {
+        return Box::pin(transport.close()).await;
+    };
+    if transport.unread.starts_with(http2::PREFACE) {
+        debug!(parent: task.client.recorder.span(), "speaks HTTP/2");
+        Box::pin(http2::serve(task, transport)).await
+    } else {
+        debug!(parent: task.client.recorder.span(), "speaks HTTP/1");
+        http1::serve(task, transport, arrival).await
+    }
+}
+
+/// Reads until the first bytes either are HTTP/2's preface or cannot become it. Gives their arrival.
+async fn wait_for_protocol(task: &ClientTask, transport: &mut Transport) -> Option<Arrival> {
+    let arrival = wait_for_request(task, transport, clock::now()).await?;
+    while transport.unread.len() < http2::PREFACE.len() && http2::PREFACE.starts_with(&transport.unread) {
+        if let Err(failure) = wait_for_more(task, transport, arrival).await {
+            task.client.fail_without_head(arrival, failure);
+            return None;
+        }
+    }
+    Some(arrival)
+}

@@ -1,0 +1,151 @@
+//! An HTTP/1 connection. hyper runs it while requests come; in a pause it is parked without hyper's buffers.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::task::Context;
+
+use http::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+
+use super::observed_io::ObservedIo;
+use super::progress::Progress;
+use super::refusal::refuse;
+use crate::body::{Inbound, STREAM_WINDOW};
+use crate::failure::Failure;
+use crate::fields::MAX_HEADERS;
+use crate::measure::Reason;
+use crate::net::Arrival;
+use crate::proxy::downstream::timeouts::{wait_for_more, wait_for_request};
+use crate::proxy::downstream::transport::{Transport, is_blank};
+use crate::proxy::downstream::tunnel;
+use crate::proxy::request::{Exchange, RequestContext};
+use crate::proxy::task::ClientTask;
+use crate::runtime::or_abort;
+use crate::time::{MILLISECOND, Nanos};
+
+const PARK_AFTER: Nanos = 100 * MILLISECOND;
+
+/// Why hyper no longer runs the connection.
+enum End {
+    Parked,
+    Closed,
+    BadHead(hyper::Error),
+    Broken,
+    NotReading,
+}
+
+/// `arrival` is that of the first bytes, which `transport` holds unread.
+pub async fn serve(task: ClientTask, mut transport: Transport, mut arrival: Arrival) {
+    let context = Rc::new(RequestContext::new(task));
+    let task = context.task();
+    loop {
+        let (end, progress, returned) = Box::pin(run_hyper(&context, transport, arrival)).await;
+        transport = returned;
+        if !matches!(end, End::Parked) {
+            return Box::pin(finish(&context, transport, end, progress)).await;
+        }
+        if let Some(began) = partial_head(&context, &transport, &progress) {
+            if let Err(failure) = wait_for_more(task, &mut transport, began).await {
+                return Box::pin(refuse(task, transport, began, failure)).await;
+            }
+            arrival = began;
+        } else {
+            let Some(next) = wait_for_request(task, &mut transport, progress.idle_since()).await else {
+                return Box::pin(transport.close()).await;
+            };
+            arrival = next;
+        }
+    }
+}
+
+/// What hyper has left over between two requests is the beginning of another. Gives its arrival.
+fn partial_head(context: &RequestContext, transport: &Transport, progress: &Progress) -> Option<Arrival> {
+    (progress.is_idle(context) && !is_blank(&transport.unread)).then(|| progress.head_arrival(context))
+}
+
+/// Lets hyper run the connection, until it ends or pauses.
+async fn run_hyper(
+    context: &Rc<RequestContext>,
+    mut transport: Transport,
+    arrival: Arrival,
+) -> (End, Progress, Transport) {
+    let settings = context.worker().settings();
+    let progress = Rc::new(RefCell::new(Progress::new(transport.start_of(arrival))));
+    let service = service_fn(|request: Request<Incoming>| {
+        let arrival = progress.borrow().head_arrival(context);
+        let exchange = Exchange::begin(context, request.map(Inbound::Http1), arrival, None);
+        progress.borrow_mut().begin_request(exchange.awaits_continue());
+        async move { Ok::<_, Infallible>(exchange.run().await) }
+    });
+    let io = ObservedIo::new(transport, context.clone(), progress.clone());
+    let mut connection = Builder::new()
+        .max_headers(MAX_HEADERS)
+        .writev(true)
+        .half_close(settings.half_close)
+        .preserve_header_case(settings.preserve_header_case)
+        .max_header_size(settings.max_head_size)
+        .max_buf_size(settings.max_head_size.max(STREAM_WINDOW as usize))
+        .serve_connection(TokioIo::new(io), service);
+    let watch = |cx: &mut Context<'_>| {
+        let progress = progress.borrow();
+        if progress.is_idle(context) {
+            context.task().timer.poll(cx, progress.idle_since() + PARK_AFTER).map(|()| End::Parked)
+        } else {
+            context.task().poll_not_reading(cx).map(|()| End::NotReading)
+        }
+    };
+    let end = match or_abort(&mut connection, watch).await {
+        Ok(Ok(())) => End::Closed,
+        Ok(Err(error)) if error.is_parse() => End::BadHead(error),
+        Ok(Err(error)) => {
+            // This comes before hyper is taken apart, which drops an open request and so records it.
+            context.client().recorder.note_error(error);
+            End::Broken
+        }
+        Err(end) => end,
+    };
+    let parts = connection.into_parts();
+    let mut transport = parts.io.into_inner().into_transport();
+    transport.put_back(&parts.read_buf);
+    (end, *progress.borrow(), transport)
+}
+
+async fn finish(context: &RequestContext, transport: Transport, end: End, progress: Progress) {
+    let client = context.client();
+    let upgrade = context.take_upgrade();
+    // Whatever still waits never reached the socket.
+    drop(context.take_undelivered());
+    match (end, upgrade) {
+        (End::Closed, Some(upgrade)) if !progress.is_open() => {
+            tunnel::run(context, transport, *upgrade).await
+        }
+        (End::Closed, _) if context.is_reading_body() || !transport.unread.is_empty() => {
+            transport.linger().await
+        }
+        (End::Closed | End::Parked, _) => transport.close().await,
+        (End::BadHead(error), _) => {
+            let reason = classify(&error, &transport.unread, context.worker().settings().max_head_size);
+            refuse(context.task(), transport, progress.head_arrival(context), Failure::new(reason, error))
+                .await;
+        }
+        (End::NotReading, _) => client.socket.reset_on_close(),
+        (End::Broken, _) => {
+            if let Some(began) = partial_head(context, &transport, &progress) {
+                client.fail_without_head(began, client.recorder.default_failure());
+            }
+        }
+    }
+}
+
+/// hyper does not say which part of a head was too large. It was the target if the first line has no end.
+fn classify(error: &hyper::Error, head: &[u8], max_head_size: usize) -> Reason {
+    if !error.is_parse_too_large() {
+        return Reason::Malformed;
+    }
+    let first_line_ends = head.trim_ascii_start().iter().take(max_head_size).any(|byte| *byte == b'\n');
+    if first_line_ends { Reason::HeadTooLarge } else { Reason::TargetTooLong }
+}

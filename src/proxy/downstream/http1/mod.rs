@@ -1,0 +1,9 @@
+//! HTTP/1 from clients, through hyper.
+
+mod connection;
+mod observed_io;
+mod progress;
+mod refusal;
+
+pub use connection::serve;
+pub use refusal::refuse;

@@ -1,0 +1,141 @@
+//! What hyper reads and writes through, so that we see what it does not report: when a request's first bytes
+//! came, and when its last ones left.
+
+use std::cell::RefCell;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::progress::Progress;
+use crate::net::{BatchedWriter, OnSent};
+use crate::proxy::downstream::transport::{Transport, is_blank};
+use crate::proxy::message::response::encode_head;
+use crate::proxy::request::RequestContext;
+
+const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
+const MAX_INTERIM_BYTES: usize = 64 << 10;
+
+pub struct ObservedIo {
+    /// Writes through TLS are not batched.
+    batch: Option<BatchedWriter>,
+    on_sent: OnSent,
+    transport: Transport,
+    context: Rc<RequestContext>,
+    progress: Rc<RefCell<Progress>>,
+    /// Nothing has been written since the last flush, so a message may begin.
+    flushed: bool,
+    /// hyper cannot send 1xx responses, so we write them between its messages.
+    interims: Vec<u8>,
+}
+
+impl ObservedIo {
+    pub fn new(transport: Transport, context: Rc<RequestContext>, progress: Rc<RefCell<Progress>>) -> Self {
+        let client = context.client();
+        let batch = (!client.is_secure).then(|| client.socket.batched_writer());
+        let on_sent = {
+            let context = context.clone();
+            let progress = progress.clone();
+            Rc::new(move |is_sent| progress.borrow_mut().note_burst(&context, is_sent))
+        };
+        ObservedIo { batch, on_sent, transport, context, progress, flushed: true, interims: Vec::new() }
+    }
+
+    /// hyper can end without waiting for a flush, so what is still held leaves now.
+    pub fn into_transport(mut self) -> Transport {
+        let cleared = self.poll_batch(&mut Context::from_waker(Waker::noop()));
+        self.progress.borrow_mut().note_burst(&self.context, matches!(cleared, Poll::Ready(Ok(()))));
+        self.transport
+    }
+
+    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Some(batch) = &mut self.batch else { return Poll::Ready(Ok(())) };
+        batch.poll_flush(|bytes| self.transport.writer().poll_write(cx, bytes))
+    }
+
+    fn poll_interims(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // In the midst of an earlier reply there is no place for one.
+        for interim in self.context.take_interims() {
+            if self.flushed && self.interims.len() < MAX_INTERIM_BYTES {
+                encode_head(&interim, &mut self.interims);
+            }
+        }
+        while !self.interims.is_empty() {
+            match ready!(self.transport.writer().poll_write(cx, &self.interims))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => drop(self.interims.drain(..written)),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncRead for ObservedIo {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        ready!(self.transport.poll_read(cx, buffer))?;
+        if !self.context.is_reading_body() && !is_blank(&buffer.filled()[before..]) {
+            self.progress.borrow_mut().note_head_bytes(self.context.client().socket.arrival());
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for ObservedIo {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        pieces: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let size = pieces.iter().map(|piece| piece.len()).sum();
+        // This is hyper's own bare 400 or 431. hyper then ends with an error, and we send one that names the reason.
+        if !self.progress.borrow().is_open() {
+            return Poll::Ready(Ok(size));
+        }
+        let hides_continue = self.progress.borrow_mut().note_write();
+        if hides_continue && pieces.first().is_some_and(|first| first.starts_with(CONTINUE)) {
+            return Poll::Ready(Ok(CONTINUE.len()));
+        }
+        ready!(self.poll_batch(cx))?;
+        ready!(self.poll_interims(cx))?;
+        self.flushed = false;
+        let ObservedIo { batch, on_sent, transport, .. } = &mut *self;
+        match batch.as_mut().and_then(|batch| batch.hold(cx, pieces, Some(on_sent))) {
+            Some(size) => Poll::Ready(Ok(size)),
+            None => transport.writer().poll_write_vectored(cx, pieces),
+        }
+    }
+
+    /// hyper flushes us only when its own buffer is empty.
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.batch.as_ref().is_some_and(BatchedWriter::is_queued) {
+            self.progress.borrow_mut().await_burst();
+            return Poll::Pending;
+        }
+        ready!(self.poll_batch(cx))?;
+        ready!(self.poll_interims(cx))?;
+        ready!(self.transport.writer().poll_flush(cx))?;
+        self.flushed = true;
+        self.progress.borrow_mut().note_flush(&self.context);
+        Poll::Ready(Ok(()))
+    }
+
+    /// How to close is decided after hyper has finished.
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_flush(cx)
+    }
+}

@@ -1,0 +1,94 @@
+//! Where an HTTP/1 connection stands among its requests, which hyper does not tell.
+
+use crate::clock;
+use crate::net::Arrival;
+use crate::proxy::request::RequestContext;
+use crate::time::Nanos;
+
+#[derive(Clone, Copy)]
+pub struct Progress {
+    /// The first bytes of a request whose head hyper has not given us yet.
+    first_bytes: Option<Arrival>,
+    /// This is true from a request's head until its reply is in the socket.
+    is_open: bool,
+    /// When hyper took the connection over, or the last reply ended.
+    idle_since: Nanos,
+    /// hyper says "100 Continue" as soon as we read a body, but that is for the service to say.
+    hides_continue: bool,
+    /// hyper has flushed, and the bytes are still in the outbox.
+    awaits_burst: bool,
+}
+
+impl Progress {
+    pub fn new(first_bytes: Arrival) -> Self {
+        Progress {
+            first_bytes: Some(first_bytes),
+            is_open: false,
+            idle_since: clock::now(),
+            hides_continue: false,
+            awaits_burst: false,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    pub fn is_idle(&self, context: &RequestContext) -> bool {
+        !self.is_open && !context.is_reading_body()
+    }
+
+    pub fn idle_since(&self) -> Nanos {
+        self.idle_since
+    }
+
+    /// Bytes have been read that belong to no body, so they are part of the next head.
+    pub fn note_head_bytes(&mut self, arrival: Arrival) {
+        self.first_bytes.get_or_insert(arrival);
+    }
+
+    /// When the next head began to arrive. A pipelined one has no read of its own: it came with the last read.
+    pub fn head_arrival(&self, context: &RequestContext) -> Arrival {
+        self.first_bytes.unwrap_or_else(|| context.client().socket.arrival())
+    }
+
+    /// hyper has handed a head over.
+    pub fn begin_request(&mut self, awaits_continue: bool) {
+        self.first_bytes = None;
+        self.is_open = true;
+        self.hides_continue = awaits_continue;
+    }
+
+    /// hyper writes again, so an earlier flush is not its last. Gives whether this may be hyper's own 100.
+    pub fn note_write(&mut self) -> bool {
+        self.awaits_burst = false;
+        std::mem::take(&mut self.hides_continue)
+    }
+
+    pub fn await_burst(&mut self) {
+        self.awaits_burst = true;
+    }
+
+    pub fn note_burst(&mut self, context: &RequestContext, is_sent: bool) {
+        if std::mem::take(&mut self.awaits_burst) {
+            if is_sent {
+                self.note_flush(context);
+            }
+            context.task().wake();
+        }
+    }
+
+    /// All that hyper has written is in the socket. This is where a reply's clock stops.
+    pub fn note_flush(&mut self, context: &RequestContext) {
+        let reply_ended = self.is_open && !context.is_replying();
+        if !reply_ended && !context.has_undelivered() {
+            return;
+        }
+        let now = clock::now();
+        context.deliver(now);
+        if reply_ended {
+            self.is_open = false;
+            self.idle_since = now;
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! An HTTP/2 connection: it gives each stream a task, and counts the requests that h2 never hands over.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use h2::server::Builder;
+use tokio::task::spawn_local;
+use tracing::debug;
+
+use super::delivery::Chunk;
+use super::frames::Head;
+use super::observed_io::{ObservedIo, SharedIo};
+use super::stream::Stream;
+use crate::body::STREAM_WINDOW;
+use crate::clock;
+use crate::failure::Failure;
+use crate::measure::Reason;
+use crate::net::Arrival;
+use crate::proxy::downstream::timeouts::{idle_deadline, poll_head_timeout};
+use crate::proxy::downstream::transport::Transport;
+use crate::proxy::task::ClientTask;
+use crate::proxy::worker::DrainStage;
+use crate::runtime::or_abort;
+use crate::time::{MILLISECOND, Nanos};
+
+/// How many bytes of request bodies one connection may have waiting. It is many streams' worth, so that queued
+/// uploads do not starve the admitted ones.
+const CONNECTION_WINDOW: u32 = 256 * STREAM_WINDOW;
+/// How long after our GOAWAY a connection without requests stays open for those still on their way.
+const GOAWAY_GRACE: Nanos = 500 * MILLISECOND;
+
+/// How many requests a connection has open, and since when it has had none.
+struct Activity {
+    task: ClientTask,
+    open: Cell<usize>,
+    idle_since: Cell<Nanos>,
+}
+
+struct Connection {
+    h2: h2::server::Connection<ObservedIo, Chunk>,
+    io: Rc<SharedIo>,
+    activity: Rc<Activity>,
+    goaway_sent_at: Option<Nanos>,
+}
+
+pub async fn serve(task: ClientTask, transport: Transport) {
+    let client = task.client.clone();
+    let settings = client.worker.settings();
+    let io = Rc::new(SharedIo::new(client.clone(), transport));
+    // h2's own limits are above ours, so that we do the refusing, with a reason. And a client that met the
+    // advertised limit would queue on its side, where no clock of ours runs.
+    let streams = settings.max_streams * 2 + 100;
+    let handshake = Builder::new()
+        .initial_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_send_buffer_size(STREAM_WINDOW as usize)
+        .max_concurrent_streams(streams as u32)
+        .max_pending_accept_reset_streams(streams)
+        .max_concurrent_reset_streams(streams)
+        .max_header_list_size((settings.max_head_size * 4) as u32)
+        .handshake(ObservedIo(io.clone()));
+    let began = client.socket.arrival();
+    let h2 = match or_abort(handshake, |cx| poll_head_timeout(cx, &task, began)).await {
+        Ok(Ok(h2)) => h2,
+        Ok(Err(error)) => return client.recorder.note_error(error),
+        Err(failure) => return client.recorder.give_up(failure.reason),
+    };
+    let activity = Rc::new(Activity { task, open: Cell::new(0), idle_since: Cell::new(clock::now()) });
+    let mut connection = Connection { h2, io: io.clone(), activity, goaway_sent_at: None };
+    let failure = poll_fn(|cx| connection.poll(cx)).await;
+    connection.count_lost_heads(|| failure.clone(), |_| true);
+    drop(connection);
+    // If streams still hold the transport, the client is gone or given up, and there is no need to linger.
+    if let Some(io) = Rc::into_inner(io).filter(|io| !io.is_gone()) {
+        io.into_transport().linger().await;
+    }
+}
+
+impl Connection {
+    fn task(&self) -> &ClientTask {
+        &self.activity.task
+    }
+
+    /// Ready at the connection's end, with the failure of any request whose head is still incomplete.
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
+        loop {
+            let accepted = self.h2.poll_accept(cx);
+            let recorder = &self.task().client.recorder;
+            match accepted {
+                Poll::Ready(Some(Ok((request, respond)))) => {
+                    let arrival = self.arrival_of(respond.stream_id().as_u32());
+                    let is_full = self.activity.open.get() >= self.task().worker().settings().max_streams;
+                    let refusal = is_full.then_some(Reason::StreamLimit);
+                    self.spawn(Box::new(Stream { request, respond, arrival, refusal }));
+                }
+                Poll::Ready(Some(Err(error))) if error.is_library() => {
+                    debug!(parent: recorder.span(), cause = error.to_string(), "broke a rule of HTTP/2");
+                    return Poll::Ready(Failure::new(Reason::Malformed, error));
+                }
+                Poll::Ready(Some(Err(error))) => {
+                    recorder.note_error(error);
+                    return Poll::Ready(recorder.default_failure());
+                }
+                Poll::Ready(None) => return Poll::Ready(recorder.default_failure()),
+                Poll::Pending if self.io.is_gone() => return Poll::Ready(recorder.default_failure()),
+                Poll::Pending if self.should_send_goaway(cx) => {
+                    debug!(parent: recorder.span(), "sending GOAWAY");
+                    self.goaway_sent_at = Some(clock::now());
+                    self.h2.graceful_shutdown();
+                }
+                Poll::Pending => return self.poll_timeouts(cx),
+            }
+        }
+    }
+
+    fn spawn(&self, stream: Box<Stream>) {
+        let io = self.io.clone();
+        let activity = self.activity.clone();
+        activity.open.update(|open| open + 1);
+        spawn_local(async move {
+            stream.serve(activity.task.client.clone(), &io).await;
+            activity.open.update(|open| open - 1);
+            if activity.open.get() == 0 {
+                activity.idle_since.set(clock::now());
+                activity.task.wake();
+            }
+        });
+    }
+
+    /// h2 hands streams over in order, so it has refused any older one that is still waiting.
+    fn arrival_of(&self, stream: u32) -> Arrival {
+        self.count_lost_heads(|| self.why_h2_refused(), |head| head.stream < stream);
+        let head = self.io.take_oldest_head_if(|head| head.stream == stream);
+        self.io.start_of(head.map_or(self.task().client.socket.arrival(), |head| head.arrival))
+    }
+
+    fn why_h2_refused(&self) -> Failure {
+        if self.goaway_sent_at.is_some() && self.task().worker().stage() >= DrainStage::Draining {
+            Reason::Drain.into()
+        } else {
+            Failure::new(Reason::Malformed, "its head breaks a rule or a limit of HTTP/2")
+        }
+    }
+
+    /// Counts the oldest requests that h2 has not handed over, for as long as `is_lost` says that it never will.
+    fn count_lost_heads(&self, failure: impl Fn() -> Failure, is_lost: impl Fn(&Head) -> bool) {
+        while let Some(head) = self.io.take_oldest_head_if(&is_lost) {
+            self.task().client.fail_without_head(head.arrival, failure());
+        }
+    }
+
+    fn should_send_goaway(&self, cx: &mut Context<'_>) -> bool {
+        let client = &self.task().client;
+        if self.goaway_sent_at.is_some() {
+            return false;
+        }
+        if client.worker.stage() >= DrainStage::Draining {
+            return true;
+        }
+        if self.activity.open.get() > 0 {
+            return client.guard.is_over_limit;
+        }
+        self.task().timer.poll(cx, idle_deadline(client, self.activity.idle_since.get())).is_ready()
+    }
+
+    fn poll_timeouts(&self, cx: &mut Context<'_>) -> Poll<Failure> {
+        if self.io.is_write_blocked() {
+            return self.task().poll_not_reading(cx).map(|()| Reason::ClientNotReading.into());
+        }
+        self.count_lost_heads(|| self.why_h2_refused(), |head| head.whole);
+        if let Some(head) = self.io.oldest_head() {
+            return poll_head_timeout(cx, self.task(), head.arrival);
+        }
+        // A client that never answers the PING behind our GOAWAY must not hold up a drain.
+        let Some(sent_at) = self.goaway_sent_at.filter(|_| self.activity.open.get() == 0) else {
+            return Poll::Pending;
+        };
+        ready!(self.task().timer.poll(cx, sent_at.max(self.activity.idle_since.get()) + GOAWAY_GRACE));
+        Poll::Ready(Reason::Drain.into())
+    }
+}

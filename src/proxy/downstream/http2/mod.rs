@@ -1,0 +1,11 @@
+//! HTTP/2 from clients. It uses h2 without hyper, which can neither time a stream's last byte, nor end a stream
+//! whose client grants no window, nor send a 1xx.
+
+mod connection;
+mod delivery;
+mod frames;
+mod observed_io;
+mod stream;
+
+pub use connection::serve;
+pub use frames::PREFACE;

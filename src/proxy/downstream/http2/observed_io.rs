@@ -1,0 +1,143 @@
+//! What h2 reads and writes through, so that we see each request's first bytes and each flush.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::frames::{FrameScanner, Head};
+use crate::clock;
+use crate::net::Arrival;
+use crate::proxy::client::Client;
+use crate::proxy::downstream::transport::Transport;
+use crate::record::Stopwatch;
+
+/// The transport and what has been seen on it. h2, the connection's task and its streams share this.
+pub struct SharedIo {
+    client: Rc<Client>,
+    transport: RefCell<Transport>,
+    scanner: RefCell<FrameScanner>,
+    is_gone: Cell<bool>,
+    is_write_blocked: Cell<bool>,
+    /// These time replies whose bytes are all in h2's write buffer.
+    unflushed: RefCell<Vec<Box<Stopwatch>>>,
+}
+
+impl SharedIo {
+    pub fn new(client: Rc<Client>, transport: Transport) -> Self {
+        SharedIo {
+            client,
+            transport: RefCell::new(transport),
+            scanner: RefCell::new(FrameScanner::new()),
+            is_gone: Cell::new(false),
+            is_write_blocked: Cell::new(false),
+            unflushed: RefCell::default(),
+        }
+    }
+
+    pub fn into_transport(self) -> Transport {
+        self.transport.into_inner()
+    }
+
+    /// Whether the client has closed or reset the connection. h2 is never told, because it would drop the
+    /// requests that it has read and not yet handed over, and those must be counted.
+    pub fn is_gone(&self) -> bool {
+        self.is_gone.get()
+    }
+
+    /// While h2 cannot write, it leaves the frames that it has read undecoded.
+    pub fn is_write_blocked(&self) -> bool {
+        self.is_write_blocked.get()
+    }
+
+    /// The oldest request that has begun to arrive, and that h2 has not handed over.
+    pub fn oldest_head(&self) -> Option<Head> {
+        self.scanner.borrow().heads.front().copied()
+    }
+
+    pub fn take_oldest_head_if(&self, is_wanted: impl FnOnce(&Head) -> bool) -> Option<Head> {
+        self.scanner.borrow_mut().heads.pop_front_if(|head| is_wanted(head))
+    }
+
+    pub fn start_of(&self, first_bytes: Arrival) -> Arrival {
+        self.transport.borrow_mut().start_of(first_bytes)
+    }
+
+    pub fn deliver_at_flush(&self, stopwatches: Vec<Box<Stopwatch>>) {
+        self.unflushed.borrow_mut().extend(stopwatches);
+    }
+
+    fn note_error(&self, error: io::Error) {
+        if !self.is_gone.replace(true) {
+            self.client.recorder.note_error(error);
+        }
+    }
+
+    /// Hides a failed write from h2, which is told that it gave `pretended`.
+    fn hide_error<T>(&self, pretended: T, written: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+        self.is_write_blocked.set(written.is_pending());
+        Poll::Ready(Ok(ready!(written).unwrap_or_else(|error| {
+            self.note_error(error);
+            pretended
+        })))
+    }
+}
+
+pub struct ObservedIo(pub Rc<SharedIo>);
+
+impl AsyncRead for ObservedIo {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let io = &self.0;
+        let before = buffer.filled().len();
+        match ready!(io.transport.borrow_mut().poll_read(cx, buffer)) {
+            Err(error) => io.note_error(error),
+            Ok(()) if buffer.filled().len() == before => io.is_gone.set(true),
+            Ok(()) => {
+                io.scanner.borrow_mut().feed(&buffer.filled()[before..], io.client.socket.arrival());
+                return Poll::Ready(Ok(()));
+            }
+        }
+        Poll::Pending
+    }
+}
+
+impl AsyncWrite for ObservedIo {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.0.hide_error(bytes.len(), self.0.transport.borrow_mut().writer().poll_write(cx, bytes))
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let all = slices.iter().map(|slice| slice.len()).sum();
+        self.0.hide_error(all, self.0.transport.borrow_mut().writer().poll_write_vectored(cx, slices))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.0.hide_error((), self.0.transport.borrow_mut().writer().poll_flush(cx)))?;
+        let mut unflushed = self.0.unflushed.borrow_mut();
+        if !unflushed.is_empty() && !self.0.is_gone() {
+            let now = clock::now();
+            unflushed.drain(..).for_each(|stopwatch| stopwatch.deliver(now));
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// How to close is decided after h2 has finished.
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

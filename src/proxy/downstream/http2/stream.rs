@@ -1,0 +1,134 @@
+//! One HTTP/2 request, in a task of its own.
+
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use h2::server::SendResponse;
+use http::header::DATE;
+use http::{HeaderValue, Request, Response};
+use http_body::Body;
+
+use super::delivery::{Chunk, ReplyTracker};
+use super::observed_io::SharedIo;
+use crate::body::{Inbound, Outlet, pump};
+use crate::clock;
+use crate::failure::{Cause, Failure};
+use crate::measure::Reason;
+use crate::net::Arrival;
+use crate::proxy::client::Client;
+use crate::proxy::request::{Exchange, Reply, RequestContext};
+use crate::proxy::task::ClientTask;
+use crate::time::Nanos;
+
+pub struct Stream {
+    pub request: Request<h2::RecvStream>,
+    pub respond: SendResponse<Chunk>,
+    pub arrival: Arrival,
+    pub refusal: Option<Reason>,
+}
+
+impl Stream {
+    pub async fn serve(self: Box<Self>, client: Rc<Client>, io: &Rc<SharedIo>) {
+        let Stream { request, mut respond, arrival, refusal } = *self;
+        let context = Rc::new(RequestContext::new(ClientTask::current(client).await));
+        let (head, body) = request.into_parts();
+        let body = Inbound::http2(body, &head.headers);
+        let exchange = Exchange::begin(&context, Request::from_parts(head, body), arrival, refusal);
+        // Unboxed, the task would be kilobytes, which tokio copies several times when it spawns one.
+        let mut running = Box::pin(exchange.run());
+        let response = poll_fn(|cx| {
+            // A reset is looked for first, so that a request which is already cancelled never reaches the service.
+            if let Poll::Ready(reset) = respond.poll_reset(cx) {
+                context.interrupt(explain_reset(context.client(), reset));
+            }
+            let response = running.as_mut().poll(cx);
+            for interim in context.take_interims() {
+                // This fails only on a stream that was reset, which the next poll shows.
+                let _ = respond.send_informational(interim);
+            }
+            response
+        });
+        let response = response.await;
+        Box::pin(send(&context, io, respond, response)).await;
+        // The stream is open until its request's body has ended too, and a drain must wait for it.
+        poll_fn(|_| if context.has_detached_upload() { Poll::Pending } else { Poll::Ready(()) }).await;
+    }
+}
+
+fn explain_reset(client: &Client, reset: Result<h2::Reason, h2::Error>) -> Failure {
+    match reset {
+        Ok(h2::Reason::PROTOCOL_ERROR) => Failure::new(Reason::Malformed, "it breaks a rule of HTTP/2"),
+        Ok(code) => ended_by(client, format!("the stream was reset: {code:?}")),
+        Err(error) => ended_by(client, error),
+    }
+}
+
+/// The failure of a stream that was ended from outside, whether alone or with its connection.
+fn ended_by(client: &Client, cause: impl Into<Cause>) -> Failure {
+    client.recorder.default_failure().or_caused_by(cause)
+}
+
+async fn send(
+    context: &RequestContext,
+    io: &Rc<SharedIo>,
+    mut respond: SendResponse<Chunk>,
+    response: Response<Reply>,
+) {
+    let (mut head, mut reply) = response.into_parts();
+    // RFC 9110, 6.6.1 asks for a date. For HTTP/1, hyper adds it.
+    if !head.headers.contains_key(DATE)
+        && let Ok(date) = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now()))
+    {
+        head.headers.insert(DATE, date);
+    }
+    // This fails only on a stream that was reset. Dropping the reply then records that.
+    let Ok(mut stream) = respond.send_response(Response::from_parts(head, ()), reply.is_end_stream()) else {
+        return;
+    };
+    // Where the clock stops at the headers, the request's stopwatch is already waiting.
+    io.deliver_at_flush(context.take_undelivered());
+    let tracker = Rc::new(ReplyTracker::new(io.clone()));
+    let mut outlet = ToClient { context, io, excused_until: 0, tracker };
+    if !reply.is_end_stream()
+        && let Err(error) = pump(&mut reply, &mut stream, &mut outlet).await
+    {
+        context.interrupt(ended_by(context.client(), error));
+        drop(reply);
+        return drop(context.take_undelivered());
+    }
+    drop(reply);
+    outlet.tracker.track(context.take_undelivered());
+}
+
+struct ToClient<'a> {
+    context: &'a RequestContext,
+    io: &'a SharedIo,
+    excused_until: Nanos,
+    tracker: Rc<ReplyTracker>,
+}
+
+impl Outlet for ToClient<'_> {
+    type Chunk = Chunk;
+
+    fn wrap(&self, bytes: Bytes) -> Chunk {
+        Chunk { bytes, tracker: self.tracker.clone() }
+    }
+
+    fn poll_timeout(&mut self, cx: &mut Context<'_>, since: Nanos) -> Poll<()> {
+        while self.context.interruption().is_none() {
+            let until = since.max(self.excused_until) + self.context.worker().settings().client_timeout;
+            ready!(self.context.task().timer.poll(cx, until));
+            // Behind a full socket the stream gets no window either. The connection judges that wait.
+            if self.io.is_write_blocked() {
+                self.excused_until = clock::now();
+            } else {
+                self.context
+                    .interrupt(Failure::new(Reason::ClientNotReading, "it grants the stream no window"));
+            }
+        }
+        Poll::Ready(())
+    }
+}

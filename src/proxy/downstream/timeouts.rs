@@ -1,0 +1,83 @@
+//! How long a connection may be idle, and how long a request's head may take to arrive.
+
+use std::future::poll_fn;
+use std::task::{Context, Poll};
+
+use tracing::debug;
+
+use super::transport::{Transport, is_blank};
+use crate::failure::Failure;
+use crate::measure::Reason;
+use crate::net::Arrival;
+use crate::proxy::client::Client;
+use crate::proxy::task::ClientTask;
+use crate::proxy::worker::DrainStage;
+use crate::runtime::or_abort;
+use crate::time::{MILLISECOND, Nanos, SECOND};
+
+/// During a drain, a connection that was active this recently may have a request on its way.
+const DRAIN_GRACE: Nanos = 500 * MILLISECOND;
+/// How long a connection past the limit may take to send its request, so that it can be refused.
+const OVER_LIMIT_TIMEOUT: Nanos = SECOND;
+
+/// When a connection that has had nothing to do since `since` is closed.
+pub fn idle_deadline(client: &Client, since: Nanos) -> Nanos {
+    let timeout = match client.worker.stage() {
+        DrainStage::Cutting => 0,
+        DrainStage::Draining => DRAIN_GRACE,
+        _ if client.guard.is_over_limit => OVER_LIMIT_TIMEOUT,
+        DrainStage::Serving | DrainStage::Leaving => client.worker.settings().client_idle_timeout,
+    };
+    since + timeout
+}
+
+/// Ready when a head that began to arrive at `began` has taken too long.
+pub fn poll_head_timeout(cx: &mut Context<'_>, task: &ClientTask, began: Arrival) -> Poll<Failure> {
+    if task.is_cut() {
+        return Poll::Ready(Reason::Drain.into());
+    }
+    let (timeout, reason) = if task.client.guard.is_over_limit {
+        (OVER_LIMIT_TIMEOUT, Reason::ConnectionLimit)
+    } else {
+        (task.worker().settings().client_timeout, Reason::ClientTooSlow)
+    };
+    // The time that the bytes lay in the kernel is not the client's fault.
+    task.timer.poll(cx, began.at + began.waited + timeout).map(|()| reason.into())
+}
+
+/// Waits on an idle connection for the first bytes of a request. Gives nothing if the connection is to end.
+pub async fn wait_for_request(
+    task: &ClientTask,
+    transport: &mut Transport,
+    idle_since: Nanos,
+) -> Option<Arrival> {
+    let client = &task.client;
+    while is_blank(&transport.unread) {
+        transport.unread.clear();
+        let timeout = |cx: &mut Context<'_>| {
+            let has_expired = task.timer.poll(cx, idle_deadline(client, idle_since)).is_ready();
+            if has_expired && !client.socket.has_unread_bytes() { Poll::Ready(()) } else { Poll::Pending }
+        };
+        match or_abort(poll_fn(|cx| transport.poll_fill(cx)), timeout).await {
+            Ok(Ok(true)) => continue,
+            Ok(Ok(false)) => debug!(parent: client.recorder.span(), "the client closed its side"),
+            Ok(Err(error)) => client.recorder.note_error(error),
+            Err(()) => debug!(parent: client.recorder.span(), "was idle for too long"),
+        }
+        return None;
+    }
+    Some(client.socket.arrival())
+}
+
+/// Waits for more of a head that has begun to arrive.
+pub async fn wait_for_more(
+    task: &ClientTask,
+    transport: &mut Transport,
+    began: Arrival,
+) -> Result<(), Failure> {
+    match or_abort(poll_fn(|cx| transport.poll_fill(cx)), |cx| poll_head_timeout(cx, task, began)).await? {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(Failure::new(Reason::ClientLeft, "the connection ended within the request's head")),
+        Err(error) => Err(Failure::new(Reason::ClientLeft, error)),
+    }
+}

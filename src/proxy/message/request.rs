@@ -1,0 +1,103 @@
+//! The changes that a request's head needs for the next hop, and no others (RFC 9110, 7.6).
+
+use http::header::{
+    AUTHORIZATION, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, COOKIE, EXPECT,
+    Entry, HOST, TE, TRAILER,
+};
+use http::uri::Authority;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version, request};
+
+use super::hop_by_hop;
+use super::summary::HeadSummary;
+use crate::fields::join;
+
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
+/// Where a request came from, and where it goes.
+pub struct Hop<'a> {
+    pub client_address: &'a HeaderValue,
+    pub is_secure: bool,
+    /// This becomes the `Host` of a request that has none.
+    pub service: &'a Authority,
+}
+
+/// Makes a request of any version into the HTTP/1.1 request that the service gets.
+pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) {
+    let headers = &mut head.headers;
+    if summary.upgrades {
+        hop_by_hop::strip_for_upgrade(headers);
+    } else if summary.has_hop_by_hop {
+        hop_by_hop::strip(headers);
+    }
+    if summary.takes_trailers || summary.is_grpc {
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+        headers.append(CONNECTION, HeaderValue::from_static("TE"));
+    }
+    if summary.expects_continue && head.version == Version::HTTP_10 {
+        headers.remove(EXPECT);
+    }
+    // HTTP/2 may split the cookies over several headers, and HTTP/1 may not (RFC 9113, 8.2.3).
+    if summary.cookies > 1
+        && head.version == Version::HTTP_2
+        && let Some(cookie) = join(headers.get_all(COOKIE).iter(), b"; ")
+    {
+        headers.insert(COOKIE, cookie);
+    }
+    // RFC 9112, 3.2.2, and RFC 9113, 8.3.1: the target's authority overrides Host.
+    if let Some(authority) = head.uri.authority() {
+        headers.insert(HOST, host_value(authority));
+    }
+    if head.uri.scheme().is_some() {
+        head.uri = origin_form(&head.uri);
+    }
+    add_forwarded(headers, hop);
+    if summary.hosts == 0 {
+        headers.entry(HOST).or_insert_with(|| host_value(hop.service));
+    }
+    head.version = Version::HTTP_11;
+}
+
+/// Removes the fields that a service must not find if it merges trailers into the head (RFC 9110, 6.5.1).
+pub fn forward_trailers(trailers: &mut HeaderMap) {
+    hop_by_hop::strip(trailers);
+    let content = [CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, TRAILER];
+    for name in
+        content.into_iter().chain([AUTHORIZATION, HOST, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO])
+    {
+        trailers.remove(name);
+    }
+}
+
+fn origin_form(uri: &Uri) -> Uri {
+    match uri.path_and_query() {
+        Some(target) if target.as_str().starts_with(['/', '*']) => target.clone().into(),
+        _ => uri.query().and_then(|query| format!("/?{query}").parse().ok()).unwrap_or_default(),
+    }
+}
+
+fn host_value(authority: &Authority) -> HeaderValue {
+    let host = authority.as_str().rsplit('@').next().unwrap_or_default();
+    HeaderValue::from_str(host).unwrap_or(HeaderValue::from_static(""))
+}
+
+/// A load balancer in front knows the original scheme and host better than we do, so its values stay.
+fn add_forwarded(headers: &mut HeaderMap, hop: &Hop<'_>) {
+    match headers.entry(FORWARDED_FOR) {
+        Entry::Vacant(entry) => drop(entry.insert(hop.client_address.clone())),
+        Entry::Occupied(mut entry) => {
+            let chain = join(entry.iter().chain([hop.client_address]), b", ");
+            entry.insert(chain.unwrap_or_else(|| hop.client_address.clone()));
+        }
+    }
+    let scheme = if hop.is_secure {
+        const { HeaderValue::from_static("https") }
+    } else {
+        const { HeaderValue::from_static("http") }
+    };
+    headers.entry(FORWARDED_PROTO).or_insert(scheme);
+    if let Some(host) = headers.get(HOST).cloned() {
+        headers.entry(FORWARDED_HOST).or_insert(host);
+    }
+}

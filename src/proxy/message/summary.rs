@@ -1,0 +1,88 @@
+//! One pass over a request's headers, which finds all that the proxy acts on.
+
+use http::header::CONNECTION;
+use http::uri::PathAndQuery;
+use http::{Method, Version, request};
+
+use super::trace::parse_traceparent;
+use super::{grpc, hop_by_hop};
+use crate::failure::Failure;
+use crate::fields::has_token;
+use crate::measure::{Reason, Trace};
+
+#[derive(Default)]
+pub struct HeadSummary {
+    pub is_grpc: bool,
+    pub expects_continue: bool,
+    pub upgrades: bool,
+    pub trace: Option<Trace>,
+    pub(super) hosts: usize,
+    pub(super) cookies: usize,
+    pub(super) has_hop_by_hop: bool,
+    pub(super) takes_trailers: bool,
+    /// The size that the headers would have in HTTP/1.
+    size: usize,
+    has_unknown_coding: bool,
+}
+
+impl HeadSummary {
+    pub fn of(head: &request::Parts) -> Self {
+        let mut summary = HeadSummary::default();
+        let mut codings = 0;
+        for (name, value) in &head.headers {
+            let name = name.as_str();
+            let bytes = value.as_bytes();
+            summary.size += name.len() + bytes.len() + 4;
+            summary.has_hop_by_hop |= hop_by_hop::NAMES.contains(&name);
+            match name {
+                "host" => summary.hosts += 1,
+                "cookie" => summary.cookies += 1,
+                "content-type" => summary.is_grpc = grpc::is_content_type(bytes),
+                "expect" => summary.expects_continue = bytes.eq_ignore_ascii_case(b"100-continue"),
+                "traceparent" => summary.trace = parse_traceparent(bytes),
+                "te" => summary.takes_trailers |= has_token(value, b"trailers"),
+                "transfer-encoding" => {
+                    codings += 1;
+                    summary.has_unknown_coding = codings > 1 || !bytes.eq_ignore_ascii_case(b"chunked");
+                }
+                // A tunnel of HTTP/2 would carry requests that nobody times.
+                "upgrade" if head.version == Version::HTTP_11 && !has_token(value, b"h2c") => {
+                    summary.upgrades =
+                        head.headers.get_all(CONNECTION).iter().any(|value| has_token(value, b"upgrade"));
+                }
+                _ => {}
+            }
+        }
+        summary
+    }
+
+    /// Fails for a request that must not reach the service.
+    pub fn validate(&self, head: &request::Parts, max_head_size: usize) -> Result<(), Failure> {
+        let malformed = |cause: &'static str| Err(Failure::new(Reason::Malformed, cause));
+        let needs_host = head.version == Version::HTTP_11
+            || (head.version == Version::HTTP_2 && head.uri.authority().is_none());
+        if self.hosts == 0 && needs_host {
+            return malformed("it has no host header");
+        }
+        if self.hosts > 1 {
+            return malformed("it has more than one host header");
+        }
+        if self.has_unknown_coding {
+            return malformed("it has a transfer-encoding other than chunked");
+        }
+        let target = head.uri.path_and_query().map_or("", PathAndQuery::as_str);
+        let is_path =
+            target.starts_with('/') || (head.uri.scheme().is_some() && head.method != Method::CONNECT);
+        let is_asterisk = target == "*" && head.method == Method::OPTIONS;
+        if !is_path && !is_asterisk {
+            return malformed("its target is not a path");
+        }
+        // For HTTP/1, hyper has checked the size.
+        if head.version == Version::HTTP_2 && target.len() + self.size > max_head_size {
+            let reason =
+                if target.len() > max_head_size { Reason::TargetTooLong } else { Reason::HeadTooLarge };
+            return Err(reason.into());
+        }
+        Ok(())
+    }
+}

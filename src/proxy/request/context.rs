@@ -1,0 +1,177 @@
+//! What a request and the task that carries it tell each other.
+//!
+//! A context carries one request at a time. An HTTP/2 stream has one for its request, and an HTTP/1 connection
+//! uses one for all of its requests in turn. A request's body and its reply end independently, in either order:
+//!
+//! | Transition | Made by | From then on |
+//! |---|---|---|
+//! | `begin_request` | `Exchange` | `is_replying`, and `is_reading_body` if there is a body |
+//! | `end_body` | `Upload` | not `is_reading_body`. A body that broke never gets here |
+//! | `end_reply` | `Reply` | not `is_replying` |
+//! | `detach_upload`, `end_detached_upload` | `Upload` | `has_detached_upload` between the two |
+//! | `await_delivery` | `Exchange`, `Reply` | a stopwatch waits for its last byte to leave |
+//! | `deliver`, `take_undelivered` | the connection | no stopwatch waits |
+//! | `switch_protocols` | `Exchange` | `take_upgrade` gives the service's side of a tunnel |
+//! | `interrupt` | anyone | `interruption` ends each wait. It is final |
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+use bytes::Bytes;
+use http::{HeaderMap, Response, StatusCode};
+
+use crate::failure::Failure;
+use crate::measure::Reason;
+use crate::proxy::client::Client;
+use crate::proxy::message::hop_by_hop;
+use crate::proxy::task::ClientTask;
+use crate::proxy::worker::Worker;
+use crate::record::Stopwatch;
+use crate::time::Nanos;
+use crate::upstream::ServiceStream;
+
+/// Further 1xx responses are dropped while this many wait for the client.
+const MAX_WAITING_INTERIMS: usize = 8;
+
+/// The service's side of a connection that has switched protocols.
+pub struct Upgrade {
+    pub service: ServiceStream,
+    /// What the service sent behind its 101.
+    pub unread: Bytes,
+    pub stopwatch: Box<Stopwatch>,
+}
+
+pub struct RequestContext {
+    is_replying: Cell<bool>,
+    is_reading_body: Cell<bool>,
+    has_detached_upload: Cell<bool>,
+    interims: RefCell<Vec<Response<()>>>,
+    undelivered: RefCell<Vec<Box<Stopwatch>>>,
+    upgrade: Cell<Option<Box<Upgrade>>>,
+    interruption: OnceCell<Failure>,
+    task: ClientTask,
+}
+
+impl RequestContext {
+    pub fn new(task: ClientTask) -> Self {
+        RequestContext {
+            is_replying: Cell::new(false),
+            is_reading_body: Cell::new(false),
+            has_detached_upload: Cell::new(false),
+            interims: RefCell::default(),
+            undelivered: RefCell::default(),
+            upgrade: Cell::new(None),
+            interruption: OnceCell::new(),
+            task,
+        }
+    }
+
+    pub fn task(&self) -> &ClientTask {
+        &self.task
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.task.client
+    }
+
+    pub fn worker(&self) -> &Worker {
+        self.task.worker()
+    }
+
+    pub(super) fn begin_request(&self, has_body: bool) {
+        self.is_replying.set(true);
+        self.is_reading_body.set(has_body);
+    }
+
+    pub(super) fn end_body(&self) {
+        self.is_reading_body.set(false);
+        self.task.wake();
+    }
+
+    /// The HTTP library has taken all that it will of the reply.
+    pub(super) fn end_reply(&self) {
+        self.is_replying.set(false);
+    }
+
+    pub fn is_replying(&self) -> bool {
+        self.is_replying.get()
+    }
+
+    pub fn is_reading_body(&self) -> bool {
+        self.is_reading_body.get()
+    }
+
+    /// The reply has ended first, and another task sees to the rest of the request's body.
+    pub(super) fn detach_upload(&self) {
+        self.has_detached_upload.set(true);
+    }
+
+    pub(super) fn end_detached_upload(&self) {
+        self.has_detached_upload.set(false);
+        self.task.wake();
+    }
+
+    pub fn has_detached_upload(&self) -> bool {
+        self.has_detached_upload.get()
+    }
+
+    /// The HTTP library has all the bytes that this stopwatch times. It runs on until they are in the socket.
+    pub(super) fn await_delivery(&self, stopwatch: Box<Stopwatch>) {
+        self.undelivered.borrow_mut().push(stopwatch);
+    }
+
+    pub fn has_undelivered(&self) -> bool {
+        !self.undelivered.borrow().is_empty()
+    }
+
+    /// All that the HTTP library was given is in the socket.
+    pub fn deliver(&self, now: Nanos) {
+        for stopwatch in self.undelivered.borrow_mut().drain(..) {
+            stopwatch.deliver(now);
+        }
+    }
+
+    /// The caller must deliver these stopwatches. Dropped, they record that their replies never arrived.
+    pub fn take_undelivered(&self) -> Vec<Box<Stopwatch>> {
+        self.undelivered.take()
+    }
+
+    /// Queues a 1xx for the client. A 100 is never dropped, because the client waits for it.
+    pub(super) fn push_interim(&self, status: StatusCode, headers: &HeaderMap) {
+        let mut interims = self.interims.borrow_mut();
+        if status != StatusCode::CONTINUE && interims.len() >= MAX_WAITING_INTERIMS {
+            return;
+        }
+        let mut interim = Response::new(());
+        *interim.status_mut() = status;
+        interim.headers_mut().clone_from(headers);
+        hop_by_hop::strip(interim.headers_mut());
+        interims.push(interim);
+        self.task.wake();
+    }
+
+    pub fn take_interims(&self) -> Vec<Response<()>> {
+        self.interims.take()
+    }
+
+    pub(super) fn switch_protocols(&self, upgrade: Upgrade) {
+        self.upgrade.set(Some(Box::new(upgrade)));
+    }
+
+    pub fn take_upgrade(&self) -> Option<Box<Upgrade>> {
+        self.upgrade.take()
+    }
+
+    /// Ends the request from outside it. The first interruption stands.
+    pub fn interrupt(&self, failure: Failure) {
+        self.interruption.get_or_init(|| failure);
+        self.task.wake();
+    }
+
+    /// Why the request must stop waiting, if it must.
+    pub fn interruption(&self) -> Option<Failure> {
+        match self.interruption.get() {
+            Some(failure) => Some(failure.clone()),
+            None => self.task.is_cut().then(|| Reason::Drain.into()),
+        }
+    }
+}

@@ -1,0 +1,338 @@
+//! One request from its head to its response's head: admit it, send it, and relay or refuse.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_LENGTH};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version, request, response};
+
+use super::context::{RequestContext, Upgrade};
+use super::forwarding::Forwarding;
+use super::reply::{Relay, Reply};
+use super::timeouts::Timeouts;
+use super::upload::Upload;
+use crate::admit::{Admission, Permit};
+use crate::body::Inbound;
+use crate::clock;
+use crate::failure::Failure;
+use crate::measure::{Code, Event, Kind, Phase, Reason};
+use crate::net::Arrival;
+use crate::proxy::message::grpc::{self, Deadline};
+use crate::proxy::message::request::Hop;
+use crate::proxy::message::request_start::parse_request_start;
+use crate::proxy::message::summary::HeadSummary;
+use crate::proxy::message::{self, own_reply};
+use crate::proxy::worker::{DrainStage, Worker};
+use crate::record::{Start, Stopwatch};
+use crate::route::{Clock, Route};
+use crate::runtime::or_abort;
+use crate::time::Nanos;
+use crate::upstream::{self, Lease, Protocol};
+
+pub struct Exchange {
+    /// Fields are dropped in order. This one is first, so that the ledger hears that the slot is free before
+    /// the permit gives it to another request.
+    stopwatch: Box<Stopwatch>,
+    permit: Option<Permit>,
+    context: Rc<RequestContext>,
+    upload: Option<Rc<Upload>>,
+    timeouts: Timeouts,
+    client_version: Version,
+    is_head: bool,
+    upgrades: bool,
+    /// This is set if it was clear from the start that the request goes no further.
+    refusal: Option<Failure>,
+    arrival: Nanos,
+    /// The clock's latest reading.
+    now: Nanos,
+    /// The head as the service will get it.
+    head: request::Parts,
+}
+
+impl Exchange {
+    /// Starts the stopwatch. This is no future, so that a request which is never polled is counted too.
+    /// The connection gives a `refusal` for a request that it has no room for.
+    pub fn begin(
+        context: &Rc<RequestContext>,
+        request: Request<Inbound>,
+        arrival: Arrival,
+        refusal: Option<Reason>,
+    ) -> Box<Self> {
+        let now = clock::now();
+        let client = context.client();
+        let worker = context.worker();
+        let (mut head, body) = request.into_parts();
+        let route = worker.routing().route(&head.method, head.uri.path());
+        let summary = HeadSummary::of(&head);
+        let invalid = summary.validate(&head, worker.settings().max_head_size).err();
+        let kind = match route.settings.clock {
+            _ if route.settings.probe => Kind::Probe,
+            _ if invalid.is_some() => Kind::Invalid,
+            Clock::None => Kind::Unclocked,
+            Clock::LastByte | Clock::Headers => Kind::Timed,
+        };
+        let idle = (kind != Kind::Unclocked).then_some(route.settings.rules.timeout);
+        let mut timeouts = Timeouts { idle, deadline: Nanos::MAX };
+
+        let front = time_in_front(worker, &head, &route, now - arrival.at);
+        let start = Start { route, kind, head: Some(&head), trace: summary.trace, arrival, front };
+        let mut stopwatch = Stopwatch::start(&client.recorder, start, now);
+        if summary.is_grpc {
+            let deadline = Deadline::of(&head.headers, arrival.at);
+            timeouts.deadline = deadline.at;
+            stopwatch.mark_grpc(deadline.earliest);
+        }
+        stopwatch.enter(Phase::Queue, now);
+
+        let client_version = head.version;
+        let service = &worker.shared.service.address.authority;
+        let hop = Hop { client_address: &client.address, is_secure: client.is_secure, service };
+        message::request::forward(&mut head, &summary, &hop);
+
+        let upload = (!body.has_ended()).then(|| {
+            let expects_continue = summary.expects_continue && client_version != Version::HTTP_10;
+            let upload = Upload::new(context.clone(), body, expects_continue, now);
+            stopwatch.watch_upload(upload.wait_meter().clone());
+            Rc::new(upload)
+        });
+        context.begin_request(upload.is_some());
+
+        let over_limit = refusal.or(client.guard.is_over_limit.then_some(Reason::ConnectionLimit));
+        Box::new(Exchange {
+            stopwatch,
+            permit: None,
+            context: context.clone(),
+            upload,
+            timeouts,
+            client_version,
+            is_head: head.method == Method::HEAD,
+            upgrades: summary.upgrades,
+            refusal: invalid.or(over_limit.map(Failure::from)),
+            arrival: arrival.at,
+            now,
+            head,
+        })
+    }
+
+    /// Whether the client waits for a 100 before it sends its body.
+    pub fn awaits_continue(&self) -> bool {
+        self.upload.as_ref().is_some_and(|upload| upload.awaits_continue())
+    }
+
+    /// Always gives a response: the service's, or our own in its stead.
+    pub async fn run(mut self: Box<Self>) -> Response<Reply> {
+        if let Err(failure) = self.admit().await {
+            return self.refuse(failure);
+        }
+        let protocol = self.protocol();
+        let mut forwarding = Forwarding {
+            context: &self.context,
+            stopwatch: &mut self.stopwatch,
+            upload: self.upload.as_ref(),
+            timeouts: &self.timeouts,
+            client_version: self.client_version,
+            now: self.now,
+        };
+        let connector = &self.context.worker().connector;
+        let sent = upstream::send(connector, protocol, &mut self.head, &mut forwarding, self.now).await;
+        self.now = clock::now();
+        match sent {
+            Ok((head, lease)) if head.status != StatusCode::SWITCHING_PROTOCOLS => self.relay(head, lease),
+            Ok((head, lease)) if self.upgrades => Box::pin(self.switch_protocols(head, lease)).await,
+            Ok(_) => self
+                .refuse(Failure::new(Reason::InvalidReply, "it switches protocols, and nobody asked it to")),
+            Err(failure) => {
+                // If the client's body broke, that is why the service gave no reply.
+                let failure = self.context.interruption().unwrap_or(failure);
+                self.refuse(failure)
+            }
+        }
+    }
+
+    /// Takes a slot of the route's pool, and waits for one if it must.
+    async fn admit(&mut self) -> Result<(), Failure> {
+        if let Some(failure) = self.refusal.clone().or_else(|| self.context.interruption()) {
+            return Err(failure);
+        }
+        if self.context.client().was_seen_leaving() {
+            return Err(Reason::ClientLeft.into());
+        }
+        if self.stopwatch.kind() == Kind::Timed {
+            self.permit = match self.stopwatch.route().gate.enter(self.arrival) {
+                Admission::Unlimited => None,
+                Admission::Granted(permit) => Some(permit),
+                Admission::Queued(permit) => Some(Box::pin(self.wait_in_queue(permit)).await?),
+                Admission::Full => return Err(Reason::QueueFull.into()),
+            };
+        }
+        if self.now >= self.timeouts.deadline {
+            return Err(Reason::Deadline.into());
+        }
+        self.stopwatch.note(Event::Admitted, self.now);
+        Ok(())
+    }
+
+    async fn wait_in_queue(&mut self, mut permit: Permit) -> Result<Permit, Failure> {
+        self.stopwatch.note(Event::Queued, self.now);
+        let until = self.arrival + self.stopwatch.route().queue_timeout;
+        // hyper cannot see the client close behind a body that nobody reads yet, so we watch the socket.
+        let mut leaving = pin!(self.context.client().leaving());
+        let giving_up = |cx: &mut Context<'_>| match leaving.as_mut().poll(cx) {
+            Poll::Ready(()) => Poll::Ready(Reason::ClientLeft.into()),
+            Poll::Pending => self.timeouts.poll_until(cx, &self.context, until, Reason::QueueTimeout),
+        };
+        let granted = or_abort(poll_fn(|cx| permit.poll_granted(cx)), giving_up).await;
+        self.now = clock::now();
+        granted?;
+        if self.context.client().recorder.departure().is_some() {
+            return Err(Reason::ClientLeft.into());
+        }
+        if self.now > until {
+            return Err(Reason::QueueTimeout.into());
+        }
+        grpc::update_timeout(&mut self.head.headers, self.timeouts.deadline, self.now);
+        Ok(permit)
+    }
+
+    fn protocol(&self) -> Protocol {
+        let worker = self.context.worker();
+        match worker.connector.service.usual_protocol() {
+            _ if self.upgrades => Protocol::Http1,
+            _ if self.stopwatch.is_grpc() => Protocol::Http2,
+            Protocol::Either if worker.settings().preserve_header_case => Protocol::Http1,
+            usual => usual,
+        }
+    }
+
+    /// Passes the service's head on, and hands the stopwatch and the permit to the reply's body.
+    fn relay(mut self: Box<Self>, mut head: response::Parts, lease: Lease) -> Response<Reply> {
+        let is_grpc = self.stopwatch.is_grpc();
+        let service_closes = self.upload.is_some() && message::response::announces_close(&head.headers);
+        if let Err(failure) = message::response::forward(&mut head, self.client_version, is_grpc) {
+            return self.refuse(failure);
+        }
+        match is_grpc.then(|| grpc::status(&head.headers)).flatten() {
+            Some(status) => self.stopwatch.set_status(Code::Grpc(status)),
+            // This call's status comes in the trailers.
+            None if is_grpc && head.status.is_success() => {}
+            None => self.stopwatch.set_status(Code::Http(head.status.as_u16())),
+        }
+        let upload_wanted = head.status.is_success();
+        self.finish_head(&mut head, upload_wanted && !service_closes);
+        let bodiless =
+            self.is_head || matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
+        let stops_at_headers = self.stopwatch.route().settings.clock == Clock::Headers
+            || message::response::is_event_stream(&head.headers);
+        if stops_at_headers && !bodiless && !lease.has_ended() {
+            self.become_stream();
+        }
+        let Exchange { stopwatch, permit, context, upload, timeouts, client_version, now, .. } = *self;
+        let relay = Relay {
+            lease,
+            permit,
+            upload,
+            upload_wanted,
+            timeouts,
+            client_version,
+            waiting_since: Some(now),
+        };
+        Response::from_parts(head, Reply::relay(context, stopwatch, relay, bodiless, now))
+    }
+
+    /// Stops the clock at the headers, and frees the slot. What follows is metered on its own.
+    fn become_stream(&mut self) {
+        self.timeouts.idle = None;
+        if self.stopwatch.kind() == Kind::Timed {
+            self.stopwatch.note(Event::Answered, self.now);
+            self.permit = None;
+            let stream = self.stopwatch.open_stream(self.now);
+            let request = std::mem::replace(&mut self.stopwatch, stream);
+            self.context.await_delivery(request);
+        }
+    }
+
+    async fn switch_protocols(
+        mut self: Box<Self>,
+        mut head: response::Parts,
+        mut lease: Lease,
+    ) -> Response<Reply> {
+        // RFC 9110, 7.8: a client that waits for a 100 must get it first, since its body comes before the switch.
+        if let Some(upload) = &self.upload {
+            upload.send_continue(&HeaderMap::new());
+        }
+        let until = self.now + self.stopwatch.route().settings.rules.timeout;
+        let overdue =
+            |cx: &mut Context<'_>| self.timeouts.poll_until(cx, &self.context, until, Reason::ReplyTimeout);
+        if let Err(failure) = or_abort(lease.sent(), overdue).await {
+            self.now = clock::now();
+            return self.refuse(failure);
+        }
+        let Some((service, unread)) = lease.into_stream() else {
+            return self.refuse(Failure::new(Reason::InvalidReply, "HTTP/2 cannot switch protocols"));
+        };
+        if let Err(failure) = message::response::forward(&mut head, self.client_version, false) {
+            return self.refuse(failure);
+        }
+        self.stopwatch.set_status(Code::Http(head.status.as_u16()));
+        self.finish_head(&mut head, true);
+        self.become_stream();
+        self.context.switch_protocols(Upgrade { service, unread, stopwatch: self.stopwatch });
+        Response::from_parts(head, Reply::own(self.context, None, Bytes::new()))
+    }
+
+    /// Answers in the service's stead.
+    fn refuse(mut self: Box<Self>, failure: Failure) -> Response<Reply> {
+        let reason = failure.reason;
+        self.stopwatch.fail(failure);
+        self.stopwatch.note(Event::GivenUp, self.now);
+        let (mut head, text) = own_reply::response(reason, self.stopwatch.is_grpc()).into_parts();
+        self.finish_head(&mut head, false);
+        if self.client_version != Version::HTTP_2 && own_reply::ends_connection(reason) {
+            head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        } else if let Some(upload) = self.upload.filter(|upload| !upload.has_ended()) {
+            upload.detach(None);
+        }
+        let text = if self.is_head { Bytes::new() } else { text };
+        Response::from_parts(head, Reply::own(self.context, Some(self.stopwatch), text))
+    }
+
+    /// Takes the last steps for any response's head, and decides whether the client's connection ends with it.
+    fn finish_head(&mut self, head: &mut response::Parts, upload_wanted: bool) {
+        self.stopwatch.enter(Phase::Transfer, self.now);
+        let worker = self.context.worker();
+        if worker.settings().server_timing {
+            message::response::add_server_timing(&mut head.headers, self.stopwatch.phases());
+        }
+        let mut closes = worker.stage() > DrainStage::Serving;
+        if let Some(upload) = &self.upload {
+            closes |= upload.awaits_continue() || !(upload_wanted || upload.is_discardable());
+            upload.note_response();
+        }
+        if closes && self.client_version != Version::HTTP_2 && head.status != StatusCode::SWITCHING_PROTOCOLS
+        {
+            head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        // Otherwise hyper would add "keep-alive" to a reply that ends the connection.
+        if self.client_version == Version::HTTP_10 && (closes || !head.headers.contains_key(CONTENT_LENGTH)) {
+            head.version = Version::HTTP_10;
+        }
+    }
+}
+
+/// The time between a load balancer's stamp and the request's arrival here, which was `age` ago.
+fn time_in_front(worker: &Worker, head: &request::Parts, route: &Route, age: Nanos) -> Nanos {
+    let Some(value) = worker.settings().request_start_header.as_ref().and_then(|name| head.headers.get(name))
+    else {
+        return 0;
+    };
+    let oldest = age + route.settings.rules.timeout;
+    let Some(whole_age) = parse_request_start(value.as_bytes(), clock::wall(), oldest) else {
+        worker.shared.request_starts_ignored.fetch_add(1, Ordering::Relaxed);
+        return 0;
+    };
+    whole_age.saturating_sub(age)
+}

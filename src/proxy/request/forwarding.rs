@@ -1,0 +1,81 @@
+//! A client's request as `upstream::send` sees it: its body, its timeouts, and the stopwatch to tell of each step.
+
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use http::{HeaderMap, StatusCode, Version};
+use tracing::debug;
+
+use super::context::RequestContext;
+use super::timeouts::Timeouts;
+use super::upload::{Upload, UploadReader};
+use crate::clock;
+use crate::failure::Failure;
+use crate::measure::{Phase, Reason};
+use crate::record::Stopwatch;
+use crate::time::Nanos;
+use crate::upstream::Caller;
+
+pub struct Forwarding<'a> {
+    pub context: &'a RequestContext,
+    pub stopwatch: &'a mut Stopwatch,
+    pub upload: Option<&'a Rc<Upload>>,
+    pub timeouts: &'a Timeouts,
+    pub client_version: Version,
+    /// When the present step began. The clock is read again only after a wait.
+    pub now: Nanos,
+}
+
+impl Caller for Forwarding<'_> {
+    type Body = UploadReader;
+
+    fn body(&self) -> UploadReader {
+        UploadReader::new(self.upload)
+    }
+
+    fn can_retry(&self) -> bool {
+        self.context.interruption().is_none() && self.upload.is_none_or(|upload| upload.can_replay())
+    }
+
+    fn on_connect(&mut self) {
+        self.stopwatch.enter(Phase::Connect, self.now);
+    }
+
+    fn on_send(&mut self, after_connect: bool) {
+        if after_connect {
+            self.now = clock::now();
+        }
+        self.stopwatch.enter(Phase::Upstream, self.now);
+    }
+
+    fn on_interim(&self, status: StatusCode, headers: &HeaderMap) {
+        debug!(parent: self.stopwatch.span(), status = status.as_u16(), "the service sent an interim reply");
+        match (status, self.upload) {
+            (StatusCode::CONTINUE, Some(upload)) => upload.send_continue(headers),
+            (StatusCode::CONTINUE | StatusCode::SWITCHING_PROTOCOLS, _) => {}
+            // HTTP/1.0 has no interim replies (RFC 9110, 15.2).
+            _ if self.client_version == Version::HTTP_10 => {}
+            _ => self.context.push_interim(status, headers),
+        }
+    }
+
+    fn on_retry(&mut self, failure: &Failure) {
+        self.now = clock::now();
+        debug!(parent: self.stopwatch.span(), reason = failure.reason.label(), cause = failure.cause_text(), "retrying");
+    }
+
+    fn poll_connect_timeout(&self, cx: &mut Context<'_>) -> Poll<Failure> {
+        let until = self.now + self.stopwatch.route().settings.rules.timeout;
+        self.timeouts.poll_until(cx, self.context, until, Reason::ConnectTimeout)
+    }
+
+    fn poll_reply_timeout(&self, cx: &mut Context<'_>) -> Poll<Failure> {
+        self.timeouts.poll_service(
+            cx,
+            self.context,
+            self.upload.map(Rc::as_ref),
+            self.now,
+            Reason::ReplyTimeout,
+        )
+    }
+}

@@ -1,0 +1,12 @@
+//! One request, whatever its HTTP version: from its head to the last byte of its reply.
+
+mod context;
+mod exchange;
+mod forwarding;
+mod reply;
+mod timeouts;
+mod upload;
+
+pub use context::{RequestContext, Upgrade};
+pub use exchange::Exchange;
+pub use reply::Reply;

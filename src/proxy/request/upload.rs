@@ -1,0 +1,283 @@
+//! A request's body on its way to the service.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use http_body::{Body, Frame, SizeHint};
+use tokio::task::spawn_local;
+
+use super::context::RequestContext;
+use crate::body::{BodyError, Inbound, size_hint};
+use crate::clock;
+use crate::failure::Failure;
+use crate::measure::Reason;
+use crate::proxy::message::request::forward_trailers;
+use crate::record::WaitMeter;
+use crate::runtime::or_abort;
+use crate::time::Nanos;
+use crate::timer::Timer;
+use crate::upstream::Lease;
+
+/// A body up to this size is kept until the reply begins, so that a retry can send it again.
+const MAX_REPLAY_BYTES: usize = 64 << 10;
+const MAX_REPLAY_CHUNKS: usize = 32;
+/// An unwanted rest up to this size is read and thrown away, which keeps the client's connection usable.
+const MAX_DISCARD_BYTES: u64 = 1 << 20;
+
+/// The state of `Expect: 100-continue`.
+#[derive(Clone, Copy, PartialEq)]
+enum Expect {
+    /// The client sends its body without being told to, or has been told.
+    Nothing,
+    AwaitsContinue,
+    /// The reply began before any 100, so the client may never send its body.
+    Withheld,
+}
+
+/// The request, its reply and the task that writes to the service share this.
+pub struct Upload {
+    context: Rc<RequestContext>,
+    /// This is `None` once the body has ended.
+    source: RefCell<Option<Inbound>>,
+    length: Option<u64>,
+    /// This holds all that has been read, for as long as that is little.
+    replay: RefCell<Option<Vec<Bytes>>>,
+    attempt: Cell<u8>,
+    expect: Cell<Expect>,
+    /// The service is ready for more of the body, and the client has sent none.
+    is_starved: Cell<bool>,
+    wait_meter: Rc<WaitMeter>,
+    moved_at: Cell<Nanos>,
+}
+
+impl Upload {
+    pub fn new(context: Rc<RequestContext>, source: Inbound, expects_continue: bool, now: Nanos) -> Self {
+        Upload {
+            context,
+            length: source.remaining(),
+            source: RefCell::new(Some(source)),
+            replay: RefCell::new(Some(Vec::new())),
+            attempt: Cell::new(0),
+            expect: Cell::new(if expects_continue { Expect::AwaitsContinue } else { Expect::Nothing }),
+            is_starved: Cell::new(false),
+            wait_meter: Rc::default(),
+            moved_at: Cell::new(now),
+        }
+    }
+
+    pub fn wait_meter(&self) -> &Rc<WaitMeter> {
+        &self.wait_meter
+    }
+
+    /// When the last piece of the body was read.
+    pub fn moved_at(&self) -> Nanos {
+        self.moved_at.get()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.source.borrow().is_none()
+    }
+
+    pub fn can_replay(&self) -> bool {
+        self.replay.borrow().is_some()
+    }
+
+    pub fn awaits_continue(&self) -> bool {
+        self.expect.get() == Expect::AwaitsContinue
+    }
+
+    /// Sends a 100, if the client waits for one.
+    pub fn send_continue(&self, headers: &HeaderMap) {
+        if self.awaits_continue() {
+            self.context.push_interim(StatusCode::CONTINUE, headers);
+            self.stop_awaiting_continue(Expect::Nothing);
+        }
+    }
+
+    /// A client that waits for a 100 is not slow, so its time starts only here.
+    fn stop_awaiting_continue(&self, next: Expect) {
+        self.expect.set(next);
+        if self.is_starved.get() {
+            self.wait_meter.start(clock::now());
+        }
+    }
+
+    /// The final response has begun, so neither a retry nor a 100 can follow.
+    pub fn note_response(&self) {
+        if self.awaits_continue() {
+            self.stop_awaiting_continue(Expect::Withheld);
+        }
+        // A retry may still be reading what was kept.
+        if self.attempt.get() <= 1 {
+            self.replay.take();
+        }
+    }
+
+    /// Whether an HTTP/1 connection survives if the service wants no more of this body.
+    pub fn is_discardable(&self) -> bool {
+        self.source.borrow().as_ref().is_none_or(|source| {
+            self.expect.get() != Expect::Withheld
+                && source.remaining().is_some_and(|bytes| bytes <= MAX_DISCARD_BYTES)
+        })
+    }
+
+    fn poll_source(&self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let mut source = self.source.borrow_mut();
+        let Some(body) = source.as_mut() else { return Poll::Ready(None) };
+        let Poll::Ready(frame) = body.poll_next(cx) else {
+            self.note_starved();
+            return Poll::Pending;
+        };
+        self.note_progress();
+        match frame.transpose() {
+            Ok(Some(frame)) if frame.is_data() && !body.has_ended() => Poll::Ready(Some(Ok(frame))),
+            Ok(last) => {
+                *source = None;
+                self.context.end_body();
+                Poll::Ready(last.map(Ok))
+            }
+            Err(error) => {
+                *source = None;
+                let reason = match error {
+                    BodyError::Malformed(_) => Reason::Malformed,
+                    BodyError::Cut(_) => Reason::ClientLeft,
+                };
+                self.context.interrupt(Failure::new(reason, error));
+                Poll::Ready(Some(Err(BodyError::cut("the client's body broke"))))
+            }
+        }
+    }
+
+    /// The request's task is woken, because its timeout is now the client's and not the service's.
+    fn note_starved(&self) {
+        if self.is_starved.replace(true) {
+            return;
+        }
+        if !self.awaits_continue() {
+            self.wait_meter.start(clock::now());
+        }
+        self.context.task().wake();
+    }
+
+    fn note_progress(&self) {
+        self.moved_at.set(clock::now());
+        if self.is_starved.replace(false) {
+            self.wait_meter.stop(self.moved_at());
+            self.context.task().wake();
+        }
+        if self.awaits_continue() {
+            self.expect.set(Expect::Nothing);
+        }
+    }
+
+    /// Deals with what is left of the body after its reply has ended, in a task of its own. With a lease the
+    /// service gets the rest, and without one a small rest is thrown away.
+    pub fn detach(self: Rc<Self>, lease: Option<Lease>) {
+        self.context.detach_upload();
+        spawn_local(async move {
+            self.finish(lease).await;
+            self.context.end_detached_upload();
+        });
+    }
+
+    async fn finish(&self, lease: Option<Lease>) {
+        let timer = Timer::default();
+        let worker = self.context.worker();
+        let began = clock::now();
+        let stalled = |cx: &mut Context<'_>| {
+            timer.poll(cx, self.moved_at().max(began) + worker.settings().client_timeout)
+        };
+        if let Some(mut lease) = lease
+            && or_abort(lease.sent(), stalled).await.is_ok()
+        {
+            worker.connector.release(lease, clock::now());
+        }
+        // No reader has this number, so none gets any more.
+        self.attempt.set(0);
+        if self.is_discardable() && matches!(*self.source.borrow(), Some(Inbound::Http1(_))) {
+            let discard = async { while let Some(Ok(_)) = poll_fn(|cx| self.poll_source(cx)).await {} };
+            let _ = or_abort(discard, stalled).await;
+        }
+        // Dropping the body makes hyper close the connection, and h2 end the stream.
+        self.source.take();
+    }
+
+    /// Keeps a frame for a retry, or gives all retries up if it is too much or no data.
+    fn keep_for_replay(&self, frame: Option<&Frame<Bytes>>) {
+        let mut replay = self.replay.borrow_mut();
+        if let Some(kept) = replay.as_mut()
+            && let Some(chunk) = frame.and_then(Frame::data_ref)
+            && kept.len() < MAX_REPLAY_CHUNKS
+            && kept.iter().chain([chunk]).map(Bytes::len).sum::<usize>() <= MAX_REPLAY_BYTES
+        {
+            kept.push(chunk.clone());
+        } else {
+            *replay = None;
+        }
+    }
+}
+
+/// The body as one attempt reads it.
+pub struct UploadReader {
+    upload: Option<Rc<Upload>>,
+    attempt: u8,
+    chunks_read: usize,
+}
+
+impl UploadReader {
+    /// Reads the body from its beginning. The readers of earlier attempts get no more.
+    pub fn new(upload: Option<&Rc<Upload>>) -> Self {
+        let attempt = upload.map_or(0, |upload| {
+            upload.attempt.update(|attempt| attempt + 1);
+            upload.attempt.get()
+        });
+        UploadReader { upload: upload.cloned(), attempt, chunks_read: 0 }
+    }
+
+    fn next_replayed(&self, upload: &Upload) -> Option<Bytes> {
+        upload.replay.borrow().as_ref()?.get(self.chunks_read).cloned()
+    }
+}
+
+impl Body for UploadReader {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let this = self.get_mut();
+        let Some(upload) = &this.upload else { return Poll::Ready(None) };
+        if this.attempt != upload.attempt.get() {
+            return Poll::Ready(Some(Err(BodyError::cut("this attempt was given up"))));
+        }
+        if let Some(chunk) = this.next_replayed(upload) {
+            this.chunks_read += 1;
+            return Poll::Ready(Some(Ok(Frame::data(chunk))));
+        }
+        let Some(mut frame) = ready!(upload.poll_source(cx)) else { return Poll::Ready(None) };
+        if let Some(trailers) = frame.as_mut().ok().and_then(Frame::trailers_mut) {
+            forward_trailers(trailers);
+        }
+        this.chunks_read += 1;
+        upload.keep_for_replay(frame.as_ref().ok());
+        Poll::Ready(Some(frame))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.upload.as_ref().is_none_or(|upload| {
+            self.attempt == upload.attempt.get() && upload.has_ended() && self.next_replayed(upload).is_none()
+        })
+    }
+
+    /// This is the whole body's length, so it holds only before the first frame.
+    fn size_hint(&self) -> SizeHint {
+        size_hint(self.upload.as_ref().map_or(Some(0), |upload| upload.length))
+    }
+}

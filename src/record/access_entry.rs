@@ -1,0 +1,57 @@
+//! One line of the access log. The proxy writes this type and `report` reads it, so the two cannot drift apart.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+/// A new field that is optional needs no new version. Any other change does.
+pub const ACCESS_LOG_VERSION: u32 = 1;
+
+/// Times are in seconds.
+#[derive(Serialize, Deserialize)]
+pub struct AccessEntry<'a> {
+    pub version: u32,
+    pub time: &'a str,
+    pub kind: EntryKind,
+    #[serde(borrow)]
+    pub route: Cow<'a, str>,
+    #[serde(borrow)]
+    pub pool: Cow<'a, str>,
+    pub method: Option<&'a str>,
+    #[serde(borrow)]
+    pub path: Option<Cow<'a, str>>,
+    pub protocol: Option<&'a str>,
+    pub client: Option<IpAddr>,
+    pub code: Option<&'a str>,
+    pub outcome: &'a str,
+    pub reason: Option<&'a str>,
+    pub duration: Option<f64>,
+    /// What the honest view counted, if it counted the request at all.
+    pub honest: Option<f64>,
+    pub objective: f64,
+    pub objective_ratio: f64,
+    pub timeout: f64,
+    pub phases: IndexMap<&'a str, f64>,
+    pub trace_id: Option<&'a str>,
+    pub filter: AccessLogFilter,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EntryKind {
+    Request,
+    Probe,
+    /// A request of a route that has no clock.
+    Stream,
+}
+
+/// Which requests the log holds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AccessLogFilter {
+    All,
+    /// Requests that were not `ok`, or slower than their objective.
+    Slow,
+}

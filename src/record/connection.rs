@@ -1,0 +1,89 @@
+//! The little that a stopwatch needs to know of the connection that its request came on.
+
+use std::cell::{Cell, RefCell};
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tracing::{Level, Span, debug, debug_span};
+
+use super::recorder::Recorder;
+use crate::failure::{Cause, Failure};
+use crate::measure::Reason;
+use crate::net::ClientSocket;
+use crate::time::Nanos;
+
+static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+
+/// Records the requests of one client connection, and answers for those that end without a word.
+pub struct ConnectionRecorder {
+    pub(super) recorder: Rc<Recorder>,
+    pub(super) client: IpAddr,
+    /// This is `None` where a client may close its side and still wait for the reply.
+    socket: Option<ClientSocket>,
+    failure: RefCell<Option<Failure>>,
+    span: Span,
+    id: u64,
+    requests: Cell<u64>,
+}
+
+impl ConnectionRecorder {
+    pub fn new(recorder: Rc<Recorder>, client: IpAddr, socket: Option<ClientSocket>) -> Self {
+        // Only the debug log shows the id, and the workers should not contend for the counter without need.
+        let id = if tracing::enabled!(Level::DEBUG) { NEXT_ID.fetch_add(1, Ordering::Relaxed) } else { 0 };
+        let span = debug_span!("connection", id, %client);
+        debug!(parent: &span, "accepted");
+        ConnectionRecorder {
+            recorder,
+            client,
+            socket,
+            failure: RefCell::new(None),
+            span,
+            id,
+            requests: Cell::new(0),
+        }
+    }
+
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
+    /// The connection's id and the request's number on it, as in `12.3`.
+    pub(super) fn next_request_id(&self) -> String {
+        self.requests.update(|count| count + 1);
+        format!("{}.{}", self.id, self.requests.get())
+    }
+
+    /// When the client left, if it has. This costs a system call.
+    pub fn departure(&self) -> Option<Nanos> {
+        self.socket.as_ref()?.departure()
+    }
+
+    /// We give the whole connection up, and with it each request that is still open.
+    pub fn give_up(&self, reason: Reason) {
+        debug!(parent: &self.span, reason = reason.label(), "given up");
+        self.failure.replace(Some(reason.into()));
+    }
+
+    /// The connection has broken. Each request that is still open ends with this cause.
+    pub fn note_error(&self, cause: impl Into<Cause>) {
+        let failure = Failure::new(self.default_failure().reason, cause);
+        debug!(parent: &self.span, cause = failure.cause_text(), "broken");
+        self.failure.borrow_mut().get_or_insert(failure);
+    }
+
+    /// Why a request that simply got no further did not.
+    pub fn default_failure(&self) -> Failure {
+        match &*self.failure.borrow() {
+            Some(failure) => failure.clone(),
+            None if self.recorder.is_cutting() => Reason::Drain.into(),
+            None => Reason::ClientLeft.into(),
+        }
+    }
+}
+
+impl Drop for ConnectionRecorder {
+    fn drop(&mut self) {
+        debug!(parent: &self.span, "closed");
+    }
+}

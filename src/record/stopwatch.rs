@@ -1,0 +1,263 @@
+//! Times one request, and records it exactly once.
+//!
+//! A stopwatch cannot be cloned, and only its `Drop` records. So however a request ends, by a reply, an
+//! error or a dropped future, it is counted, and its gauges fall. Unless told otherwise it was abandoned.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use http::request::Parts;
+use tracing::{Span, debug, debug_span};
+
+use super::completed::{CompletedRequest, RequestLine};
+use super::connection::ConnectionRecorder;
+use super::wait_meter::WaitMeter;
+use crate::clock;
+use crate::failure::Failure;
+use crate::measure::{Code, Event, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Ticket, Trace};
+use crate::net::Arrival;
+use crate::route::Route;
+use crate::time::{Nanos, seconds};
+
+/// What is known of a request when its stopwatch starts.
+pub struct Start<'a> {
+    pub route: Arc<Route>,
+    pub kind: Kind,
+    pub head: Option<&'a Parts>,
+    pub trace: Option<Trace>,
+    pub arrival: Arrival,
+    /// The time that the request spent before it reached this machine.
+    pub front: Nanos,
+}
+
+pub struct Stopwatch {
+    connection: Rc<ConnectionRecorder>,
+    route: Arc<Route>,
+    ticket: Ticket,
+    kind: Kind,
+    method: Method,
+    line: Option<Box<RequestLine>>,
+    trace: Option<Trace>,
+    /// This is set for a gRPC call. One that is given up from then on has run into its deadline.
+    grpc_due: Option<Nanos>,
+    upload_wait: Option<Rc<WaitMeter>>,
+    phases: Phases,
+    phase: Phase,
+    phase_began: Nanos,
+    code: Option<Code>,
+    failure: Option<Failure>,
+    delivered: Option<Nanos>,
+    span: Span,
+}
+
+impl Stopwatch {
+    /// The stopwatch is boxed because it changes hands many times.
+    pub fn start(connection: &Rc<ConnectionRecorder>, start: Start<'_>, now: Nanos) -> Box<Self> {
+        let Start { route, kind, head, trace, arrival, front } = start;
+        let recorder = &connection.recorder;
+        let ticket = recorder.journal.ticket();
+        let started = arrival.at.saturating_sub(front);
+        recorder.journal.write(
+            now,
+            ticket,
+            Event::Began { route: route.id, pool: route.pool, kind, started },
+        );
+
+        let mut phases = Phases::default();
+        phases[Phase::Front] = front;
+        phases[Phase::Kernel] = arrival.waited;
+        let method = head.and_then(|head| Method::from_label(head.method.as_str())).unwrap_or(Method::Other);
+        let span = debug_span!(
+            parent: connection.span(),
+            "request",
+            id = %connection.next_request_id(),
+            method = method.label(),
+            path = head.map(|head| RequestLine::of(head).path),
+            route = route.settings.name,
+        );
+        debug!(parent: &span, ?kind, kernel_seconds = seconds(arrival.waited), "began");
+        Box::new(Stopwatch {
+            connection: connection.clone(),
+            route,
+            ticket,
+            kind,
+            method,
+            line: head.filter(|_| recorder.needs_request_lines()).map(|head| Box::new(RequestLine::of(head))),
+            trace,
+            grpc_due: None,
+            upload_wait: None,
+            phases,
+            phase: Phase::Read,
+            phase_began: arrival.at + arrival.waited,
+            code: None,
+            failure: None,
+            delivered: None,
+            span,
+        })
+    }
+
+    /// A second stopwatch, for the stream that follows this request's headers.
+    pub fn open_stream(&self, now: Nanos) -> Box<Self> {
+        let arrival = Arrival { at: now, waited: 0 };
+        let start = Start {
+            route: self.route.clone(),
+            kind: Kind::Stream,
+            head: None,
+            trace: None,
+            arrival,
+            front: 0,
+        };
+        let mut stream = Stopwatch::start(&self.connection, start, now);
+        stream.code = self.code;
+        stream.failure = self.failure.clone();
+        stream.grpc_due = self.grpc_due;
+        stream
+    }
+
+    /// The request is a gRPC call, whose deadline counts as passed from `due` on.
+    pub fn mark_grpc(&mut self, due: Nanos) {
+        self.grpc_due = Some(due);
+    }
+
+    /// What this meter shows is moved from the `upstream` phase to `upload`.
+    pub fn watch_upload(&mut self, meter: Rc<WaitMeter>) {
+        self.upload_wait = Some(meter);
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.route
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn is_grpc(&self) -> bool {
+        self.grpc_due.is_some()
+    }
+
+    pub fn phases(&self) -> &Phases {
+        &self.phases
+    }
+
+    pub fn has_status(&self) -> bool {
+        self.code.is_some()
+    }
+
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
+    /// Ends the present phase, and begins `next`.
+    pub fn enter(&mut self, next: Phase, now: Nanos) {
+        self.end_phase(now);
+        self.phase = next;
+        debug!(parent: &self.span, phase = next.label(), "entered a phase");
+    }
+
+    fn end_phase(&mut self, now: Nanos) {
+        let elapsed = now.saturating_sub(self.phase_began);
+        let uploading = match (&self.upload_wait, self.phase) {
+            (Some(meter), Phase::Upstream) => meter.take(now).min(elapsed),
+            _ => 0,
+        };
+        self.phases[Phase::Upload] += uploading;
+        self.phases[self.phase] += elapsed - uploading;
+        self.phase_began += elapsed;
+    }
+
+    /// Tells the pool's gauges of a step.
+    pub fn note(&self, event: Event, now: Nanos) {
+        if self.kind == Kind::Timed {
+            self.connection.recorder.journal.write(now, self.ticket, event);
+        }
+    }
+
+    /// Takes the status that the service gave.
+    pub fn set_status(&mut self, code: Code) {
+        debug!(parent: &self.span, %code, "the service gave its status");
+        let lacks_grpc_status = self.is_grpc() && matches!(code, Code::Http(300..));
+        let reason = code.failure(&self.route.settings.error_codes);
+        if let Some(reason) = reason.or(lacks_grpc_status.then_some(Reason::ServiceStatus)) {
+            self.failure.get_or_insert(reason.into());
+        }
+        self.code = Some(code);
+    }
+
+    /// The first failure stands, and later ones are ignored.
+    pub fn fail(&mut self, failure: Failure) {
+        if self.failure.is_some() {
+            return;
+        }
+        let reason = failure.reason;
+        self.failure = Some(failure);
+        if self.is_grpc() {
+            self.code = Some(Code::Grpc(reason.grpc_status()));
+        } else if self.code.is_none() || reason.outcome() == Outcome::Abandoned {
+            self.code = Some(Code::Http(reason.http_status().as_u16()));
+        }
+    }
+
+    /// The reply's last byte is in the client's socket.
+    pub fn deliver(mut self: Box<Self>, now: Nanos) {
+        self.delivered = Some(now);
+    }
+
+    fn reason(&self) -> Option<Reason> {
+        self.failure.as_ref().map(|failure| failure.reason)
+    }
+
+    /// After a stall we notice late that a client has left. It waited only until then, so the rest is cut off.
+    /// Gives the moment at which the request ended for its client.
+    fn stop_at_departure(&mut self, now: Nanos) -> Nanos {
+        let departure =
+            if self.reason() == Some(Reason::ClientLeft) { self.connection.departure() } else { None };
+        let Some(left) = departure.filter(|left| *left < now) else { return now };
+        self.phases.truncate(self.phases.total().saturating_sub(now - left));
+        left
+    }
+
+    /// When a gRPC deadline passes, the caller, the service and the proxy all act on it. Whoever is first,
+    /// the call has timed out.
+    fn blame_deadline(&mut self, ended: Nanos) {
+        let gave_up = matches!(self.reason(), Some(Reason::ClientLeft | Reason::NoReply | Reason::CutReply))
+            || matches!(self.code, Some(Code::Grpc(GrpcStatus::DeadlineExceeded | GrpcStatus::Cancelled)));
+        if gave_up && self.grpc_due.is_some_and(|due| ended >= due) {
+            self.failure = None;
+            self.fail(Reason::Deadline.into());
+        }
+    }
+}
+
+impl Drop for Stopwatch {
+    fn drop(&mut self) {
+        let now = self.delivered.unwrap_or_else(clock::now);
+        if self.delivered.is_none() {
+            self.fail(self.connection.default_failure());
+        }
+        self.end_phase(now);
+        let ended = self.stop_at_departure(now);
+        self.blame_deadline(ended);
+        let request = CompletedRequest {
+            kind: self.kind,
+            route: &self.route,
+            client: self.connection.client,
+            method: self.method,
+            line: self.line.as_deref(),
+            code: self.code.unwrap_or(Code::Http(200)),
+            failure: self.failure.as_ref(),
+            phases: self.phases,
+            trace: self.trace,
+        };
+        debug!(
+            parent: &self.span,
+            outcome = request.outcome().label(),
+            reason = self.reason().map(Reason::label),
+            cause = request.failure.and_then(Failure::cause_text),
+            code = %request.code,
+            seconds = seconds(request.duration()),
+            "ended",
+        );
+        self.connection.recorder.complete(self.ticket, &request, now);
+    }
+}

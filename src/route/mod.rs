@@ -1,0 +1,7 @@
+//! Routes: what each one is, and which one a request belongs to.
+
+mod definition;
+mod router;
+
+pub use definition::{Clock, Route, RouteSettings};
+pub use router::{Pattern, Router};

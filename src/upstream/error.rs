@@ -1,0 +1,30 @@
+//! How one attempt to send a request can fail.
+
+use crate::failure::{Cause, Failure};
+use crate::measure::Reason;
+
+#[derive(Debug)]
+pub struct SendError {
+    pub failure: Failure,
+    pub retry: Retry,
+}
+
+/// Whether a request that got no answer may be sent again.
+#[derive(Clone, Copy, Debug)]
+pub enum Retry {
+    Never,
+    /// The connection died under it. The service may have acted on it.
+    IfIdempotent,
+    /// The service has said that it did not act on it, or never got it.
+    Safe,
+}
+
+impl SendError {
+    pub fn new(reason: Reason, retry: Retry, cause: impl Into<Cause>) -> Self {
+        SendError { failure: Failure::new(reason, cause), retry }
+    }
+
+    pub fn invalid_reply(cause: impl Into<Cause>) -> Self {
+        SendError::new(Reason::InvalidReply, Retry::Never, cause)
+    }
+}

@@ -1,0 +1,223 @@
+//! An HTTP/1 connection to the service. It has no task: the request that holds it reads from it, so that a reply
+//! goes to the client while it is still in the CPU's cache.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::{Bytes, BytesMut};
+use http::{HeaderMap, StatusCode, request, response};
+use http_body::Frame;
+use tokio::io::AsyncWrite;
+use tokio::task::coop::{consume_budget, unconstrained};
+use tokio_util::io::poll_read_buf;
+
+use super::body::BodyDecoder;
+use super::head::{self, Head};
+use super::outgoing::{self, Outgoing};
+use super::spelling;
+use crate::body::{BodyError, STREAM_WINDOW};
+use crate::fields::write_fields;
+use crate::measure::Reason;
+use crate::net::BatchedWriter;
+use crate::runtime::OwnedTask;
+use crate::time::Nanos;
+use crate::upstream::error::{Retry, SendError};
+use crate::upstream::request_body::RequestBody;
+use crate::upstream::settings::ConnectionSettings;
+use crate::upstream::stream::ServiceStream;
+
+const READ_SIZE: usize = STREAM_WINDOW as usize;
+
+thread_local! {
+    /// All connections share this, so that it stays in the cache, and a connection that waits holds none.
+    static READ_BUFFER: RefCell<BytesMut> = RefCell::default();
+}
+
+pub struct Http1Connection {
+    batch: Option<BatchedWriter>,
+    stream: ServiceStream,
+    settings: ConnectionSettings,
+    /// These bytes have been read from the stream, and not yet used.
+    unread: Bytes,
+    body: BodyDecoder,
+    keeps_alive: bool,
+    pub retires_at: Nanos,
+}
+
+impl Http1Connection {
+    pub fn new(stream: ServiceStream, settings: ConnectionSettings, retires_at: Nanos) -> Self {
+        Http1Connection {
+            batch: stream.batched_writer(),
+            stream,
+            settings,
+            unread: Bytes::new(),
+            body: BodyDecoder::Ended,
+            keeps_alive: false,
+            retires_at,
+        }
+    }
+
+    /// Whether its last exchange ended so that another can follow.
+    pub fn is_clean(&self) -> bool {
+        let is_written = self.batch.as_ref().is_none_or(BatchedWriter::is_empty) && !self.stream.is_spoilt();
+        is_written && self.keeps_alive && self.has_ended() && self.unread.is_empty()
+    }
+
+    /// Whether the service has neither closed it nor written to it, as far as the runtime has heard.
+    pub fn is_quiet(&mut self) -> bool {
+        // tokio tells a task that has used up its budget to wait, even when there is something to read.
+        let read = pin!(unconstrained(poll_fn(|cx| self.poll_fill(cx))));
+        read.poll(&mut Context::from_waker(Waker::noop())).is_pending()
+    }
+
+    /// After the response, this is ready if the service closes. Nothing more is sent then.
+    pub fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if !self.unread.is_empty() || matches!(ready!(self.poll_fill(cx)), Ok(true)) {
+            return Poll::Pending;
+        }
+        self.stream.spoil();
+        Poll::Ready(())
+    }
+
+    /// Gives the final response's head. What cannot be written at once is left to a task in `upload`, because a
+    /// request's body and its response must not wait for each other.
+    pub async fn send(
+        &mut self,
+        request: &mut request::Parts,
+        body: impl RequestBody,
+        upload: &mut Option<OwnedTask>,
+        interim: impl Fn(StatusCode, &HeaderMap),
+    ) -> Result<response::Parts, SendError> {
+        outgoing::announce(&mut request.headers, body.size_hint().exact());
+        let mut bytes = outgoing::request_line(request);
+        if self.settings.preserve_header_case {
+            let writing = Box::pin(spelling::write_fields(request, &mut bytes));
+            writing.await.map_err(|cause| SendError::new(Reason::Malformed, Retry::Never, cause))?;
+        } else {
+            write_fields(&request.headers, &mut bytes);
+        }
+        let mut outgoing = Outgoing::new(bytes, body);
+        if poll_fn(|cx| Poll::Ready(self.poll_write(cx, &mut outgoing))).await.is_pending() {
+            let mut stream = self.stream.clone();
+            *upload = Some(OwnedTask::spawn(poll_fn(move |cx| outgoing.poll_send(cx, &mut stream))));
+        }
+        let Head { mut parts, body, keeps_alive, source } = self.read_head(request, interim).await?;
+        self.body = body;
+        self.keeps_alive = keeps_alive;
+        if self.settings.preserve_header_case {
+            parts.extensions =
+                Box::pin(spelling::of_response(&source)).await.map_err(SendError::invalid_reply)?;
+        }
+        Ok(parts)
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>, outgoing: &mut Outgoing<impl RequestBody>) -> Poll<()> {
+        let small = outgoing.gather_whole(cx).zip(self.batch.as_mut());
+        match small.and_then(|(bytes, batch)| batch.hold(cx, &[IoSlice::new(bytes)], None)) {
+            Some(_) => Poll::Ready(()),
+            None => outgoing.poll_send(cx, &mut self.stream),
+        }
+    }
+
+    async fn read_head(
+        &mut self,
+        request: &mut request::Parts,
+        interim: impl Fn(StatusCode, &HeaderMap),
+    ) -> Result<Head, SendError> {
+        let mut retry = Retry::IfIdempotent;
+        loop {
+            match poll_fn(|cx| self.poll_reply(cx)).await {
+                Ok(true) => {}
+                Ok(false) => {
+                    return Err(SendError::new(
+                        Reason::NoReply,
+                        retry,
+                        "the connection ended before a whole head had come",
+                    ));
+                }
+                Err(error) => return Err(SendError::new(Reason::NoReply, retry, error)),
+            }
+            // Once the service has said anything the request is not sent again, so the reply may take over its header map.
+            retry = Retry::Never;
+            let limit = self.settings.max_head_size.max(READ_SIZE);
+            while let Some(head) = head::take(&mut self.unread, limit, &request.method, &mut request.headers)
+                .map_err(SendError::invalid_reply)?
+            {
+                match head.parts.status {
+                    StatusCode::SWITCHING_PROTOCOLS => return Ok(head),
+                    status if status.is_informational() => interim(status, &head.parts.headers),
+                    _ => return Ok(head),
+                }
+                // One read can bring thousands of interim replies, and other requests must get their turn.
+                consume_budget().await;
+            }
+        }
+    }
+
+    /// Reads, and meanwhile sends what a burst has left of the request.
+    fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
+        if let Some(batch) = self.batch.as_mut().filter(|batch| !batch.is_queued())
+            && let Poll::Ready(Err(error)) =
+                batch.poll_flush(|bytes| Pin::new(&mut self.stream).poll_write(cx, bytes))
+        {
+            self.stream.note_write_error(&error);
+        }
+        self.poll_fill(cx)
+    }
+
+    pub fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        loop {
+            if let Some(frame) = self.body.take(&mut self.unread).map_err(BodyError::malformed)? {
+                return Poll::Ready(Some(Ok(frame)));
+            }
+            if self.has_ended() {
+                return Poll::Ready(None);
+            }
+            match ready!(self.poll_fill(cx)) {
+                Ok(true) => {}
+                Ok(false) if self.body == BodyDecoder::UntilClose => self.body = BodyDecoder::Ended,
+                Ok(false) => {
+                    return Poll::Ready(Some(Err(BodyError::cut("the service closed the connection"))));
+                }
+                Err(error) => return Poll::Ready(Some(Err(BodyError::cut(error)))),
+            }
+        }
+    }
+
+    /// How much of the response's body is yet to come, where its length is known.
+    pub fn remaining(&self) -> Option<u64> {
+        self.body.length()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.body == BodyDecoder::Ended
+    }
+
+    /// After a 101, gives the stream and what has been read of the new protocol.
+    pub fn into_stream(self) -> (ServiceStream, Bytes) {
+        (self.stream, self.unread)
+    }
+
+    /// Adds to `unread`. Gives false at the end of the stream.
+    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
+        // Even an empty slice keeps its buffer alive.
+        if self.unread.is_empty() {
+            self.unread = Bytes::new();
+        }
+        READ_BUFFER.with_borrow_mut(|buffer| {
+            buffer.reserve(READ_SIZE);
+            let count = ready!(poll_read_buf(Pin::new(&mut self.stream), cx, buffer))?;
+            // A few bytes are copied, or they would keep the whole buffer alive.
+            self.unread = if self.unread.is_empty() && count >= READ_SIZE / 4 {
+                buffer.split().freeze()
+            } else {
+                [&self.unread[..], buffer].concat().into()
+            };
+            buffer.clear();
+            Poll::Ready(Ok(count > 0))
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! Sends a request, and sends it again where a connection was stale and that is safe.
+
+use std::sync::atomic::Ordering;
+use std::task::{Context, Poll};
+
+use http::{HeaderMap, StatusCode, request, response};
+
+use super::connector::Connector;
+use super::lease::Lease;
+use super::request_body::RequestBody;
+use super::service::Protocol;
+use crate::failure::Failure;
+use crate::runtime::or_abort;
+use crate::time::Nanos;
+
+const MAX_ATTEMPTS: usize = 3;
+
+/// Whoever has a request to send. It supplies the body and the timeouts, and hears of each step.
+pub trait Caller {
+    type Body: RequestBody;
+
+    /// The body from its beginning. Each attempt asks once.
+    fn body(&self) -> Self::Body;
+
+    /// Whether the caller still wants an answer, and can give the whole body again.
+    fn can_retry(&self) -> bool {
+        true
+    }
+
+    /// No open connection is free, so a new one is about to be opened.
+    fn on_connect(&mut self) {}
+
+    /// The request is about to be written, to a connection that was free or has just been opened.
+    fn on_send(&mut self, _after_connect: bool) {}
+
+    /// The service has sent a 1xx.
+    fn on_interim(&self, _status: StatusCode, _headers: &HeaderMap) {}
+
+    /// An attempt has failed, and another follows.
+    fn on_retry(&mut self, _failure: &Failure) {}
+
+    /// Ready when the caller gives up waiting for a connection.
+    fn poll_connect_timeout(&self, _cx: &mut Context<'_>) -> Poll<Failure> {
+        Poll::Pending
+    }
+
+    /// Ready when the caller gives up waiting for the response's head.
+    fn poll_reply_timeout(&self, _cx: &mut Context<'_>) -> Poll<Failure> {
+        Poll::Pending
+    }
+}
+
+/// Gives the final response's head, and the lease from which its body is read.
+pub async fn send(
+    connector: &Connector,
+    protocol: Protocol,
+    head: &mut request::Parts,
+    caller: &mut impl Caller,
+    now: Nanos,
+) -> Result<(response::Parts, Lease), Failure> {
+    let mut attempt = 1;
+    loop {
+        // If one idle connection was stale, the others probably are too, so a retry opens a new one.
+        let idle = if attempt == 1 { connector.reuse(protocol, now) } else { None };
+        let after_connect = idle.is_none();
+        let mut lease = match idle {
+            Some(lease) => lease,
+            None => {
+                caller.on_connect();
+                // Connecting is rare, and its future is large, so it is boxed.
+                let connecting = Box::pin(connector.connect(protocol));
+                or_abort(connecting, |cx| caller.poll_connect_timeout(cx)).await??
+            }
+        };
+        caller.on_send(after_connect);
+        let sending = lease.send(head, caller.body(), |status, headers| caller.on_interim(status, headers));
+        let error = match or_abort(sending, |cx| caller.poll_reply_timeout(cx)).await? {
+            Ok(response) => return Ok((response, lease)),
+            Err(error) => error,
+        };
+        if attempt == MAX_ATTEMPTS || !lease.allows_retry(&error, &head.method) || !caller.can_retry() {
+            return Err(error.failure);
+        }
+        caller.on_retry(&error.failure);
+        connector.service.stats.retries.fetch_add(1, Ordering::Relaxed);
+        attempt += 1;
+    }
+}
