@@ -47,7 +47,9 @@ pub fn from_stamp(stamp: Nanos, now: Nanos) -> Nanos {
 
 fn measure_offset() -> i64 {
     let attempt = || {
-        let (before, wall, after) = (now(), wall(), now());
+        let before = now();
+        let wall = wall();
+        let after = now();
         (after - before, wall as i64 - after as i64)
     };
     // Losing the core between the readings would look like a step of the clock.
@@ -101,7 +103,9 @@ mod tests {
 
     #[test]
     fn a_stepped_wall_clock_changes_no_age() {
-        let (offset, arrival, now) = (1_800_000_000 * SECOND as i64, 90_000 * SECOND, 90_002 * SECOND);
+        let offset = 1_800_000_000 * SECOND as i64;
+        let arrival = 90_000 * SECOND;
+        let now = 90_002 * SECOND;
         for step in [0, 3600, -3600].map(|seconds| seconds * SECOND as i64) {
             for stamped_with in [offset, offset + step] {
                 let stamp = arrival.saturating_add_signed(stamped_with);

@@ -13,6 +13,8 @@ mod config;
 mod export;
 mod failure;
 mod fields;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod host;
 mod load;
 mod measure;

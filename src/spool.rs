@@ -59,8 +59,8 @@ impl Spool {
     }
 
     /// Waits until all is written, but not for ever.
-    pub fn flush(&self, patience: Duration) {
-        self.changed.wait_while_for(&mut self.pending.lock(), |pending| pending.writing, patience);
+    pub fn flush(&self, timeout: Duration) {
+        self.changed.wait_while_for(&mut self.pending.lock(), |pending| pending.writing, timeout);
     }
 
     fn run(&self, mut sink: Sink) {

@@ -1,134 +1,162 @@
-//! What each admin path answers.
+//! The admin port as a tower service: its layers, and what each path answers.
 
-use std::io::Write;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::time::Duration;
 
-use anyhow::Result;
 use bytes::Bytes;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, ALLOW, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_SECURITY_POLICY, CONTENT_TYPE,
-    X_CONTENT_TYPE_OPTIONS,
+    ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
 };
-use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::Full;
+use http::request::Parts;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
+use tower::{Service, ServiceBuilder, ServiceExt};
+use tower_http::set_header::SetResponseHeaderLayer;
+use tower_http::timeout::TimeoutLayer;
+use tracing::error;
 
-use super::{Subject, background};
+use super::backlog::ReplyBody;
+use super::chunks::Chunks;
+use super::render::{Draft, Renderer};
+use super::source::Monitored;
 use crate::export::document::{Document, Interval};
 use crate::export::{self, Format};
 use crate::report::live;
 use crate::web;
 
 const JSON: &str = "application/json";
+/// How long a request may wait for its turn and its rendering.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub async fn respond(request: &Request<Incoming>, subject: &impl Subject) -> Response<Full<Bytes>> {
-    let gzipped = export::accepts_gzip(&header(request, ACCEPT_ENCODING));
-    let response = match request.uri().path() {
-        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
-            let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "the admin port is read-only");
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
-            response
+type Reply = Response<ReplyBody>;
+
+/// The replies that are rendered from the ledger.
+#[derive(Clone, Copy)]
+enum Report {
+    Metrics,
+    Snapshot,
+    LiveView,
+}
+
+pub fn service<M: Monitored>(
+    proxy: Rc<M>,
+) -> impl Service<Request<Incoming>, Response = Reply, Error = Infallible> + Clone + use<M> {
+    let reports = reports(proxy.clone());
+    ServiceBuilder::new()
+        .layer(SetResponseHeaderLayer::overriding(CACHE_CONTROL, HeaderValue::from_static("no-store")))
+        .layer(SetResponseHeaderLayer::overriding(
+            X_CONTENT_TYPE_OPTIONS,
+            HeaderValue::from_static("nosniff"),
+        ))
+        .layer(TimeoutLayer::with_status_code(StatusCode::SERVICE_UNAVAILABLE, REPLY_TIMEOUT))
+        .service_fn(move |request: Request<Incoming>| {
+            route(request.into_parts().0, proxy.clone(), reports.clone())
+        })
+}
+
+/// Only these wait for each other, so a health check never waits for a scrape.
+fn reports<M: Monitored>(
+    proxy: Rc<M>,
+) -> impl Service<(Report, Parts), Response = Reply, Error = Infallible> + Clone + use<M> {
+    let renderer = Rc::new(Renderer::new());
+    ServiceBuilder::new().concurrency_limit(1).service_fn(move |(report, head): (Report, Parts)| {
+        let proxy = proxy.clone();
+        let renderer = renderer.clone();
+        async move {
+            let rendered = renderer.render(head.headers.clone(), || draft(report, &head, &*proxy)).await;
+            Ok(rendered.unwrap_or_else(|error| {
+                error!(path = head.uri.path(), cause = format!("{error:#}"), "cannot render a reply");
+                plain(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}"))
+            }))
         }
-        "/metrics" => {
-            let (format, observation) = (Format::negotiate(&header(request, ACCEPT)), subject.observe());
-            render(format.content_type(), gzipped, move || Ok(export::encode(&observation, format)?)).await
-        }
-        "/api/v1/snapshot" => {
-            let (observation, timeline) = (subject.observe(), subject.timeline(None));
-            render(JSON, gzipped, move || Ok(serde_json::to_vec(&Document::of(&observation, &timeline))?))
-                .await
-        }
-        "/page/view" => {
-            render(JSON, gzipped, live_view(request.uri().query().unwrap_or_default(), subject)).await
-        }
+    })
+}
+
+async fn route(
+    head: Parts,
+    proxy: Rc<impl Monitored>,
+    reports: impl Service<(Report, Parts), Response = Reply, Error = Infallible>,
+) -> Result<Reply, Infallible> {
+    if !matches!(head.method, Method::GET | Method::HEAD) {
+        let mut reply = plain(StatusCode::METHOD_NOT_ALLOWED, "the admin port is read-only");
+        reply.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        return Ok(reply);
+    }
+    Ok(match head.uri.path() {
+        "/metrics" => reports.oneshot((Report::Metrics, head)).await?,
+        "/api/v1/snapshot" => reports.oneshot((Report::Snapshot, head)).await?,
+        "/page/view" => reports.oneshot((Report::LiveView, head)).await?,
         "/" => {
             let mut page = content("text/html; charset=utf-8", web::PAGE);
-            page.headers_mut().insert(
-                CONTENT_SECURITY_POLICY,
-                HeaderValue::from_static("default-src 'self'; img-src data:"),
-            );
+            let policy = HeaderValue::from_static("default-src 'self'; img-src data:");
+            page.headers_mut().insert(CONTENT_SECURITY_POLICY, policy);
             page
         }
         "/page/style.css" => content("text/css; charset=utf-8", web::STYLE),
         "/page/charts.js" => content("text/javascript; charset=utf-8", web::CHARTS),
         "/page/live.js" => content("text/javascript; charset=utf-8", web::LIVE),
-        "/healthz" => verdict(subject.health()),
-        "/readyz" => verdict(subject.readiness().await),
+        "/healthz" => health(proxy.health()),
+        "/readyz" => health(proxy.readiness().await),
         _ => plain(
             StatusCode::NOT_FOUND,
             "not found; there are /, /metrics, /api/v1/snapshot, /healthz and /readyz",
         ),
-    };
-    response.map(Full::new)
+    })
 }
 
-fn live_view<S: Subject>(query: &str, subject: &S) -> impl Fn() -> Result<Vec<u8>> + use<S> {
-    let chosen = |key: &str| {
-        form_urlencoded::parse(query.as_bytes())
-            .find_map(|(name, value)| (name == key).then(|| value.into_owned()))
-    };
-    let (route, window) = (chosen("route"), chosen("window"));
-    let (observation, of_all) = (subject.observe(), subject.timeline(None));
-    let of_route = route.as_deref().map(|route| subject.timeline(Some(route)));
-    move || {
-        let (document, of_route) =
-            (Document::of(&observation, &of_all), of_route.as_ref().map(Interval::all));
-        let timeline = of_route.as_ref().unwrap_or(&document.timeline);
-        Ok(serde_json::to_vec(&live::view(&document, route.as_deref(), window.as_deref(), timeline)?)?)
-    }
-}
-
-async fn render(
-    content_type: &'static str,
-    gzipped: bool,
-    body: impl Fn() -> Result<Vec<u8>> + Send + Sync + 'static,
-) -> Response<Bytes> {
-    match background::run(move || if gzipped { gzip(&body()?) } else { body() }).await {
-        Ok(body) => {
-            let mut response = content(content_type, body);
-            response
-                .headers_mut()
-                .extend(gzipped.then_some((CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
-            response
+/// Takes the figures now. All that is worked out from them is left to the draft.
+fn draft(report: Report, head: &Parts, proxy: &impl Monitored) -> Draft {
+    let observation = proxy.observe();
+    match report {
+        Report::Metrics => {
+            let accept: Vec<&str> =
+                head.headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok()).collect();
+            let format = Format::negotiate(&accept.join(","));
+            Draft::new(format.content_type(), move |out| export::encode(&observation, format, out))
         }
-        Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+        Report::Snapshot => {
+            let timeline = proxy.timeline(None);
+            Draft::new(JSON, move |out| {
+                Ok(serde_json::to_writer(out, &Document::of(&observation, &timeline))?)
+            })
+        }
+        Report::LiveView => {
+            let route = query_value(head, "route");
+            let window = query_value(head, "window");
+            let of_all = proxy.timeline(None);
+            let of_route = route.as_deref().map(|route| proxy.timeline(Some(route)));
+            Draft::new(JSON, move |out| {
+                let document = Document::of(&observation, &of_all);
+                let of_route = of_route.as_ref().map(Interval::all);
+                let timeline = of_route.as_ref().unwrap_or(&document.timeline);
+                let view = live::view(&document, route.as_deref(), window.as_deref(), timeline)?;
+                Ok(serde_json::to_writer(out, &view)?)
+            })
+        }
     }
 }
 
-fn header(request: &Request<Incoming>, name: HeaderName) -> String {
-    request
-        .headers()
-        .get_all(name)
-        .iter()
-        .filter_map(|value| value.to_str().ok())
-        .collect::<Vec<&str>>()
-        .join(",")
+fn query_value(head: &Parts, key: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(head.uri.query()?.as_bytes());
+    pairs.find_map(|(name, value)| (name == key).then(|| value.into_owned()))
 }
 
-fn verdict(verdict: Result<(), &str>) -> Response<Bytes> {
-    verdict.map_or_else(
-        |problem| plain(StatusCode::SERVICE_UNAVAILABLE, problem),
-        |()| plain(StatusCode::OK, "ok"),
-    )
+fn health(state: Result<(), &str>) -> Reply {
+    match state {
+        Ok(()) => plain(StatusCode::OK, "ok"),
+        Err(problem) => plain(StatusCode::SERVICE_UNAVAILABLE, problem),
+    }
 }
 
-fn plain(status: StatusCode, text: &str) -> Response<Bytes> {
-    let mut response = content("text/plain; charset=utf-8", format!("{text}\n"));
-    *response.status_mut() = status;
-    response
+fn plain(status: StatusCode, text: &str) -> Reply {
+    let mut reply = content("text/plain; charset=utf-8", format!("{text}\n"));
+    *reply.status_mut() = status;
+    reply
 }
 
-fn content(content_type: &'static str, body: impl Into<Bytes>) -> Response<Bytes> {
-    let mut response = Response::new(body.into());
-    let headers =
-        [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-    response
-}
-
-fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes)?;
-    Ok(encoder.finish()?)
+fn content(content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Response::new(Chunks::from(body.into()).into());
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply
 }

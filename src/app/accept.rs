@@ -11,7 +11,8 @@ use tokio::time::sleep;
 use crate::net::{Acceptor, descriptors};
 use crate::proxy::ConnectionGuard;
 
-/// After `accept` fails, or while even refusals have no room. Connections wait in the kernel, and are timed.
+/// How long we pause after `accept` fails, or while even refusals have no room. Connections wait in the kernel
+/// meanwhile, and that time is counted.
 const BACK_OFF: Duration = Duration::from_millis(20);
 
 pub struct Accepted {
@@ -53,9 +54,10 @@ impl ConnectionCounter {
     fn assign(&self, (stream, peer): (TcpStream, SocketAddr)) -> (usize, Accepted) {
         let load = |worker: &usize| self.by_worker[*worker].load(Ordering::Relaxed);
         let worker = (0..self.by_worker.len()).min_by_key(load).unwrap_or(0);
-        let guard = match self.open() < self.limit && descriptors::has_room_for_client(&stream) {
-            true => ConnectionGuard::new(&self.by_worker[worker], false),
-            false => ConnectionGuard::new(&self.over_limit, true),
+        let guard = if self.open() < self.limit && descriptors::has_room_for_client(&stream) {
+            ConnectionGuard::new(&self.by_worker[worker], false)
+        } else {
+            ConnectionGuard::new(&self.over_limit, true)
         };
         (worker, Accepted { stream, address: peer.ip(), guard })
     }

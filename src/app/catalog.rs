@@ -5,13 +5,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::admit::Gate;
-use crate::config::{Config, MAX_POOLS, MAX_ROUTES, SettingsError};
+use crate::config::{Config, SettingsError};
 use crate::measure::{Ledger, PoolId};
 use crate::proxy::Routing;
-use crate::route::Route;
-
-/// Removed routes and pools go on being exported until a restart, so reloads need a bound too.
-const MAX_NAMES: usize = 2 * (MAX_ROUTES + MAX_POOLS);
+use crate::route::{MAX_KNOWN_ROUTES, Route};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -21,10 +18,11 @@ pub struct Catalog {
 impl Catalog {
     /// Changes nothing if it fails.
     pub fn apply(&mut self, config: &Config, ledger: &mut Ledger) -> Result<Arc<Routing>, SettingsError> {
-        if ledger.names() > MAX_NAMES {
-            return Err(SettingsError(format!(
-                "more than {MAX_NAMES} names of routes and pools have been used; restart"
-            )));
+        // Removed routes and pools go on being exported until a restart, so reloads need a bound too.
+        if ledger.names() + config.routes.len() + config.pools.len() > MAX_KNOWN_ROUTES {
+            let problem =
+                format!("reloads have used nearly {MAX_KNOWN_ROUTES} names of routes and pools; restart");
+            return Err(SettingsError(problem));
         }
         let mut pools: Vec<(PoolId, Arc<Gate>)> = Vec::new();
         for pool in &config.pools {
@@ -34,7 +32,8 @@ impl Catalog {
         }
         ledger.set_bounds(&config.layout.buckets.bounds);
         let routes = config.routes.iter().map(|route| {
-            let (settings, (pool, gate)) = (route.settings.clone(), pools[route.pool].clone());
+            let settings = route.settings.clone();
+            let (pool, gate) = pools[route.pool].clone();
             let id = ledger.define_route(&settings.name, &settings.rules, pool, settings.probe);
             Arc::new(Route {
                 settings,

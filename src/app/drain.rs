@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::logs;
-use super::state::State;
+use super::state::{FinalScrape, State};
 use super::workers::Threads;
 use crate::proxy::DrainStage;
 use crate::time::{MILLISECOND, Nanos, SECOND};
@@ -47,10 +47,11 @@ pub async fn drain(state: &State, threads: Threads, with_delay: bool, mut interr
     if let Some(log) = &state.shared.records.access_log {
         log.spool.flush(logs::FLUSH_TIMEOUT);
     }
-    let scrapes = state.scrapes.begun();
+
     if settings.final_scrape > 0 {
+        state.final_scrape.set(FinalScrape::Awaited);
         info!("waiting for a final scrape");
-        if !wait(settings.final_scrape, &|| state.scrapes.has_sent_one_after(scrapes)).await {
+        if !wait(settings.final_scrape, &|| state.final_scrape.get() == FinalScrape::Received).await {
             warn!("no final scrape came");
         }
     }

@@ -22,14 +22,17 @@ struct Beats {
 impl Heartbeat {
     /// Beats for ever, and calls `on_beat` each time.
     pub async fn run(&self, on_beat: impl Fn(Nanos)) {
-        let (mut then, mut worked_then) = (clock::now(), thread_cpu_time());
+        let mut then = clock::now();
+        let mut worked_then = thread_cpu_time();
         loop {
             self.0.lock().due = then + INTERVAL;
             tokio::time::sleep_until(clock::instant(then + INTERVAL)).await;
-            let (now, worked) = (clock::now(), thread_cpu_time());
+            let now = clock::now();
+            let worked = thread_cpu_time();
             self.0.lock().stalled += stall(now - then, worked.saturating_sub(worked_then));
             on_beat(now);
-            (then, worked_then) = (now, worked);
+            then = now;
+            worked_then = worked;
         }
     }
 

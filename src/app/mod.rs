@@ -4,6 +4,7 @@
 
 mod accept;
 mod catalog;
+mod control;
 mod drain;
 mod heartbeat;
 pub mod logs;
@@ -20,7 +21,7 @@ use tokio::task::spawn_local;
 use tracing::{info, warn};
 
 use self::state::State;
-use crate::admin::{self, Subject};
+use crate::admin::{self, Monitored};
 use crate::config::{Config, SettingsError, Sources};
 use crate::net::{self, descriptors};
 use crate::runtime;
@@ -37,11 +38,12 @@ impl App {
         descriptors::limit();
         let admin = listen(&config, "admin", config.admin)?;
         let traffic = listen(&config, "listen", config.listen)?;
-        (config.listen, config.admin) = (traffic.local_addr()?, admin.local_addr()?);
+        config.listen = traffic.local_addr()?;
+        config.admin = admin.local_addr()?;
         Ok(App { config, traffic, admin })
     }
 
-    /// Of the traffic port and the admin port.
+    /// The addresses of the traffic port and the admin port.
     pub fn addresses(&self) -> (SocketAddr, SocketAddr) {
         (self.config.listen, self.config.admin)
     }
@@ -50,8 +52,8 @@ impl App {
     pub fn run(self, sources: &Sources) -> Result<()> {
         let runtime = runtime::build()?;
         let ended = runtime.block_on(async {
-            let (mut terminate, mut interrupt) =
-                (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+            let mut terminate = signal(SignalKind::terminate())?;
+            let mut interrupt = signal(SignalKind::interrupt())?;
             let mut hangup = signal(SignalKind::hangup())?;
             let (state, threads) = self.start()?;
             let with_delay = loop {

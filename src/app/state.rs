@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::net::TcpListener;
-use std::rc::Rc;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -12,13 +12,13 @@ use tracing::{error, info, warn};
 
 use super::accept::ConnectionCounter;
 use super::catalog::Catalog;
+use super::control::Control;
 use super::heartbeat::Heartbeat;
 use super::logs;
-use super::workers::Control;
-use crate::admin::Subject;
+use crate::admin::Monitored;
 use crate::clock;
 use crate::config::{Config, Drain, SettingsError, Sources, keys};
-use crate::export::{Observation, Vitals};
+use crate::export::{Observation, ProxyStats};
 use crate::host::{Host, ServiceSocket};
 use crate::measure::{Ledger, Timeline};
 use crate::proxy::{DrainStage, ProxyState};
@@ -31,15 +31,15 @@ use crate::upstream::{Location, Service};
 const STUCK_AFTER: Nanos = 10 * SECOND;
 
 pub struct State {
-    /// As at the start.
+    /// The settings as they were at the start.
     pub config: Config,
     pub shared: Arc<ProxyState>,
     pub connections: Arc<ConnectionCounter>,
     pub heartbeats: Vec<Arc<Heartbeat>>,
     pub control: watch::Sender<Control>,
     pub drain: Cell<Drain>,
-    pub scrapes: Scrapes,
-    /// Weak, so that the drain can close it.
+    pub final_scrape: Cell<FinalScrape>,
+    /// The reference is weak, so that the drain can close the listener.
     pub listener: RefCell<Weak<TcpListener>>,
     started: Nanos,
     started_at: f64,
@@ -47,6 +47,13 @@ pub struct State {
     service_workers: Cell<Option<u32>>,
     catalog: RefCell<Catalog>,
     reloads: Cell<Reloads>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FinalScrape {
+    NotDue,
+    Awaited,
+    Received,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,7 +65,8 @@ struct Reloads {
 
 impl State {
     pub fn new(config: Config) -> Result<Self> {
-        let (mut ledger, mut catalog) = (Ledger::new(config.layout.clone()), Catalog::default());
+        let mut ledger = Ledger::new(config.layout.clone());
+        let mut catalog = Catalog::default();
         let routing = catalog.apply(&config, &mut ledger)?;
         let service = Arc::new(Service::new(config.upstream.clone()));
         config.upstream_tls.as_ref().inspect(|tls| service.set_tls(tls));
@@ -81,7 +89,7 @@ impl State {
             heartbeats: (0..config.workers).map(|_| Arc::default()).collect(),
             control: watch::Sender::new(Control { routing, stage: DrainStage::Serving, stop: false }),
             drain: Cell::new(config.drain),
-            scrapes: Scrapes::default(),
+            final_scrape: Cell::new(FinalScrape::NotDue),
             listener: RefCell::default(),
             started: clock::now(),
             started_at: seconds(clock::wall()),
@@ -111,11 +119,13 @@ impl State {
         match Config::load(sources).and_then(|config| self.apply(&config)) {
             Ok(()) => {
                 info!("settings reloaded");
-                (reloads.applied, reloads.last_was_refused) = (reloads.applied + 1, false);
+                reloads.applied += 1;
+                reloads.last_was_refused = false;
             }
             Err(error) => {
                 error!(%error, "reload refused; the old settings stay");
-                (reloads.refused, reloads.last_was_refused) = (reloads.refused + 1, true);
+                reloads.refused += 1;
+                reloads.last_was_refused = true;
             }
         }
         self.reloads.set(reloads);
@@ -138,9 +148,10 @@ impl State {
         Ok(())
     }
 
-    fn vitals(&self) -> Vitals {
-        let (service, reloads) = (&self.shared.service.stats, self.reloads.get());
-        Vitals {
+    fn proxy_stats(&self) -> ProxyStats {
+        let service = &self.shared.service.stats;
+        let reloads = self.reloads.get();
+        ProxyStats {
             started: self.started,
             started_at: self.started_at,
             upstream: self.config.upstream.to_string(),
@@ -172,7 +183,7 @@ impl State {
     }
 }
 
-impl Subject for State {
+impl Monitored for State {
     fn observe(&self) -> Observation {
         let now = clock::now();
         let snapshot = self.shared.records.ledger.lock().snapshot(now);
@@ -184,7 +195,7 @@ impl Subject for State {
             service_workers: self.service_workers.get(),
             host: self.host.figures(self.listener.borrow().upgrade().as_deref(), &service),
             snapshot,
-            vitals: self.vitals(),
+            proxy_stats: self.proxy_stats(),
             classic_buckets: self.config.classic_buckets,
         }
     }
@@ -205,36 +216,11 @@ impl Subject for State {
         if self.shared.service.is_reachable().await { Ok(()) } else { Err("the service refuses connections") }
     }
 
-    fn begin_scrape(&self) -> Box<dyn std::any::Any> {
-        self.scrapes.begun.update(|begun| begun + 1);
-        Box::new(Scrape { number: self.scrapes.begun(), last_sent: self.scrapes.last_sent.clone() })
-    }
-}
-
-/// Numbers the scrapes, so that the drain can wait for one that began after it.
-#[derive(Default)]
-pub struct Scrapes {
-    begun: Cell<u64>,
-    last_sent: Rc<Cell<u64>>,
-}
-
-impl Scrapes {
-    pub fn begun(&self) -> u64 {
-        self.begun.get()
+    fn awaits_final_scrape(&self) -> bool {
+        self.final_scrape.get() == FinalScrape::Awaited
     }
 
-    pub fn has_sent_one_after(&self, number: u64) -> bool {
-        self.last_sent.get() > number
-    }
-}
-
-struct Scrape {
-    number: u64,
-    last_sent: Rc<Cell<u64>>,
-}
-
-impl Drop for Scrape {
-    fn drop(&mut self) {
-        self.last_sent.update(|last| last.max(self.number));
+    fn note_final_scrape(&self) {
+        self.final_scrape.set(FinalScrape::Received);
     }
 }

@@ -1,27 +1,21 @@
 //! The threads that carry traffic. The first also accepts.
 
+use std::io;
 use std::net::TcpListener;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
 
 use super::accept::{self, Accepted, ConnectionCounter};
+use super::control::Control;
 use super::heartbeat::Heartbeat;
 use super::state::State;
 use crate::net::Acceptor;
-use crate::proxy::{self, DrainStage, ProxyState, Routing, Worker};
-
-/// What the workers follow.
-#[derive(Clone)]
-pub struct Control {
-    pub routing: Arc<Routing>,
-    pub stage: DrainStage,
-    pub stop: bool,
-}
+use crate::proxy::{self, DrainStage, ProxyState, Worker};
 
 pub struct Threads(Vec<JoinHandle<()>>);
 
@@ -36,8 +30,14 @@ struct WorkerThread {
     connections: Arc<ConnectionCounter>,
     heartbeat: Arc<Heartbeat>,
     control: watch::Receiver<Control>,
-    /// The connections bounds it: each connection in it has a guard.
+    /// `max_connections` bounds this, because each connection in it is already counted.
     inbox: mpsc::UnboundedReceiver<Accepted>,
+}
+
+/// What the first worker needs to accept connections for all.
+struct Intake<L> {
+    listener: L,
+    inboxes: Vec<mpsc::UnboundedSender<Accepted>>,
 }
 
 pub fn start(state: &State, listener: TcpListener) -> Result<Threads> {
@@ -45,50 +45,61 @@ pub fn start(state: &State, listener: TcpListener) -> Result<Threads> {
         state.heartbeats.iter().map(|_| mpsc::unbounded_channel()).unzip();
     let listener = Arc::new(listener);
     state.listener.replace(Arc::downgrade(&listener));
-    let (mut door, mut threads) = (Some((listener, senders)), Vec::new());
+    let mut intake = Some(Intake { listener, inboxes: senders });
+    let mut threads = Vec::new();
     for (index, (inbox, heartbeat)) in inboxes.into_iter().zip(&state.heartbeats).enumerate() {
-        let (shared, connections, control) =
-            (state.shared.clone(), state.connections.clone(), state.control.subscribe());
-        let (thread, door) =
-            (WorkerThread { shared, connections, heartbeat: heartbeat.clone(), control, inbox }, door.take());
-        let (report, started) = std::sync::mpsc::sync_channel(1);
-        threads.push(std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-            let ready = crate::runtime::build().and_then(|runtime| {
-                let _context = runtime.enter();
-                let door = door
-                    .map(|(listener, senders)| Acceptor::new(listener).map(|acceptor| (acceptor, senders)));
-                Ok((door.transpose()?, runtime))
-            });
-            match ready {
-                Ok((door, runtime)) => {
-                    drop(report);
-                    runtime.block_on(thread.work(index, door));
-                    // Drops what is still open, and with it its stopwatches.
-                    runtime.shutdown_background();
-                }
-                Err(error) => drop(report.send(error)),
-            }
-        })?);
-        if let Ok(error) = started.recv() {
-            return Err(anyhow::Error::new(error).context("cannot start a worker"));
-        }
+        let thread = WorkerThread {
+            shared: state.shared.clone(),
+            connections: state.connections.clone(),
+            heartbeat: heartbeat.clone(),
+            control: state.control.subscribe(),
+            inbox,
+        };
+        threads.push(thread.spawn(index, intake.take()).context("cannot start a worker")?);
     }
     Ok(Threads(threads))
 }
 
 impl WorkerThread {
-    async fn work(mut self, index: usize, door: Option<(Acceptor, Vec<mpsc::UnboundedSender<Accepted>>)>) {
+    /// Returns once the thread has its runtime, or has failed to get one.
+    fn spawn(self, index: usize, intake: Option<Intake<Arc<TcpListener>>>) -> io::Result<JoinHandle<()>> {
+        let (report_error, errors) = std::sync::mpsc::sync_channel(1);
+        let thread = std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
+            let ready = crate::runtime::build().and_then(|runtime| {
+                let _context = runtime.enter();
+                let intake = match intake {
+                    Some(Intake { listener, inboxes }) => {
+                        Some(Intake { listener: Acceptor::new(listener)?, inboxes })
+                    }
+                    None => None,
+                };
+                Ok((runtime, intake))
+            });
+            match ready {
+                Ok((runtime, intake)) => {
+                    drop(report_error);
+                    runtime.block_on(self.work(index, intake));
+                    // This drops what is still open, and so its stopwatches record.
+                    runtime.shutdown_background();
+                }
+                Err(error) => drop(report_error.send(error)),
+            }
+        })?;
+        errors.recv().map_or(Ok(thread), Err)
+    }
+
+    async fn work(mut self, index: usize, intake: Option<Intake<Acceptor>>) {
         let worker = Rc::new(Worker::new(index, self.shared, self.control.borrow().routing.clone()));
-        if let Some((acceptor, inboxes)) = door {
-            let (worker, mut control) = (worker.clone(), self.control.clone());
+        if let Some(Intake { listener, inboxes }) = intake {
+            let worker = worker.clone();
+            let mut control = self.control.clone();
             spawn_local(async move {
                 let stop =
                     async { drop(control.wait_for(|control| control.stage >= DrainStage::Draining).await) };
-                let hand_over = |to: usize, accepted: Accepted| match to == index {
-                    true => serve(&worker, accepted),
-                    false => drop(inboxes[to].send(accepted)),
+                let hand_over = |to: usize, accepted: Accepted| {
+                    if to == index { serve(&worker, accepted) } else { drop(inboxes[to].send(accepted)) }
                 };
-                accept::run(acceptor, &self.connections, stop, hand_over).await;
+                accept::run(listener, &self.connections, stop, hand_over).await;
             });
         }
         let tidied = worker.clone();

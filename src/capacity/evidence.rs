@@ -6,7 +6,8 @@ use crate::measure::Stretch;
 const VISITS_PER_BLOCK: u64 = 30;
 const LONGEST_BLOCK: f64 = 3.5;
 const MIN_BLOCKS: usize = 10;
-/// Of the slope that a pool of this capacity has. It reads low within one block where queues last for longer.
+/// These are shares of the slope that a pool of this capacity has. A block's slope reads low where queues last for
+/// longer than the block.
 const MIN_SLOPE: f64 = 0.2;
 const MAX_SLOPE: f64 = 3.0;
 const MIN_STANDARD_ERRORS: f64 = 4.5;
@@ -22,7 +23,8 @@ pub fn of_pool(seconds: &[&Stretch], workers: f64, capacity: f64) -> bool {
 }
 
 fn rises_within_blocks(seconds: &[&Stretch], workers: f64, capacity: f64, longest: f64) -> bool {
-    let (mut slopes, mut block) = (Vec::new(), Stretch::default());
+    let mut slopes = Vec::new();
+    let mut block = Stretch::default();
     for second in seconds {
         block.merge(second);
         let long_enough = block.length() >= block.times_below(f64::INFINITY).mean().min(longest);
@@ -35,14 +37,15 @@ fn rises_within_blocks(seconds: &[&Stretch], workers: f64, capacity: f64, longes
         return false;
     }
     slopes.sort_by(f64::total_cmp);
-    // Clipped, so that no block counts for more than another.
-    let (count, clipped) = (slopes.len() as f64, slopes.iter().map(|slope| slope.clamp(-0.7, 0.7)));
+    // The slopes are clipped, so that no block counts for more than another.
+    let count = slopes.len() as f64;
+    let clipped = slopes.iter().map(|slope| slope.clamp(-0.7, 0.7));
     let mean = clipped.clone().sum::<f64>() / count;
     let error = (clipped.map(|slope| (slope - mean).powi(2)).sum::<f64>() / (count * (count - 1.0))).sqrt();
     (MIN_SLOPE..MAX_SLOPE).contains(&slopes[slopes.len() * 2 / 5]) && mean >= MIN_STANDARD_ERRORS * error
 }
 
-/// Seconds of time for each level, by least squares over the visits from `lowest` up.
+/// How many seconds each further level adds, by least squares over the visits from `lowest` up.
 fn slope_from(block: &Stretch, lowest: f64) -> Option<f64> {
     let bins = block.levels().filter(|(level, _)| *level >= lowest).map(|(level, bin)| (level, bin.times));
     let count: f64 = bins.clone().map(|(_, times)| times.count).sum();
@@ -54,12 +57,15 @@ fn slope_from(block: &Stretch, lowest: f64) -> Option<f64> {
 /// Whether visits that found the same level took another time before: the service was scaled, or changed its pace.
 pub fn of_change(newer: &Stretch, older: &Stretch) -> bool {
     let shared = newer.bins.iter().zip(&older.bins).map(|(new, old)| (new.times, old.times));
-    let (mut weight, mut new_time, mut old_time) = (0.0, 0.0, 0.0);
-    // From the top down, because the highest levels show a change of the worker count best.
+    let mut weight = 0.0;
+    let mut new_time = 0.0;
+    let mut old_time = 0.0;
+    // The search goes from the top down, because the highest levels show a change of the worker count best.
     shared.filter(|(new, old)| new.count > 0.0 && old.count > 0.0).rev().any(|(new, old)| {
         let share = new.count * old.count / (new.count + old.count);
-        (weight, new_time, old_time) =
-            (weight + share, new_time + share * new.mean(), old_time + share * old.mean());
+        weight += share;
+        new_time += share * new.mean();
+        old_time += share * old.mean();
         weight >= 20.0 && f64::ln(new_time / old_time).abs() > (CHANCE_CHANGE / weight.sqrt()).max(MIN_CHANGE)
     })
 }

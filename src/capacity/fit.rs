@@ -4,10 +4,11 @@
 //! time. So is the mean time of the visits that found fewer than c. Only the true c makes the two equal, whatever
 //! the distribution of service times.
 
-use super::{Figure, evidence};
+use super::evidence;
+use super::figure::Figure;
 use crate::measure::{Moments, Stretch};
 
-/// In seconds. The longest over which the service did not change is used.
+/// A fit covers one of these numbers of seconds. The longest over which the service did not change is used.
 const SPANS: [usize; 5] = [20, 40, 80, 160, 300];
 /// The whole seconds that 20 s of traffic are sure to have filled.
 const MIN_SECONDS: usize = 19;
@@ -42,7 +43,8 @@ impl Fit {
         }
         // The newest seconds may have visits that are still open, and so lack their slowest.
         let usable: Vec<&Stretch> = history.iter().filter(|second| is_usable(second)).collect();
-        let (mut best, mut newer) = (None::<Fit>, 0);
+        let mut best = None::<Fit>;
+        let mut newer = 0;
         for span in SPANS.map(|span| span.min(usable.len())) {
             let sum = |seconds: &[&Stretch]| seconds.iter().copied().collect::<Stretch>();
             if span == newer || evidence::of_change(&sum(&usable[..newer]), &sum(&usable[newer..span])) {
@@ -56,7 +58,8 @@ impl Fit {
             newer = span;
         }
         // A queue that never empties is weak evidence by itself, but it shows a known pool's capacity directly.
-        let (best, latest) = (best?, &usable[..SPANS[0].min(usable.len())]);
+        let best = best?;
+        let latest = &usable[..SPANS[0].min(usable.len())];
         let is_swamped =
             |workers: Figure| latest.iter().all(|second| second.times_below(2.0 * workers.high).count == 0.0);
         let swamped =
@@ -119,7 +122,8 @@ impl Fit {
 
 /// A visit that was cut may go on at the service unseen, and a refusal says nothing of the time that work takes.
 fn is_usable(second: &Stretch) -> bool {
-    let (visits, answered) = (second.visits as f64, second.times_below(f64::INFINITY).count);
+    let visits = second.visits as f64;
+    let answered = second.times_below(f64::INFINITY).count;
     second.visits + second.departures > 0
         && visits - answered <= MAX_UNANSWERED_SHARE * visits
         && second.refusals as f64 <= MAX_REFUSED_SHARE * second.departures as f64
@@ -133,8 +137,10 @@ fn busy_seconds_each(stretch: &Stretch, workers: f64) -> f64 {
 /// Where the two measures of the service time meet. It need not be whole: time on the way to the service looks like
 /// part of a worker.
 fn crossing(stretch: &Stretch) -> Option<f64> {
-    let (mut unqueued, mut before) = (Moments::default(), None);
-    let (mut busy, mut dwell_above) = (0.0, stretch.length());
+    let mut unqueued = Moments::default();
+    let mut before = None;
+    let mut busy = 0.0;
+    let mut dwell_above = stretch.length();
     for ((level, bin), (workers, _)) in stretch.levels().zip(stretch.levels().skip(1)) {
         unqueued.merge(&bin.times);
         dwell_above -= bin.dwell;
@@ -153,7 +159,8 @@ fn crossing(stretch: &Stretch) -> Option<f64> {
 /// The crossing is the worker count only if the service was seen with workers to spare.
 fn worker_count(stretch: &Stretch, crossing: Figure) -> Option<Figure> {
     let whole = |count: f64| count.round().max(1.0);
-    let (workers, unqueued) = (whole(crossing.value), stretch.times_below(whole(crossing.value)));
+    let workers = whole(crossing.value);
+    let unqueued = stretch.times_below(whole(crossing.value));
     if stretch.times_below(0.75 * workers).count == 0.0 {
         return None;
     }
@@ -162,18 +169,19 @@ fn worker_count(stretch: &Stretch, crossing: Figure) -> Option<Figure> {
     }
     // Overloaded almost throughout. Served in turn, an answer can overtake only those at the other workers,
     // and it does so unless all take the same time, in which case a few visits tell that time.
-    let (in_turn, error) = (stretch.overtaken as f64 + 1.0, (unqueued.variability() / unqueued.count).sqrt());
+    let in_turn = stretch.overtaken as f64 + 1.0;
+    let error = (unqueued.variability() / unqueued.count).sqrt();
     let mean_level = busy_seconds_each(stretch, f64::INFINITY) * stretch.departures as f64 / stretch.length();
-    match in_turn < mean_level / 2.0 {
-        true if error < 0.05 => Some(Figure::spanning(in_turn.max(workers), [in_turn, workers])),
-        true => Some(Figure::spanning(in_turn, [workers; 2])),
-        false => {
-            (error < 0.2).then(|| Figure::spanning(workers, [0.6, 1.5].map(|share| whole(share * workers))))
-        }
+    if in_turn >= mean_level / 2.0 {
+        (error < 0.2).then(|| Figure::spanning(workers, [0.6, 1.5].map(|share| whole(share * workers))))
+    } else if error < 0.05 {
+        Some(Figure::spanning(in_turn.max(workers), [in_turn, workers]))
+    } else {
+        Some(Figure::spanning(in_turn, [workers; 2]))
     }
 }
 
-/// As a share of the figure, from its values with one group of seconds left out at a time.
+/// A figure's margin as a share of it, from its values with one group of seconds left out at a time.
 fn jackknife_margin(replicas: impl Iterator<Item = f64>) -> f64 {
     let mut moments = Moments::default();
     replicas.filter(|each| each.is_finite()).for_each(|each| moments.add(each));

@@ -21,7 +21,8 @@ impl Model {
 
     /// The chance of having to wait, and the mean of such a wait, which is taken to be exponential.
     fn waiting(&self, rate: f64) -> (f64, f64) {
-        let (load, busy) = (rate * self.service_time(), rate / self.capacity);
+        let load = rate * self.service_time();
+        let busy = rate / self.capacity;
         let erlang_b =
             (1..=self.workers).fold(1.0, |lost, each| load * lost / (f64::from(each) + load * lost));
         let variability = (self.arrival_variability + self.service_variability) / 2.0;
@@ -36,8 +37,9 @@ impl Model {
 
     /// The time that this share of requests stays within.
     pub fn percentile(&self, rate: f64, share: f64) -> f64 {
-        let (times, waiting) = (self.service_times(), self.waiting(rate));
-        // Markov's inequality bounds it.
+        let times = self.service_times();
+        let waiting = self.waiting(rate);
+        // Markov's inequality gives the search its upper end.
         let longest = self.mean_time(rate) / (1.0 - share);
         highest(longest, |time| share_above(time, &times, waiting) > 1.0 - share)
     }
@@ -53,7 +55,7 @@ impl Model {
     fn service_times(&self) -> Vec<(f64, f64)> {
         let shape = 1.0 / self.service_variability.clamp(0.001, 25.0);
         let reach = 12.0 / shape + 5.0 / shape.sqrt();
-        // Even steps in the logarithm of the time.
+        // The steps are even in the logarithm of the time.
         let step = (reach + reach.ln_1p()) / SERVICE_TIME_POINTS as f64;
         let logs = (0..SERVICE_TIME_POINTS).map(|index| index as f64 * step - reach);
         let points =

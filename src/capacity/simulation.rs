@@ -22,7 +22,7 @@ pub enum Shape {
 impl Shape {
     pub const ALL: [Shape; 4] = [Shape::Fixed, Shape::Exponential, Shape::LogNormal, Shape::TwoHumped];
 
-    /// With a mean of 1.
+    /// Draws a time from a distribution whose mean is 1.
     pub fn draw(self, random: &mut Rng) -> f64 {
         match self {
             Shape::Fixed => 1.0,
@@ -89,13 +89,17 @@ pub fn simulate(
     };
     let pool = ledger.define_pool("default", None);
     let routes = ROUTES.map(|name| ledger.define_route(name, &rules, pool, false));
-    let (mut random, mut now, mut events) = (Rng::with_seed(seed), 0.0, Vec::new());
+    let mut random = Rng::with_seed(seed);
+    let mut now = 0.0;
+    let mut events = Vec::new();
     for number in 0.. {
         now += Shape::Exponential.draw(&mut random) / rate(now);
         if now >= length {
             break;
         }
-        let (fate, mut phases, mut at) = (fate(now, &mut random), Phases::default(), from_seconds(now));
+        let fate = fate(now, &mut random);
+        let mut phases = Phases::default();
+        let mut at = from_seconds(now);
         let began = Event::Began { route: routes[fate.route], pool, kind: Kind::Timed, started: at };
         let mut after = |phase: Phase, time: f64, event: Option<Event>| {
             phases[phase] += from_seconds(time);

@@ -3,6 +3,7 @@ use fastrand::Rng;
 use super::simulation::{Fate, Shape, Workers, simulate};
 use super::*;
 use crate::measure::Reason;
+use crate::measure::Snapshot;
 use crate::time::from_seconds;
 
 const SERVICE_TIME: f64 = 0.02;
@@ -31,8 +32,11 @@ fn is_near(found: f64, expected: f64, tolerance: f64) -> bool {
 
 /// Prints a row of the table in docs/capacity.md for each shape.
 fn sweep(workers: usize, length: f64) {
-    let (capacity, runs) = (workers as f64 / SERVICE_TIME, 10);
-    let (mut shortfalls, mut given_in_all, mut covered) = (Vec::new(), 0, 0);
+    let capacity = workers as f64 / SERVICE_TIME;
+    let runs = 10;
+    let mut shortfalls = Vec::new();
+    let mut given_in_all = 0;
+    let mut covered = 0;
     for shape in Shape::ALL {
         let cells = [0.5, 0.7, 0.85, 0.95, 1.2].map(|busy| {
             let run =
@@ -40,8 +44,8 @@ fn sweep(workers: usize, length: f64) {
             let estimates: Vec<Estimate> =
                 (0..runs).filter_map(|seed| Estimate::of(&run(seed), None)).collect();
             let errors = estimates.iter().map(|each| (each.capacity_rps.value / capacity - 1.0).abs());
-            let (given, close) =
-                (estimates.len() as u64, errors.clone().filter(|error| *error <= 0.15).count() as u64);
+            let given = estimates.len() as u64;
+            let close = errors.clone().filter(|error| *error <= 0.15).count() as u64;
             if close * 10 < given * 9 || (workers <= 16 && busy >= 0.85 && given < runs) {
                 shortfalls.push(format!("{shape:?} at {busy}: {given} given, {close} close"));
             }
@@ -99,7 +103,8 @@ fn a_service_without_a_pool_is_not_given_one() {
     let mut claims = Vec::new();
     for (name, trouble) in troubles {
         for seed in 0..48 {
-            let (shape, mean_rate) = (Shape::ALL[seed as usize % 4], [30.0, 100.0, 300.0][seed as usize % 3]);
+            let shape = Shape::ALL[seed as usize % 4];
+            let mean_rate = [30.0, 100.0, 300.0][seed as usize % 3];
             let rate = |now: f64| {
                 if name == "waves of load" { mean_rate * (1.0 + 0.8 * now.sin()) } else { mean_rate }
             };
@@ -149,7 +154,8 @@ fn it_follows_a_service_that_is_scaled() {
             let rate = |now| if now < 200.0 { 37.5 * before as f64 } else { rate_after };
             let count = |now| if now < 200.0 { before } else { after };
             let snapshot = observe(seed, 235.0, rate, pool(count, Shape::Exponential, SERVICE_TIME));
-            let (capacity, found) = (after as f64 / SERVICE_TIME, Estimate::of(&snapshot, None));
+            let capacity = after as f64 / SERVICE_TIME;
+            let found = Estimate::of(&snapshot, None);
             let is_right = found
                 .as_ref()
                 .map_or(rate_after < 0.5 * capacity, |each| is_near(each.capacity_rps.value, capacity, 0.15));
@@ -204,7 +210,8 @@ fn littles_law_holds_when_steady_and_is_flagged_in_a_hang() {
         let fate = |now, _: &mut Rng| Fate::served_in(if now < hang_from { 0.25 } else { 100.0 });
         Little::of(&observe(1, 40.0, |_| 400.0, fate).traffic).unwrap()
     };
-    let (steady, hanging) = (little(99.0), little(35.0));
+    let steady = little(99.0);
+    let hanging = little(35.0);
     assert!(
         steady.steady
             && is_near(steady.measured_in_flight, 100.0, 0.03)

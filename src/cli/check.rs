@@ -25,9 +25,12 @@ pub fn run(mut args: Args) -> Result<()> {
     let config = Config::load(&args.settings.sources()?)?;
     settings::misspelt_variables()
         .chain(config.doubts())
-        .for_each(|doubt| super::say(&format!("warning: {doubt}")));
+        .for_each(|doubt| super::terminal::say(&format!("warning: {doubt}")));
     if matches!(&config.access_log, Some(LogTarget::File(path)) if !text::has_folder(path)) {
-        super::say(&format!("warning: {}", config.error("access_log", "its folder does not exist here")));
+        super::terminal::say(&format!(
+            "warning: {}",
+            config.error("access_log", "its folder does not exist here")
+        ));
     }
     let routes = text::table(
         ["route", "pool", "objective", "timeout", "clock"],
@@ -37,18 +40,20 @@ pub fn run(mut args: Args) -> Result<()> {
     let addresses =
         format!("{} forwards to {}; the admin port is {}", config.listen, config.upstream, config.admin);
     let series = app::count_series(config)?;
-    super::print(&format!(
+    super::terminal::print(&format!(
         "The settings are valid.\n{addresses}.\n\n{routes}\n{pools}\n\
          {series} series at most in the text format, and one more for each route, method and code that occurs.\n"
     ))
 }
 
 fn route_row(route: &RouteConfig, config: &Config) -> [String; 5] {
-    let (name, rules) = (route.settings.name.clone(), &route.settings.rules);
+    let name = route.settings.name.clone();
+    let rules = &route.settings.rules;
     let objective =
         format!("{}% in {}", (rules.objective_ratio * 1e8).round() / 1e6, setting(rules.objective));
-    let (pool, timeout, unused) =
-        (config.pools[route.pool].name.clone(), setting(rules.timeout), || "-".to_owned());
+    let pool = config.pools[route.pool].name.clone();
+    let timeout = setting(rules.timeout);
+    let unused = || "-".to_owned();
     match route.settings.clock {
         _ if route.settings.probe => [name, unused(), unused(), timeout, "probe".to_owned()],
         Clock::None => [name, unused(), unused(), unused(), "none".to_owned()],

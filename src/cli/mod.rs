@@ -6,15 +6,15 @@ mod output;
 mod ramp;
 mod report;
 mod settings;
+mod terminal;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use indicatif::{ProgressBar, ProgressStyle};
 
 use self::settings::SettingsArgs;
+use self::terminal::{print, say};
 use crate::app::{App, logs};
 use crate::config::{Config, SettingsError};
 
@@ -64,8 +64,7 @@ pub fn main() -> ExitCode {
     };
     logs::flush();
     let Err(error) = result else { return ExitCode::SUCCESS };
-    // With standard error gone there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "error: {error:#}");
+    say(&format!("error: {error:#}"));
     ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
 }
 
@@ -75,23 +74,4 @@ fn run_proxy(args: &SettingsArgs) -> Result<()> {
     logs::start(config.json_logs, config.log_level)?;
     settings::misspelt_variables().chain(config.doubts()).for_each(|complaint| tracing::warn!("{complaint}"));
     App::bind(config)?.run(&sources)
-}
-
-/// Writes a result. A reader that has seen enough, such as `head`, is no failure.
-fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-/// Tells the person what is going on, beside the results.
-fn say(text: &str) {
-    let _ = writeln!(io::stderr(), "{text}");
-}
-
-/// Drawn only on a terminal.
-fn progress_bar(length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:32} {percent:>3}%  {msg}");
-    ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }

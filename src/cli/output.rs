@@ -35,7 +35,7 @@ impl OutputArgs {
     }
 
     pub fn print<T: serde::Serialize>(&self, result: T, page: impl FnOnce(T) -> Page) -> Result<()> {
-        super::print(&match self.format {
+        super::terminal::print(&match self.format {
             Format::Json => serde_json::to_string_pretty(&result)? + "\n",
             Format::Text => page(result).text(),
             Format::Markdown => page(result).markdown(),

@@ -11,11 +11,11 @@ use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 
 use super::output::OutputArgs;
-use super::{progress_bar, say};
+use super::terminal::{progress_bar, say};
 use crate::config::{SettingsError, value};
 use crate::export::document::Document;
 use crate::load::{self, Client, Url};
-use crate::report::ramp::{Ramp, Readings, Shots, Step};
+use crate::report::ramp::{Ramp, Readings, Step, StepRecorder};
 use crate::report::{Objective, sources};
 use crate::time::{Nanos, SECOND, from_seconds, seconds};
 use crate::{clock, runtime, text};
@@ -138,8 +138,10 @@ fn prepare(args: &Args) -> Result<(Client, Option<Ramp>)> {
 }
 
 async fn climb(args: &Args, client: Rc<Client>, objective: Objective) -> Result<Ramp> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (stop, mut steps) = (client.stop.clone(), Vec::<Step>::new());
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stop = client.stop.clone();
+    let mut steps = Vec::<Step>::new();
     spawn_local(async move {
         tokio::select! { _ = terminate.recv() => {} _ = interrupt.recv() => {} }
         stop.cancel();
@@ -185,18 +187,20 @@ async fn hold(
     rate: f64,
     objective: Objective,
 ) -> Result<Step> {
-    let (shots, progress) =
-        (Rc::new(RefCell::new(Shots::new(args.hold, args.timeout))), progress_bar(args.hold));
+    let calls = Rc::new(RefCell::new(StepRecorder::new(args.hold, args.timeout)));
+    let progress = progress_bar(args.hold);
     progress.set_message(format!("step {number} of {}: {rate} a second", args.rates.len()));
-    let (gathered, shown, began) = (shots.clone(), progress.clone(), clock::now());
+    let gathered = calls.clone();
+    let shown = progress.clone();
+    let began = clock::now();
     let schedule =
         load::exactly((rate * seconds(args.hold)).round() as u64, args.hold, (!args.even).then_some(number));
-    let sent = load::open_loop(client, schedule, move |shot| {
-        gathered.borrow_mut().add(shot);
-        shown.set_position(shown.position().max(shot.due));
+    let sent = load::open_loop(client, schedule, move |call| {
+        gathered.borrow_mut().add(call);
+        shown.set_position(shown.position().max(call.due));
     });
     sent.await?;
     progress.finish_and_clear();
     let elapsed = if client.stop.is_cancelled() { clock::now() - began } else { args.hold };
-    Ok(shots.borrow().step(rate, elapsed, objective))
+    Ok(calls.borrow().step(rate, elapsed, objective))
 }

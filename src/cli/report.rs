@@ -9,7 +9,7 @@ use super::output::OutputArgs;
 use crate::config::value;
 use crate::load::Url;
 use crate::report::sources::{self, Options};
-use crate::report::{Dataset, Grouping, Report, Wishes};
+use crate::report::{Dataset, Grouping, Report, ReportOptions};
 use crate::runtime;
 use crate::time::Nanos;
 
@@ -39,7 +39,7 @@ pub struct Args {
     /// Which of a snapshot's windows to read [default: the longest]
     #[arg(long, value_name = "TIME", value_parser = value::positive_time, help_heading = "Reading")]
     window: Option<Nanos>,
-    /// Of durations that do not name theirs: s, ms, us or ns
+    /// The unit of durations that do not name theirs: s, ms, us or ns
     #[arg(long, value_parser = |word: &str| sources::unit(word).ok_or("give s, ms, us or ns"), help_heading = "Reading")]
     unit: Option<Nanos>,
     /// The durations' column, by name or from 1; or an interval log's tag, or k6's metric
@@ -65,7 +65,8 @@ pub fn run(args: &Args) -> Result<()> {
         window: args.window,
         timeout: args.timeout,
     };
-    let (mut dataset, mut unreachable) = (Dataset::default(), Vec::new());
+    let mut dataset = Dataset::default();
+    let mut unreachable = Vec::new();
     for name in &args.sources {
         if name == "-" {
             sources::read(&mut dataset, "standard input", std::io::stdin(), &options)
@@ -93,7 +94,12 @@ pub fn run(args: &Args) -> Result<()> {
     let objective = args.output.objective();
     let report = Report::of(
         &dataset,
-        &Wishes { by: args.by, objective, calls: args.calls, expected_interval: args.expected_interval },
+        &ReportOptions {
+            by: args.by,
+            objective,
+            calls: args.calls,
+            expected_interval: args.expected_interval,
+        },
     );
     let is_met = report.meets_objectives();
     args.output.print(report, Report::page)?;

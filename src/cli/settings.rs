@@ -33,7 +33,7 @@ impl SettingsArgs {
     }
 }
 
-/// Only near misses: Kubernetes sets variables such as TRUETAIL_PORT for a Service of that name.
+/// Only near misses are named, because Kubernetes sets variables such as TRUETAIL_PORT for a Service of that name.
 pub fn misspelt_variables() -> impl Iterator<Item = String> {
     std::env::vars_os().filter_map(|(name, _)| {
         let name = name.into_string().ok().filter(|name| !name.starts_with("TRUETAIL_SERVICE_PORT"))?;

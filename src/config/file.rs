@@ -9,12 +9,13 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::{self, POOL_KEYS, ROUTE_KEYS};
 use super::table::{Entry, Origin, Result, SettingsError, Table, excerpt};
+use crate::route::MAX_ROUTES;
 use crate::text;
 
 const VERSION: &str = "1";
 const MAX_FILE_SIZE: u64 = 4 << 20;
-pub const MAX_ROUTES: usize = 5000;
-pub const MAX_POOLS: usize = 1000;
+
+const MAX_POOLS: usize = 1000;
 
 #[derive(Default)]
 pub struct File {

@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
-    /// With a placeholder for the help text.
+    /// The key takes one value, for which the help text shows this placeholder.
     One(&'static str),
     List(&'static str),
     /// A flag that may stand alone, which means `true`.

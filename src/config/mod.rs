@@ -15,7 +15,6 @@ use std::sync::Arc;
 use tokio_rustls::rustls::{ClientConfig, ServerConfig};
 use tracing::Level;
 
-pub use self::file::{MAX_POOLS, MAX_ROUTES};
 pub use self::routes::{PoolConfig, RouteConfig};
 pub use self::table::SettingsError;
 use self::table::{Entry, Origin, Result, Table};
@@ -36,7 +35,7 @@ const MAX_WORKERS: usize = 256;
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     pub file: Option<PathBuf>,
-    /// By key.
+    /// Each value comes with the name of its key.
     pub flags: Vec<(&'static str, String)>,
     pub variables: Vec<(&'static str, String)>,
 }
@@ -93,7 +92,8 @@ impl Config {
         }
         let pools = routes::pools(&top, file.pools)?;
         let (routes, router) = routes::routes(&top, file.routes, &pools)?;
-        let (proxy, layout) = (proxy_settings(&top, &pools)?, layout(&top, &routes)?);
+        let proxy = proxy_settings(&top, &pools)?;
+        let layout = layout(&top, &routes)?;
         let no_upstream = "no service to forward to; give --upstream 127.0.0.1:3000, TRUETAIL_UPSTREAM, or `upstream` in a --config file";
         let upstream: Address =
             top.optional("upstream", str::parse)?.ok_or(SettingsError(no_upstream.to_owned()))?;

@@ -7,8 +7,7 @@ use super::value::{self, choice, or_word, whole};
 use crate::admit::Limits;
 use crate::measure::{Outcome, Rules};
 
-use crate::route::{Clock, RouteSettings};
-use crate::route::{Pattern, Router};
+use crate::route::{Clock, Pattern, RouteSettings, Router};
 use crate::text;
 use crate::time::Nanos;
 
@@ -33,7 +32,8 @@ pub struct RouteConfig {
 
 /// The default pool comes first.
 pub fn pools(top: &Table, tables: Vec<Table>) -> Result<Vec<PoolConfig>> {
-    let (mut pools, mut names) = (vec![pool(DEFAULT.to_owned(), top)?], HashSet::new());
+    let mut pools = vec![pool(DEFAULT.to_owned(), top)?];
+    let mut names = HashSet::new();
     for mut table in tables {
         table.inherit(top, &["max_queue", "queue_timeout"]);
         pools.push(pool(new_name(&table, "pool", &mut names)?, &table)?);
@@ -57,7 +57,9 @@ pub fn routes(
     mut tables: Vec<Table>,
     pools: &[PoolConfig],
 ) -> Result<(Vec<RouteConfig>, Router)> {
-    let (mut routes, mut patterns, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut routes = Vec::new();
+    let mut patterns = Vec::new();
+    let mut names = HashSet::new();
     let default = route(DEFAULT.to_owned(), top, pools)?;
     for table in &mut tables {
         table.inherit(top, &RULE_KEYS);

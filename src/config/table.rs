@@ -42,7 +42,8 @@ impl Entry {
     }
 
     pub fn error(&self, problem: impl fmt::Display) -> SettingsError {
-        let (key, value) = (self.key, excerpt(&self.values.join(",")));
+        let key = self.key;
+        let value = excerpt(&self.values.join(","));
         SettingsError(match &self.origin {
             Origin::Default => format!("{key} = {value} (the default): {problem}"),
             Origin::Flag => format!("--{} {value}: {problem}", key.replace('_', "-")),
@@ -88,7 +89,7 @@ pub fn excerpt(text: &str) -> String {
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     pub entries: BTreeMap<&'static str, Entry>,
-    /// Such as `truetail.toml:12: [[route]]`.
+    /// Where the table stands, such as `truetail.toml:12: [[route]]`.
     pub place: String,
 }
 

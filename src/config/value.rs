@@ -56,9 +56,12 @@ pub fn or_word<T>(
     word: &'static str,
     parse: impl Fn(&str) -> Result<T>,
 ) -> impl Fn(&str) -> Result<Option<T>> {
-    move |text| match text.eq_ignore_ascii_case(word) {
-        true => Ok(None),
-        false => parse(text).map(Some).map_err(|problem| format!("{problem}, or \"{word}\"")),
+    move |text| {
+        if text.eq_ignore_ascii_case(word) {
+            Ok(None)
+        } else {
+            parse(text).map(Some).map_err(|problem| format!("{problem}, or \"{word}\""))
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
-use super::Observation;
+use super::observation::Observation;
 use crate::capacity::{Estimate, Little};
 use crate::clock;
 use crate::host::Throttling;
@@ -17,7 +17,7 @@ const OLDEST_SHOWN: usize = 5;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Document {
     pub version: u32,
-    /// Seconds since 1970, as are the other moments.
+    /// This and the other moments are in seconds since 1970.
     pub time: f64,
     pub started: f64,
     pub upstream: String,
@@ -88,20 +88,20 @@ impl Document {
     pub const VERSION: u32 = 1;
 
     pub fn of(observation: &Observation, timeline: &Timeline) -> Self {
-        let Observation { snapshot, host, vitals, .. } = observation;
+        let Observation { snapshot, host, proxy_stats, .. } = observation;
         let timed = snapshot.routes.iter().filter(|route| !route.probe);
         Document {
             version: Self::VERSION,
             time: since_1970(snapshot.now),
-            started: vitals.started_at,
-            upstream: vitals.upstream.clone(),
+            started: proxy_stats.started_at,
+            upstream: proxy_stats.upstream.clone(),
             histogram_unit: "microseconds".to_owned(),
             routes: timed.map(|route| Route::of(route, observation)).collect(),
             pools: snapshot.pools.iter().map(Pool::of).collect(),
             estimates: observation.estimate(),
             littles_law: Little::of(&snapshot.traffic),
             system: System {
-                stalled_seconds_total: vitals.stalled_seconds,
+                stalled_seconds_total: proxy_stats.stalled_seconds,
                 cpu_throttling: host.throttling,
                 proxy_accept_queue: host.proxy_queue,
                 upstream_accept_queue: host.service_queue,
@@ -112,11 +112,11 @@ impl Document {
 }
 
 impl Route {
-    fn of(route: &RouteSnapshot, Observation { snapshot, vitals, .. }: &Observation) -> Self {
+    fn of(route: &RouteSnapshot, Observation { snapshot, proxy_stats, .. }: &Observation) -> Self {
         let windows = snapshot.layout.window_labels.iter().zip(snapshot.layout.covered(snapshot.now));
         let windows = windows.zip(route.windows()).map(|((label, covered), summary)| Window {
             window: label.clone(),
-            seconds: seconds(covered.min(snapshot.now - vitals.started)),
+            seconds: seconds(covered.min(snapshot.now - proxy_stats.started)),
             summary: summary.pack(),
         });
         let mut oldest = route.in_flight.clone();
@@ -140,7 +140,8 @@ impl Route {
 impl Interval {
     pub fn all(timeline: &Timeline) -> Vec<Self> {
         // One offset for all, so that rounding cannot make two intervals meet or part.
-        let (now, length) = (clock::now(), seconds(TIMELINE_STEP) as i64);
+        let now = clock::now();
+        let length = seconds(TIMELINE_STEP) as i64;
         let offset = (since_1970(now) - seconds(now)).round() as i64;
         let interval = |(start, summary): (Nanos, Summary)| Interval {
             start: seconds(start) as i64 + offset,

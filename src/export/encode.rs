@@ -2,7 +2,8 @@
 //!
 //! That crate's `Exemplar` cannot be built from outside it, so exemplars are added to what it gives back.
 
-use std::fmt::{self, Write};
+use std::fmt;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -17,31 +18,34 @@ use prometheus_client::registry::Registry;
 use prost::Message;
 
 use super::family::{Families, Values};
-use super::{Format, Observation};
+use super::negotiate::Format;
+use super::observation::Observation;
 use crate::clock;
 use crate::measure::{Exemplar, Histogram};
 use crate::time::seconds;
 
-/// Below one nanosecond, so that the zero bucket holds only true zeros. Prometheus takes a threshold of 0 on
+/// This is below one nanosecond, so that the zero bucket holds only true zeros. Prometheus takes a threshold of 0 on
 /// an empty histogram to mean that it is not native.
 const ZERO_THRESHOLD: f64 = 1.0 / (1u64 << 31) as f64;
 
-pub fn encode(observation: &Observation, format: Format) -> Result<Vec<u8>, fmt::Error> {
+pub fn encode(observation: &Observation, format: Format, out: &mut impl Write) -> anyhow::Result<()> {
     let families = Arc::new(observation.families());
     let mut registry = Registry::default();
     registry.register_collector(Box::new(Scrape { families: families.clone(), format }));
-    let mut out = String::new();
     match format {
-        Format::Text => prometheus_text::encode(&mut out, &registry)?,
+        Format::Text => prometheus_text::encode(&mut LineWriter::new(out, std::iter::empty()), &registry)?,
         Format::OpenMetrics => {
-            text::encode(&mut out, &registry)?;
-            out = with_text_exemplars(out, &families)?;
+            text::encode(&mut LineWriter::new(out, bucket_exemplars(&families)), &registry)?
         }
         Format::Protobuf => {
-            return Ok(with_protobuf_exemplars(prometheus_protobuf::encode(&registry)?, &families));
+            let mut encoded = prometheus_protobuf::encode(&registry)?;
+            add_protobuf_exemplars(&mut encoded, &families);
+            for family in encoded {
+                out.write_all(&family.encode_length_delimited_to_vec())?;
+            }
         }
     }
-    Ok(out.into_bytes())
+    Ok(())
 }
 
 #[derive(Debug)]
@@ -77,7 +81,9 @@ impl Collector for Scrape {
 
 impl Scrape {
     fn encode_histogram(&self, mut encoder: MetricEncoder<'_>, histogram: &Histogram) -> fmt::Result {
-        let (buckets, sum, count) = (&self.families.buckets, histogram.sum_seconds(), histogram.count());
+        let buckets = &self.families.buckets;
+        let sum = histogram.sum_seconds();
+        let count = histogram.count();
         let classic = match self.format {
             _ if self.families.classic_buckets => histogram.classic(buckets),
             Format::Protobuf => Vec::new(),
@@ -101,23 +107,27 @@ impl Scrape {
 
 /// Runs of adjacent buckets as (gap, length), and each count as its difference from the one before.
 fn spans_and_deltas(buckets: impl Iterator<Item = (i32, u64)>) -> (Vec<(i32, u32)>, Vec<i64>) {
-    let (mut spans, mut deltas, mut next, mut previous) = (Vec::<(i32, u32)>::new(), Vec::new(), 0, 0);
+    let mut spans = Vec::<(i32, u32)>::new();
+    let mut deltas = Vec::new();
+    let mut next = 0;
+    let mut previous = 0;
     for (index, count) in buckets {
         match spans.last_mut() {
             Some((_, length)) if index == next => *length += 1,
             _ => spans.push((index - next, 1)),
         }
         deltas.push(count as i64 - previous);
-        (next, previous) = (index + 1, count as i64);
+        next = index + 1;
+        previous = count as i64;
     }
     if spans.is_empty() {
-        // Marks an empty histogram as native.
+        // An empty span marks an empty histogram as native.
         spans.push((0, 0));
     }
     (spans, deltas)
 }
 
-/// In the order in which they are encoded.
+/// The histograms, in the order in which they are encoded.
 fn histograms(families: &Families) -> impl Iterator<Item = &Histogram> {
     let all = families.all.iter().filter_map(|family| match &family.values {
         Values::Histograms(series) => Some(series),
@@ -126,30 +136,56 @@ fn histograms(families: &Families) -> impl Iterator<Item = &Histogram> {
     all.flatten().map(|(_, histogram)| histogram)
 }
 
-fn with_text_exemplars(text: String, families: &Families) -> Result<String, fmt::Error> {
-    if histograms(families).all(|histogram| histogram.exemplars().is_empty()) {
-        return Ok(text);
-    }
-    let mut exemplars = histograms(families).flat_map(|histogram| match families.classic_buckets {
-        true => (0..=families.buckets.bounds.len()).map(|index| histogram.exemplars().get(&index)).collect(),
-        false => vec![histogram.exemplars().values().max_by_key(|exemplar| exemplar.ended)],
-    });
-    let mut out = String::with_capacity(text.len());
-    for line in text.lines() {
-        out.push_str(line);
-        if line.split_once('{').is_some_and(|(name, _)| name.ends_with("_bucket"))
-            && let Some(exemplar) = exemplars.next().flatten()
-        {
-            let at =
-                clock::to_wall(exemplar.ended).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-            write!(out, " # {{trace_id=\"{}\"}} {} {at:.3}", exemplar.trace, seconds(exemplar.time))?;
+/// For each line of a bucket, in order, its exemplar if it has one.
+fn bucket_exemplars(families: &Families) -> impl Iterator<Item = Option<&Exemplar>> {
+    histograms(families).flat_map(|histogram| {
+        let exemplars = histogram.exemplars();
+        if families.classic_buckets {
+            (0..=families.buckets.bounds.len()).map(|index| exemplars.get(&index)).collect()
+        } else {
+            vec![exemplars.values().max_by_key(|exemplar| exemplar.ended)]
         }
-        out.push('\n');
-    }
-    Ok(out)
+    })
 }
 
-fn with_protobuf_exemplars(mut encoded: Vec<model::MetricFamily>, families: &Families) -> Vec<u8> {
+/// Passes a text format on line by line, and ends each bucket's line with the next of `exemplars`.
+struct LineWriter<W, E> {
+    out: W,
+    exemplars: E,
+    line: String,
+}
+
+impl<'a, W: Write, E: Iterator<Item = Option<&'a Exemplar>>> LineWriter<W, E> {
+    fn new(out: W, exemplars: E) -> Self {
+        LineWriter { out, exemplars, line: String::new() }
+    }
+
+    fn end_line(&mut self) -> io::Result<()> {
+        self.out.write_all(self.line.as_bytes())?;
+        let is_bucket = self.line.split_once('{').is_some_and(|(name, _)| name.ends_with("_bucket"));
+        if is_bucket && let Some(exemplar) = self.exemplars.next().flatten() {
+            let at =
+                clock::to_wall(exemplar.ended).duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+            write!(self.out, " # {{trace_id=\"{}\"}} {} {at:.3}", exemplar.trace, seconds(exemplar.time))?;
+        }
+        self.line.clear();
+        self.out.write_all(b"\n")
+    }
+}
+
+impl<'a, W: Write, E: Iterator<Item = Option<&'a Exemplar>>> fmt::Write for LineWriter<W, E> {
+    fn write_str(&mut self, mut text: &str) -> fmt::Result {
+        while let Some((end, rest)) = text.split_once('\n') {
+            self.line.push_str(end);
+            self.end_line().map_err(|_| fmt::Error)?;
+            text = rest;
+        }
+        self.line.push_str(text);
+        Ok(())
+    }
+}
+
+fn add_protobuf_exemplars(encoded: &mut [model::MetricFamily], families: &Families) {
     let convert = |exemplar: &Exemplar| model::Exemplar {
         label: vec![model::LabelPair { name: "trace_id".to_owned(), value: exemplar.trace.to_string() }],
         value: seconds(exemplar.time),
@@ -168,5 +204,4 @@ fn with_protobuf_exemplars(mut encoded: Vec<model::MetricFamily>, families: &Fam
         by_time.sort_by_key(|exemplar| exemplar.ended);
         target.exemplars = by_time.into_iter().map(convert).collect();
     }
-    encoded.iter().flat_map(Message::encode_length_delimited_to_vec).collect()
 }

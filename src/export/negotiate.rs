@@ -40,10 +40,6 @@ impl Format {
     }
 }
 
-pub fn accepts_gzip(accept_encoding: &str) -> bool {
-    choices(accept_encoding).any(|choice| choice.name == "gzip")
-}
-
 struct Choice<'a> {
     name: String,
     parameters: Vec<(&'a str, &'a str)>,
@@ -98,7 +94,6 @@ mod tests {
         ] {
             assert_eq!(Format::negotiate(accept), format, "{accept}");
         }
-        assert_eq!(["br, GZIP", "gzip;q=0", "identity"].map(accepts_gzip), [true, false, false]);
     }
 
     proptest! {

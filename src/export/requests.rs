@@ -116,7 +116,8 @@ fn add_objective(families: &mut Families, snapshot: &Snapshot) {
 }
 
 fn add_windows(families: &mut Families, snapshot: &Snapshot) {
-    let (mut durations, mut counts) = (Vec::new(), Vec::new());
+    let mut durations = Vec::new();
+    let mut counts = Vec::new();
     for route in timed(snapshot) {
         for (window, summary) in snapshot.layout.window_labels.iter().zip(route.windows()) {
             for (view, distribution) in [("served", &summary.served), ("honest", &summary.honest)] {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use crate::measure::{Distribution, Outcome, Packed, Percentile, Percentiles, Phase, Summary, Tally};
 use crate::time::{MICROSECOND, Nanos, from_seconds, seconds};
 
-/// In microseconds. Some libraries merge only histograms of one range, so it grows only when it must.
+/// An hour, in microseconds. Some libraries merge only histograms of one range, so the range grows only when it must.
 const USUAL_RANGE: u64 = 3_600_000_000;
 
 /// Percentiles are written as `{"50": 0.015, ...}`.
@@ -40,7 +40,8 @@ impl Serialize for Packed {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let times = self.unpack();
         let histogram = encode(&times).map_err(ser::Error::custom)?;
-        let (mean, percentiles) = (times.mean().map(seconds), Percentiles::of(&times));
+        let mean = times.mean().map(seconds);
+        let percentiles = Percentiles::of(&times);
         DistributionJson { count: times.count(), mean, percentiles, histogram }.serialize(serializer)
     }
 }
@@ -62,8 +63,8 @@ impl<'de> Deserialize<'de> for Packed {
 
 fn encode(times: &Distribution) -> anyhow::Result<String> {
     let highest = times.percentile(Percentile::MAX).unwrap_or(0).div_ceil(MICROSECOND).max(USUAL_RANGE);
-    let (mut histogram, mut bytes) =
-        (hdrhistogram::Histogram::<u64>::new_with_bounds(1, highest, 3)?, Vec::new());
+    let mut histogram = hdrhistogram::Histogram::<u64>::new_with_bounds(1, highest, 3)?;
+    let mut bytes = Vec::new();
     times.iter().try_for_each(|(time, count)| histogram.record_n(time.div_ceil(MICROSECOND), count))?;
     V2DeflateSerializer::new().serialize(&histogram, &mut bytes)?;
     Ok(BASE64.encode(bytes))

@@ -13,7 +13,7 @@ use netlink_packet_sock_diag::unix::{self, ShowFlags, UnixRequest};
 use netlink_packet_sock_diag::{AF_INET, AF_INET6, IPPROTO_TCP, SockDiagMessage};
 use socket2::{Socket, Type};
 
-use super::ServiceSocket;
+use super::figures::ServiceSocket;
 use crate::net::AcceptQueue;
 
 /// `None` while the service does not listen.
@@ -33,7 +33,8 @@ pub fn accept_queue(service: &ServiceSocket<'_>) -> Result<Option<AcceptQueue>> 
 
 fn tcp_listeners() -> Result<Vec<InetResponse>> {
     let ask = |family: u8, socket_id: SocketId| {
-        let (states, extensions) = (inet::StateFlags::LISTEN, inet::ExtensionFlags::SKMEMINFO);
+        let states = inet::StateFlags::LISTEN;
+        let extensions = inet::ExtensionFlags::SKMEMINFO;
         dump(SockDiagMessage::InetRequest(InetRequest {
             family,
             protocol: IPPROTO_TCP,
@@ -53,15 +54,15 @@ fn tcp_listeners() -> Result<Vec<InetResponse>> {
         .collect())
 }
 
-/// As the kernel chooses: the exact address before a wildcard. Listeners that share a port add up.
+/// Chooses as the kernel does: the exact address before a wildcard. Listeners that share a port add up.
 fn tcp_queue(listeners: &[InetResponse], address: SocketAddr) -> Option<AcceptQueue> {
     let target = match address.ip().to_canonical() {
         IpAddr::V4(ip) if ip.is_unspecified() => std::net::Ipv4Addr::LOCALHOST.into(),
         ip => ip,
     };
     let rank = |listener: &InetResponse| {
-        let (id, v6_only) =
-            (&listener.header.socket_id, listener.nlas.contains(&inet::nlas::Nla::SkV6Only(true)));
+        let id = &listener.header.socket_id;
+        let v6_only = listener.nlas.contains(&inet::nlas::Nla::SkV6Only(true));
         match id.source_address.to_canonical() {
             _ if id.source_port != address.port() => None,
             bound if bound == target => Some(0),
@@ -86,7 +87,8 @@ fn tcp_queue(listeners: &[InetResponse], address: SocketAddr) -> Option<AcceptQu
 /// Found by its file, because the service may know it by another path. Nothing is dropped there: a caller waits.
 fn unix_queue(path: &Path) -> Result<Option<AcceptQueue>> {
     let Ok(file) = std::fs::metadata(path) else { return Ok(None) };
-    let (state_flags, show_flags) = (unix::StateFlags::LISTEN, ShowFlags::VFS | ShowFlags::RQLEN);
+    let state_flags = unix::StateFlags::LISTEN;
+    let show_flags = ShowFlags::VFS | ShowFlags::RQLEN;
     let listeners = dump(SockDiagMessage::UnixRequest(UnixRequest {
         state_flags,
         inode: 0,
@@ -100,8 +102,8 @@ fn unix_queue(path: &Path) -> Result<Option<AcceptQueue>> {
         // The library keeps these two fields to itself, but will write them out.
         let mut vfs = [0; 8];
         listener.nlas.iter().find(|nla| matches!(nla, unix::nlas::Nla::Vfs(_)))?.emit_value(&mut vfs);
-        let (waiting, limit) =
-            (listener.number_of_pending_connection()?, listener.max_number_of_pending_connection()?);
+        let waiting = listener.number_of_pending_connection()?;
+        let limit = listener.max_number_of_pending_connection()?;
         let queue = AcceptQueue { waiting: waiting.into(), limit: limit.into(), drops: None };
         (vfs[..4] == (file.ino() as u32).to_ne_bytes()).then_some((vfs[4..] == device.to_ne_bytes(), queue))
     });
@@ -114,7 +116,8 @@ fn dump(request: SockDiagMessage) -> Result<Vec<SockDiagMessage>> {
     let mut request = NetlinkMessage::from(request);
     request.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
     request.finalize();
-    let (mut buffer, mut found) = (vec![0; 32 << 10], Vec::new());
+    let mut buffer = vec![0; 32 << 10];
+    let mut found = Vec::new();
     request.serialize(&mut buffer);
     socket.send(&buffer[..request.buffer_len()])?;
     loop {

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod cgroup;
+mod figures;
 #[cfg(target_os = "linux")]
 mod listeners;
 #[cfg(target_os = "linux")]
@@ -9,47 +10,12 @@ mod process;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::net::{SocketAddr, TcpListener};
-use std::path::Path;
+use std::net::TcpListener;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
+pub use self::figures::{Figures, Process, ServiceSocket, Throttling};
 use crate::net::{self, AcceptQueue};
-
-#[derive(Clone, Copy, Debug)]
-pub struct Process {
-    pub cpu_seconds: f64,
-    pub resident_bytes: u64,
-    pub virtual_bytes: u64,
-    pub threads: u64,
-    /// Seconds since 1970.
-    pub started: f64,
-    pub open_descriptors: u64,
-}
-
-/// What a CPU quota has done to the process's cgroup.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Throttling {
-    pub periods: u64,
-    pub throttled_periods: u64,
-    pub throttled_seconds: f64,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Figures {
-    pub process: Option<Process>,
-    pub throttling: Option<Throttling>,
-    pub proxy_queue: Option<AcceptQueue>,
-    pub service_queue: Option<AcceptQueue>,
-}
-
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub enum ServiceSocket<'a> {
-    /// In order of preference.
-    Tcp(Vec<SocketAddr>),
-    Unix(&'a Path),
-}
 
 #[derive(Default)]
 pub struct Host {

@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::Process;
+use super::figures::Process;
 
 pub fn read() -> Result<Process> {
     let own = procfs::process::Process::myself()?;
-    let (stat, ticks) = (own.stat()?, procfs::ticks_per_second() as f64);
+    let stat = own.stat()?;
+    let ticks = procfs::ticks_per_second() as f64;
     Ok(Process {
         cpu_seconds: (stat.utime + stat.stime) as f64 / ticks,
         resident_bytes: stat.rss * procfs::page_size(),

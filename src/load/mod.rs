@@ -18,10 +18,10 @@ use crate::time::{Nanos, from_seconds};
 const MAX_IN_FLIGHT: u64 = 20_000;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Shot {
-    /// From the start of the run.
+pub struct Call {
+    /// When the request was due, from the start of the run.
     pub due: Nanos,
-    /// From when it was due.
+    /// How long it took, from when it was due.
     pub time: Nanos,
     /// How late the generator sent it.
     pub lag: Nanos,
@@ -39,9 +39,10 @@ pub fn exactly(count: u64, length: Nanos, seed: Option<u64>) -> impl Iterator<It
     moments(seed).take(count as usize).map(move |moment| (moment / end * length as f64) as Nanos)
 }
 
-/// With a mean gap of 1.
+/// Moments of arrival whose mean gap is 1.
 fn moments(seed: Option<u64>) -> impl Iterator<Item = f64> + Send {
-    let (mut random, mut now) = (seed.map(fastrand::Rng::with_seed), 0.0);
+    let mut random = seed.map(fastrand::Rng::with_seed);
+    let mut now = 0.0;
     std::iter::repeat_with(move || {
         now += random.as_mut().map_or(1.0, |random| -(1.0 - random.f64()).ln());
         now
@@ -52,9 +53,10 @@ fn moments(seed: Option<u64>) -> impl Iterator<Item = f64> + Send {
 pub async fn open_loop(
     client: &Rc<Client>,
     schedule: impl Iterator<Item = Nanos> + Send + 'static,
-    on_shot: impl FnMut(Shot) + 'static,
+    on_call: impl FnMut(Call) + 'static,
 ) -> std::io::Result<()> {
-    let (start, (pace, mut dues)) = (clock::now(), mpsc::channel(1024));
+    let start = clock::now();
+    let (pace, mut dues) = mpsc::channel(1024);
     // A thread of its own, because the runtime's timers are up to a millisecond late.
     std::thread::Builder::new().name("pacer".to_owned()).spawn(move || {
         for due in schedule {
@@ -64,19 +66,21 @@ pub async fn open_loop(
             }
         }
     })?;
-    let run = Rc::new((Cell::new(0), Notify::new(), RefCell::new(on_shot)));
-    let (in_flight, landed, on_shot) = &*run;
+    let run = Rc::new((Cell::new(0), Notify::new(), RefCell::new(on_call)));
+    let (in_flight, landed, on_call) = &*run;
     while let Some(due) = client.stop.run_until_cancelled(dues.recv()).await.flatten() {
         let lag = clock::now().saturating_sub(start + due);
         if in_flight.get() >= MAX_IN_FLIGHT.min(descriptors::client_limit()) {
-            on_shot.borrow_mut()(Shot { due, time: lag, lag, ending: Ending::Unsent });
+            on_call.borrow_mut()(Call { due, time: lag, lag, ending: Ending::Unsent });
             continue;
         }
         in_flight.update(|count| count + 1);
-        let (client, run) = (client.clone(), run.clone());
+        let client = client.clone();
+        let run = run.clone();
         spawn_local(async move {
-            let (ending, (in_flight, landed, on_shot)) = (client.call().await, &*run);
-            on_shot.borrow_mut()(Shot { due, time: clock::now().saturating_sub(start + due), lag, ending });
+            let ending = client.call().await;
+            let (in_flight, landed, on_call) = &*run;
+            on_call.borrow_mut()(Call { due, time: clock::now().saturating_sub(start + due), lag, ending });
             in_flight.update(|count| count - 1);
             landed.notify_one();
         });

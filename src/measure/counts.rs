@@ -9,7 +9,8 @@ pub struct Counts {
 
 impl Counts {
     pub fn add(&mut self, index: u16, count: u64) {
-        let (page, place) = (usize::from(index) / PAGE, usize::from(index) % PAGE);
+        let page = usize::from(index) / PAGE;
+        let place = usize::from(index) % PAGE;
         if page >= self.pages.len() {
             self.pages.resize(page + 1, None);
         }

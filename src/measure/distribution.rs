@@ -74,7 +74,7 @@ impl Distribution {
         self.totals.merge(other.totals);
     }
 
-    /// For a distribution that was rebuilt from its buckets.
+    /// Restores the exact mean and maximum of a distribution that was rebuilt from its buckets.
     pub fn with_exact(mut self, mean: Nanos, max: Nanos) -> Self {
         self.totals.sum = u128::from(mean) * u128::from(self.count());
         if index_of(max) == index_of(self.totals.max) {
@@ -113,12 +113,15 @@ impl Distribution {
 
     /// The times at these rising ranks, in one pass. `None` where there are too few samples.
     pub fn at_ranks<const N: usize>(&self, ranks: [u64; N]) -> Option<[Nanos; N]> {
-        let (mut buckets, mut seen, mut time) = (self.iter(), 0u64, 0);
+        let mut buckets = self.iter();
+        let mut seen = 0u64;
+        let mut time = 0;
         let mut times = [0; N];
         for (rank, found) in ranks.into_iter().zip(&mut times) {
             while seen < rank {
                 let (end, count) = buckets.next()?;
-                (time, seen) = (end, seen.saturating_add(count));
+                time = end;
+                seen = seen.saturating_add(count);
             }
             *found = time;
         }
@@ -129,7 +132,8 @@ impl Distribution {
         if self.count() == 0 {
             return Packed::default();
         }
-        let (mut bytes, mut previous) = (Vec::new(), 0);
+        let mut bytes = Vec::new();
+        let mut previous = 0;
         for (index, count) in self.counts.iter() {
             prost::encoding::encode_varint(u64::from(index - previous), &mut bytes);
             prost::encoding::encode_varint(count, &mut bytes);
@@ -177,7 +181,8 @@ impl Packed {
     }
 
     fn buckets(&self) -> impl Iterator<Item = (u16, u64)> {
-        let (mut bytes, mut index) = (self.bytes.as_deref().unwrap_or_default(), 0);
+        let mut bytes = self.bytes.as_deref().unwrap_or_default();
+        let mut index = 0;
         std::iter::from_fn(move || {
             if bytes.is_empty() {
                 return None;

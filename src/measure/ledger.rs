@@ -6,9 +6,10 @@ use super::histogram::{Buckets, Histogram};
 use super::occupancy::Occupancy;
 use super::route_stats::{InFlight, RouteSnapshot, RouteStats, TIMELINE_STEP};
 use super::rules::Rules;
+use super::sample::{Kind, Phase, Reason, Sample};
+use super::summary::Summary;
 use super::traffic::{Stretch, Traffic, Visit};
 use super::window::{Slot, Window, summarise};
-use super::{Kind, Phase, Reason, Sample, Summary};
 use crate::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +40,7 @@ pub enum Event {
     Answered,
     /// It has left the queue or its slot without an answer.
     GivenUp,
-    /// Also leaves the queue or frees the slot, so that no path can leak either.
+    /// This also leaves the queue or frees the slot, so that no path can leak either.
     Ended(Sample),
 }
 
@@ -99,7 +100,7 @@ pub struct Snapshot {
 pub struct Timeline(BTreeMap<u64, Vec<Slot>>);
 
 impl Timeline {
-    /// Those with traffic, by their start.
+    /// The steps that had traffic, by their start.
     pub fn steps(&self) -> impl Iterator<Item = (Nanos, Summary)> {
         self.0.iter().map(|(number, slots)| (number * TIMELINE_STEP, summarise(slots, [])))
     }
@@ -113,7 +114,7 @@ pub struct Ledger {
     route_ids: HashMap<String, RouteId>,
     pools: Vec<PoolStats>,
     traffic: Traffic,
-    /// By worker and ticket number.
+    /// The open requests, by worker and ticket number.
     open: Vec<Vec<Option<Open>>>,
 }
 
@@ -137,7 +138,9 @@ impl Ledger {
             RouteId(self.routes.len() as u32 - 1)
         });
         let route = &mut self.routes[id.0 as usize];
-        (route.rules, route.pool, route.probe) = (rules.clone(), pool.0 as usize, probe);
+        route.rules = rules.clone();
+        route.pool = pool.0 as usize;
+        route.probe = probe;
         id
     }
 
@@ -187,7 +190,8 @@ impl Ledger {
     }
 
     fn entry(&mut self, ticket: Ticket) -> &mut Option<Open> {
-        let (worker, number) = (ticket.worker as usize, ticket.number as usize);
+        let worker = ticket.worker as usize;
+        let number = ticket.number as usize;
         if worker >= self.open.len() {
             self.open.resize(worker + 1, Vec::new());
         }
@@ -238,7 +242,7 @@ impl Ledger {
         }
     }
 
-    /// Of one route, or of all.
+    /// The timeline of one route, or of all together.
     pub fn timeline(&mut self, route: Option<&str>) -> Timeline {
         let mut steps = BTreeMap::<u64, Vec<Slot>>::new();
         let chosen = self.routes.iter_mut().filter(|each| route.is_none_or(|name| name == each.name));
@@ -253,8 +257,8 @@ impl Ledger {
         self.now = self.now.max(now);
         let mut in_flight = vec![Vec::new(); self.routes.len()];
         for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
-            let (route, age) =
-                (&mut self.routes[open.route.0 as usize], self.now.saturating_sub(open.started));
+            let route = &mut self.routes[open.route.0 as usize];
+            let age = self.now.saturating_sub(open.started);
             if age > route.rules.objective && !open.judged {
                 open.judged = true;
                 route.totals.count_objective(true);
@@ -298,7 +302,9 @@ mod tests {
 
     #[test]
     fn each_ending_is_judged_by_the_honest_rules() {
-        let (quick, slow, charge) = (MILLISECOND, 2 * SECOND, Some(60 * SECOND));
+        let quick = MILLISECOND;
+        let slow = 2 * SECOND;
+        let charge = Some(60 * SECOND);
         for (failure, time, honest, counts) in [
             (None, quick, Some(quick), (1, 0)),
             (None, slow, Some(slow), (1, 1)),

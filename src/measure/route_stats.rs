@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::histogram::{Buckets, Histogram};
 use super::rules::Rules;
+use super::sample::{Code, Kind, Method, Outcome, Phase, Reason, Sample};
+use super::summary::{Summary, Tally};
 use super::window::{Batch, Slot, Window, summarise};
-use super::{Code, Kind, Method, Outcome, Phase, Reason, Sample, Summary, Tally};
 use crate::time::{Nanos, SECOND};
 
 pub const TIMELINE_STEP: Nanos = 2 * SECOND;
@@ -51,7 +52,7 @@ pub struct RouteStats {
     pub probe: bool,
     pub totals: RouteTotals,
     windows: Vec<Window>,
-    /// For the heat map and the findings.
+    /// This feeds the heat map and the findings.
     timeline: Window,
     batch: Batch,
     /// The first end of any window's step.
@@ -99,7 +100,9 @@ impl RouteStats {
     }
 
     fn record_time(&mut self, now: Nanos, sample: &Sample, buckets: &Buckets) {
-        let (outcome, real, totals) = (sample.outcome(), sample.phases.total(), &mut self.totals);
+        let outcome = sample.outcome();
+        let real = sample.phases.total();
+        let totals = &mut self.totals;
         let honest = self.rules.honest_time(outcome, real);
         totals.by_outcome[outcome as usize].record_traced(buckets.place(real), sample.trace, now);
         if let Some(time) = honest.filter(|_| outcome != Outcome::Ok) {
@@ -134,7 +137,8 @@ impl RouteStats {
     }
 
     fn judge(&mut self, kind: Kind, sample: &Sample) {
-        let (outcome, real) = (sample.outcome(), sample.phases.total());
+        let outcome = sample.outcome();
+        let real = sample.phases.total();
         let slow = real > self.rules.objective;
         // A request that was overdue in flight is a miss however it ends, whether or not a scrape saw it.
         if (slow && kind == Kind::Timed) || self.rules.honest_time(outcome, real).is_some() {
@@ -164,7 +168,7 @@ fn coarsen(time: Nanos) -> Nanos {
 #[derive(Clone, Copy, Debug)]
 pub struct InFlight {
     pub age: Nanos,
-    /// Roughly: `Upstream` stands for all the time for which it holds a slot.
+    /// The phase is rough: `Upstream` stands for all the time for which the request holds a slot.
     pub phase: Phase,
 }
 
@@ -172,7 +176,7 @@ pub struct InFlight {
 pub struct RouteSnapshot {
     pub name: String,
     pub rules: Rules,
-    /// Its place among the snapshot's pools.
+    /// The index of the route's pool among the snapshot's pools.
     pub pool: usize,
     pub probe: bool,
     pub totals: RouteTotals,
@@ -181,12 +185,12 @@ pub struct RouteSnapshot {
 }
 
 impl RouteSnapshot {
-    /// In the order of the layout's windows. Each is unpacked only when it is asked for.
+    /// The summaries, in the order of the layout's windows. Each is unpacked only when it is asked for.
     pub fn windows(&self) -> impl Iterator<Item = Summary> {
         self.windows.iter().map(|slots| summarise(slots, self.in_flight.iter().map(|each| each.age)))
     }
 
-    /// In the longest window.
+    /// How many requests ended in the longest window.
     pub fn recent_requests(&self) -> u64 {
         self.windows.last().into_iter().flatten().map(|slot| slot.tally.requests()).sum()
     }

@@ -1,6 +1,6 @@
 //! How a route's requests are judged. The honest charge is defined here, and nowhere else.
 
-use super::Outcome;
+use super::sample::Outcome;
 use crate::time::Nanos;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -116,7 +116,7 @@ labels! {
 }
 
 labels! {
-    /// In the order of their numbers on the wire.
+    /// gRPC's statuses, in the order of their numbers on the wire.
     GrpcStatus {
         Ok = "OK",
         Cancelled = "CANCELLED",
@@ -146,7 +146,7 @@ pub enum Code {
 }
 
 impl Code {
-    /// As a load tester's request ends, which has no route to name further errors.
+    /// The outcome of a load tester's request, which has no route that could name further errors.
     pub fn outcome(self) -> Outcome {
         self.failure(&[]).map_or(Outcome::Ok, Reason::outcome)
     }
@@ -230,9 +230,9 @@ pub struct Trace {
 pub enum Kind {
     /// An ordinary request, in flight until it ends.
     Timed,
-    /// It ended before its head was accepted, so it was never in flight.
+    /// A request that ended before its head was accepted, so it was never in flight.
     Invalid,
-    /// A health check: only counted.
+    /// A health check, which is counted and not timed.
     Probe,
     /// What follows the headers of a request whose clock stopped there.
     Stream,
@@ -247,7 +247,7 @@ pub struct Sample {
     pub code: Code,
     pub failure: Option<Reason>,
     pub phases: Phases,
-    /// Set where the request belongs to a sampled trace.
+    /// This is set where the request belongs to a sampled trace.
     pub trace: Option<TraceId>,
 }
 

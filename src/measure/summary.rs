@@ -1,6 +1,7 @@
 //! What a set of requests amounts to. Summaries merge exactly; their percentiles are taken last.
 
-use super::{Distribution, Outcome, Packed, Phase, Phases};
+use super::distribution::{Distribution, Packed};
+use super::sample::{Outcome, Phase, Phases};
 use crate::time::Nanos;
 
 /// Ended requests by outcome, and their real time by phase.

@@ -41,7 +41,7 @@ impl Moments {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bin {
-    /// In seconds, of the answered visits that found this level.
+    /// The times, in seconds, of the answered visits that found this level.
     pub times: Moments,
     /// Seconds for which the service was at this level.
     pub dwell: f64,
@@ -93,7 +93,7 @@ impl Stretch {
         self.bins.iter().map(|bin| bin.dwell).sum()
     }
 
-    /// Of the answered visits that found a level below this one.
+    /// The times of the answered visits that found a level below this one.
     pub fn times_below(&self, level: f64) -> Moments {
         let mut times = Moments::default();
         self.levels().take_while(|(at, _)| *at < level).for_each(|(_, bin)| times.merge(&bin.times));
@@ -143,7 +143,8 @@ impl Traffic {
     /// `age` is how long the request had waited before the proxy saw it.
     pub fn arrive(&mut self, now: Nanos, age: Nanos) {
         if self.last_arrival.is_none() {
-            (self.now, self.present_ends) = (now, now + SECOND);
+            self.now = now;
+            self.present_ends = now + SECOND;
         }
         self.advance(now);
         let gap = now - self.last_arrival.replace(now).unwrap_or(now);

@@ -3,6 +3,9 @@
 use std::io;
 use std::mem::{MaybeUninit, size_of, zeroed};
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::thread::JoinHandleExt;
+use std::thread::JoinHandle;
+use std::time::Duration;
 
 use libc::c_int;
 use tokio::io::ReadBuf;
@@ -12,7 +15,7 @@ use crate::time::{MILLISECOND, Nanos, SECOND};
 
 pub const HAS_TIMESTAMPS: bool = true;
 
-// From include/net/tcp_states.h.
+// These are from include/net/tcp_states.h.
 const ESTABLISHED: u8 = 1;
 const CLOSE_WAIT: u8 = 8;
 const MEMINFO_DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
@@ -20,7 +23,8 @@ const MEMINFO_DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
 /// Sockets accepted from this listener inherit the option, and bytes that wait for `accept` are stamped too.
 pub fn enable_timestamps(listener: &impl AsFd) -> io::Result<()> {
     let on: c_int = 1;
-    let (fd, length) = (listener.as_fd().as_raw_fd(), size_of::<c_int>() as libc::socklen_t);
+    let fd = listener.as_fd().as_raw_fd();
+    let length = size_of::<c_int>() as libc::socklen_t;
     // SAFETY: the pointer and the length describe `on`, which outlives the call.
     check(unsafe {
         libc::setsockopt(fd, libc::SOL_SOCKET, libc::SO_TIMESTAMPNS, (&raw const on).cast(), length)
@@ -35,8 +39,10 @@ pub fn receive(socket: &impl AsFd, buffer: &mut ReadBuf<'_>) -> io::Result<Optio
     let mut control = MaybeUninit::<[libc::cmsghdr; 4]>::uninit();
     // SAFETY: all zeros are a valid `msghdr`.
     let mut message: libc::msghdr = unsafe { zeroed() };
-    (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
-    (message.msg_control, message.msg_controllen) = (control.as_mut_ptr().cast(), size_of_val(&control) as _);
+    message.msg_iov = &raw mut data;
+    message.msg_iovlen = 1;
+    message.msg_control = control.as_mut_ptr().cast();
+    message.msg_controllen = size_of_val(&control) as _;
     // SAFETY: `message` points to `data` and `control`, which outlive the call, and states their lengths.
     let received = unsafe { libc::recvmsg(socket.as_fd().as_raw_fd(), &raw mut message, 0) };
     let received = usize::try_from(received).map_err(|_| io::Error::last_os_error())?;
@@ -88,6 +94,20 @@ pub fn run_only_when_idle() -> io::Result<()> {
     }
 }
 
+/// How long a thread has run so far, or nothing if it has ended.
+pub fn thread_cpu_time<T>(thread: &JoinHandle<T>) -> Option<Duration> {
+    let mut clock: libc::clockid_t = 0;
+    // SAFETY: all zeros are a valid `timespec`.
+    let mut time: libc::timespec = unsafe { zeroed() };
+    // SAFETY: a thread's id is valid until it is joined or detached, which the borrowed handle rules out. The two
+    // calls write only to `clock` and `time`.
+    let is_known = unsafe {
+        libc::pthread_getcpuclockid(thread.as_pthread_t() as libc::pthread_t, &raw mut clock) == 0
+            && libc::clock_gettime(clock, &raw mut time) == 0
+    };
+    is_known.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
 pub fn accept_queue(listener: &impl AsFd) -> io::Result<AcceptQueue> {
     // For a listener, the kernel puts the queue's length and limit into these two fields.
     let libc::tcp_info { tcpi_unacked: waiting, tcpi_sacked: limit, .. } = tcp_info(listener)?;
@@ -111,7 +131,8 @@ fn tcp_info(socket: &impl AsFd) -> io::Result<libc::tcp_info> {
 /// # Safety
 /// Any bytes must be a valid `T`.
 unsafe fn option<T>(socket: &impl AsFd, level: c_int, name: c_int) -> io::Result<T> {
-    let (mut value, mut length) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
+    let mut value = MaybeUninit::<T>::zeroed();
+    let mut length = size_of::<T>() as libc::socklen_t;
     // SAFETY: the kernel writes at most `length` bytes to `value`.
     check(unsafe {
         libc::getsockopt(socket.as_fd().as_raw_fd(), level, name, value.as_mut_ptr().cast(), &raw mut length)

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 use std::os::fd::AsFd;
+use std::thread::JoinHandle;
+use std::time::Duration;
 
 use tokio::io::ReadBuf;
 
@@ -34,4 +36,8 @@ pub fn accept_queue(_listener: &impl AsFd) -> io::Result<AcceptQueue> {
 
 pub fn run_only_when_idle() -> io::Result<()> {
     Ok(())
+}
+
+pub fn thread_cpu_time<T>(_thread: &JoinHandle<T>) -> Option<Duration> {
+    None
 }

@@ -11,7 +11,7 @@ mod tcp_info;
 pub mod tls;
 
 pub use client_socket::{Arrival, ClientSocket};
-pub use kernel::{HAS_TIMESTAMPS, accept_queue, limit_unsent_bytes, run_only_when_idle};
+pub use kernel::{HAS_TIMESTAMPS, accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cpu_time};
 pub use listener::{Acceptor, listen};
 pub use outbox::{BatchedWriter, DirectWrite, OnSent};
 pub use tcp_info::AcceptQueue;

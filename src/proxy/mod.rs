@@ -16,3 +16,7 @@ pub use downstream::serve;
 pub use guard::ConnectionGuard;
 pub use routing::Routing;
 pub use worker::{DrainStage, ProxyState, Settings, Worker};
+#[cfg(fuzzing)]
+pub use {
+    downstream::check_frames, message::request_start::parse_request_start, message::trace::parse_traceparent,
+};

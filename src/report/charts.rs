@@ -58,11 +58,11 @@ pub struct Chart {
     pub xs: Vec<f64>,
     pub lines: Vec<Line>,
     pub marks: Vec<Mark>,
-    /// Of a heat map: left, right, bottom, top and count.
+    /// Each cell of a heat map: its left, right, bottom, top and count.
     pub cells: Vec<(i64, i64, f64, f64, u64)>,
 }
 
-/// As far into the tail as the samples reach.
+/// The curve goes as far into the tail as the samples reach.
 pub fn percentile_curve(summary: &Summary, objective: Objective) -> Option<Chart> {
     let reach = (summary.honest.count().checked_ilog10()? + 1).clamp(2, 6);
     let xs: Vec<f64> =
@@ -93,7 +93,7 @@ pub fn percentile_curve(summary: &Summary, objective: Objective) -> Option<Chart
     })
 }
 
-/// Of the honest view. `until` extends it to the present.
+/// The map shows the honest view. `until` extends it to the present.
 pub fn heat_map(timeline: &Timeline, objective: Objective, until: Option<i64>) -> Option<Chart> {
     let mut cells = Vec::new();
     for (start, summary) in timeline.intervals.iter().filter(|_| timeline.has_one_clock()) {
@@ -110,7 +110,8 @@ pub fn heat_map(timeline: &Timeline, objective: Objective, until: Option<i64>) -
                 .map(|(row, count)| (*start, start + timeline.step, edge(row), edge(row + 1), count)),
         );
     }
-    let (from, to) = (cells.first()?.0, cells.last()?.1);
+    let from = cells.first()?.0;
+    let to = cells.last()?.1;
     Some(Chart {
         title: "Latency over time",
         x: if from >= WALL_CLOCK_FROM { Unit::Clock } else { Unit::SinceStart },
@@ -123,10 +124,8 @@ pub fn heat_map(timeline: &Timeline, objective: Objective, until: Option<i64>) -
 }
 
 pub fn capacity_curve(estimate: &Estimate) -> Option<Chart> {
-    let (model, objective) = (
-        estimate.model()?,
-        Objective { seconds: estimate.objective_seconds, ratio: estimate.objective_ratio },
-    );
+    let model = estimate.model()?;
+    let objective = Objective { seconds: estimate.objective_seconds, ratio: estimate.objective_ratio };
     // Closer together towards the capacity, where the curve bends.
     let xs: Vec<f64> = (0..32)
         .map(|index| model.capacity * (1.0 - 0.99 * (1.0 - f64::from(index) / 31.0).powi(2) - 0.01))

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::capacity::Estimate;
 use crate::export::document::{self, Document};
 use crate::measure::{Distribution, Packed, Summary, Tally};
+use crate::route::MAX_KNOWN_ROUTES;
 use crate::text;
 use crate::time::{MILLISECOND, Nanos, from_duration, from_seconds, seconds};
 
-const MAX_ROUTES: usize = 4096;
 const MAX_INTERVALS: usize = 400;
-/// In seconds. Each divides the next, and from a day on they double.
+/// The lengths of a timeline's steps, in seconds. Each divides the next, and from a day on they double.
 const STEPS: [i64; 12] = [1, 2, 10, 30, 60, 300, 600, 1800, 3600, 7200, 21_600, 86_400];
 /// Seconds since 1970 are above this, and seconds since a start below.
 pub const WALL_CLOCK_FROM: i64 = 100_000_000;
@@ -45,7 +45,7 @@ impl Objective {
         self.reached(honest).is_some_and(|time| Distribution::exceeds(time, from_seconds(self.seconds)))
     }
 
-    /// Such as `p99`.
+    /// The percentile's name, such as `p99`.
     pub fn percentile(&self) -> String {
         format!("p{}", (self.ratio * 1e8).round() / 1e6)
     }
@@ -116,7 +116,7 @@ impl Timeline {
         self.at(start).merge(summary);
     }
 
-    /// False where some sources count from their own start, and others from 1970.
+    /// This is false where some sources count from their own start, and others from 1970.
     pub fn has_one_clock(&self) -> bool {
         let is_wall = |start: Option<&i64>| start.map(|start| *start >= WALL_CLOCK_FROM);
         is_wall(self.intervals.keys().next()) == is_wall(self.intervals.keys().next_back())
@@ -180,8 +180,8 @@ impl Dataset {
 
     pub fn route(&mut self, name: &str, pool: &str, objective: Objective) -> Result<&mut Route> {
         ensure!(
-            self.routes.len() < MAX_ROUTES || self.routes.contains_key(name),
-            "there are more than {MAX_ROUTES} routes"
+            self.routes.len() < MAX_KNOWN_ROUTES || self.routes.contains_key(name),
+            "there are more than {MAX_KNOWN_ROUTES} routes"
         );
         let new = || Route {
             summary: Summary::default(),
@@ -222,7 +222,8 @@ impl Dataset {
             source.in_flight = source.in_flight.saturating_add(route.in_flight);
             reach = reach.max(window.seconds);
         }
-        let (from, to) = (document.time - reach, document.time);
+        let from = document.time - reach;
+        let to = document.time;
         for interval in
             document.timeline.iter().filter(|each| each.start.saturating_add(each.seconds) as f64 >= from)
         {
@@ -237,7 +238,8 @@ impl Dataset {
         }
         self.covered.push((document.started, from, to));
         self.pool_limits.extend(document.pools.iter().map(|pool| (pool.name.clone(), pool.limit)));
-        (source.estimate, self.has_snapshots) = (document.estimates.clone(), true);
+        source.estimate = document.estimates.clone();
+        self.has_snapshots = true;
         Ok(())
     }
 }

@@ -7,7 +7,8 @@ use crate::{text, web};
 impl Page {
     /// One file, which needs no other.
     pub fn html(&self) -> String {
-        let (title, body) = (self.title, fragment(&self.blocks));
+        let title = self.title;
+        let body = fragment(&self.blocks);
         format!(
             "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
              <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
@@ -56,7 +57,8 @@ fn block(block: &Block) -> String {
         }
         Block::Shares(parts) => {
             let rows = parts.iter().map(|(name, amount, share)| {
-                let (cells, name) = (tag("td", amount) + &tag("td", &text::percent(*share)), escape(name));
+let cells = tag("td", amount) + &tag("td", &text::percent(*share));
+let name = escape(name);
                 format!("<tr data-part=\"{name}\"><td>{name}</td><td><progress value=\"{share:.4}\"></progress></td>{cells}</tr>")
             });
             format!("<table class=\"shares\">{}</table>", rows.collect::<String>())

@@ -45,13 +45,18 @@ pub fn view(
     let index = windows.iter().position(|label| Some(label.as_str()) == window).unwrap_or(windows.len() / 2);
     let chosen: Vec<&Route> =
         document.routes.iter().filter(|each| route.is_none_or(|name| name == each.name)).collect();
-    let (mut dataset, mut source, mut steps) = (Dataset::default(), Source::default(), Timeline::default());
+    let mut dataset = Dataset::default();
+    let mut source = Source::default();
+    let mut steps = Timeline::default();
     dataset.add_snapshot(&mut source, document, None)?;
-    let (mut summary, mut covered, mut rows) = (Summary::default(), 0.0, Vec::new());
+    let mut summary = Summary::default();
+    let mut covered = 0.0;
+    let mut rows = Vec::new();
     for (route, window) in chosen.iter().filter_map(|route| Some((route, route.windows.get(index)?))) {
         summary.merge(&window.summary);
         covered = window.seconds;
-        let (objective, mut own) = (Objective::of(route), Summary::default());
+        let objective = Objective::of(route);
+        let mut own = Summary::default();
         own.merge(&window.summary);
         rows.extend(objective.reached(&own.honest).map(|reached| Row {
             route,
@@ -143,11 +148,13 @@ fn verdict(rows: &[Row<'_>], rate: f64) -> Block {
         return Block::Verdict(Tone::Neutral, "No requests in this window.".to_owned());
     };
     let name = &worst.route.name;
-    let evidence = match worst.hides_failures {
-        true => "too many requests are unserved".to_owned(),
-        false => format!("an honest {} of {}", worst.objective.percentile(), shown(Some(worst.reached))),
+    let evidence = if worst.hides_failures {
+        "too many requests are unserved".to_owned()
+    } else {
+        format!("an honest {} of {}", worst.objective.percentile(), shown(Some(worst.reached)))
     };
-    let (limit, load) = (time(worst.objective.seconds), format!("{} requests a second", three_digits(rate)));
+    let limit = time(worst.objective.seconds);
+    let load = format!("{} requests a second", three_digits(rate));
     match rows.iter().filter(|row| row.is_missed()).count() {
         0 if rows.len() > 1 => {
             Block::Verdict(Tone::Good, format!("All {} routes meet their objectives, at {load}.", rows.len()))

@@ -14,4 +14,4 @@ mod summary;
 
 pub use dataset::{Dataset, Objective};
 pub use page::Page;
-pub use summary::{Grouping, Report, Wishes};
+pub use summary::{Grouping, Report, ReportOptions};

@@ -23,7 +23,8 @@ pub struct Doubt {
 
 impl std::fmt::Display for Doubt {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (low, above) = (time(self.low), self.samples_above);
+        let low = time(self.low);
+        let above = self.samples_above;
         let range = self.high.map_or(format!("{low} or more"), |high| format!("{low} to {}", time(high)));
         write!(
             f,
@@ -42,11 +43,16 @@ pub fn doubt(times: &Distribution, percentile: Percentile) -> Option<Doubt> {
     let count = Some(times.count()).filter(|count| is_thin(*count, percentile))?;
     let samples_above = count - percentile.rank(count);
     // How many samples lie above the true percentile is binomial.
-    let (n, beyond) = (count as f64, 1.0 - percentile.share());
-    let (mut chance, mut sum, mut fewest, mut most) = ((1.0 - beyond).powf(n), 0.0, 0, 0);
+    let n = count as f64;
+    let beyond = 1.0 - percentile.share();
+    let mut chance = (1.0 - beyond).powf(n);
+    let mut sum = 0.0;
+    let mut fewest = 0;
+    let mut most = 0;
     for above in 0..=count {
         sum += chance;
-        (fewest, most) = (fewest + u64::from(sum <= 0.025), above);
+        fewest += u64::from(sum <= 0.025);
+        most = above;
         if sum >= 0.975 {
             break;
         }

@@ -2,7 +2,7 @@
 
 mod reading;
 
-pub use self::reading::{MAX_LINE_SIZE, decode, lines, read_bytes, read_file, stream};
+pub use self::reading::{MAX_LINE_SIZE, decode, lines, read_bytes, read_file, unpack};
 use crate::time::Nanos;
 
 /// A measured time, to three digits.
@@ -18,7 +18,7 @@ pub fn three_digits(value: f64) -> String {
     if value == 0.0 { "0".to_owned() } else { format!("{value:.decimals$}") }
 }
 
-/// Never 0% for some, nor 100% for nearly all.
+/// A share as a percentage. A few are never shown as 0%, nor nearly all as 100%.
 pub fn percent(share: f64) -> String {
     match 100.0 * share {
         0.0 => "0%".to_owned(),
@@ -42,7 +42,7 @@ pub fn has_folder(path: &std::path::Path) -> bool {
     path.with_file_name(".").is_dir()
 }
 
-/// So that a name from a file cannot steer a terminal, or begin a line of its own.
+/// Replaces control characters, so that a name from a file cannot steer a terminal or begin a line of its own.
 pub fn printable(words: &str) -> String {
     words.replace(char::is_control, "\u{fffd}")
 }
@@ -65,7 +65,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     )
 }
 
-/// Aligned: the first to the left, the others to the right.
+/// Aligns the first column to the left, and the others to the right.
 pub fn columns(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)

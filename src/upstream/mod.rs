@@ -17,6 +17,8 @@ pub use address::{Address, Location, Scheme};
 pub use connector::Connector;
 pub use lease::Lease;
 
+#[cfg(fuzzing)]
+pub use http1::oracle::check_reply;
 pub use send::{Caller, send};
 pub use service::{Protocol, Service};
 pub use settings::ConnectionSettings;

@@ -107,7 +107,7 @@ impl Service {
         }
     }
 
-    /// False only while the service refuses connections. One that is too busy to take them is still there.
+    /// This is false only while the service refuses connections. One that is too busy to take them is still there.
     pub async fn is_reachable(self: &Arc<Self>) -> bool {
         if clock::now() > self.reachability.lock().at + REACHABILITY_LIFETIME
             && timeout(PROBE_TIMEOUT, self.connect()).await.is_err()

@@ -228,10 +228,11 @@ fn the_demo_measures_what_it_shows() {
         row.split_whitespace().next().unwrap().parse().unwrap()
     };
     let truth = millis("p99 of the open-loop client: the truth");
-    assert!(
-        code == 0 && truth > 400.0 && millis("truetail's p99") > 400.0 && millis("The mean") < truth,
-        "{table}"
-    );
+    let measured = millis("truetail's p99");
+    assert!(code == 0 && truth > 400.0 && measured > 400.0 && millis("The mean") < truth, "{table}");
+    // Each request's time in the proxy lies within its time at the client, so however noisy the machine is, only
+    // the histogram's 0.1% and the table's rounding can put the proxy's p99 above the client's.
+    assert!(measured <= truth * 1.002 + 0.1, "{table}");
 }
 
 #[tokio::test]

@@ -165,7 +165,7 @@ async fn an_upload_ends_when_its_service_has_answered_and_closed() {
     });
     let proxy = Proxy::start(service.await, "").await;
     let mut peer = proxy.ask("PUT /", &["Content-Length: 30000000"]).await;
-    tokio::time::timeout(PATIENCE, peer.send(vec![0; 30_000_000])).await.unwrap();
+    tokio::time::timeout(TEST_TIMEOUT, peer.send(vec![0; 30_000_000])).await.unwrap();
     assert_eq!(peer.reply().await.body, "ok");
 }
 

@@ -1,5 +1,6 @@
 //! The built binary, driven through real sockets on loopback.
 
+mod admin;
 mod exposition;
 mod faults;
 mod grpc;
@@ -8,6 +9,7 @@ mod http1;
 mod http2;
 mod lifecycle;
 mod limits;
+mod logs;
 mod ramp;
 mod report;
 #[cfg(target_os = "linux")]

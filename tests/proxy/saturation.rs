@@ -86,20 +86,24 @@ async fn a_frozen_proxy_reports_its_stall() {
 }
 
 #[tokio::test]
-async fn a_hidden_pool_is_found_from_ordinary_traffic() {
-    let proxy = Proxy::start(Service::new(3).listen(unused_port(), false), "").await;
-    let (mut random, mut due, mut requests) =
-        (fastrand::Rng::with_seed(1), tokio::time::Instant::now(), Vec::new());
-    for _ in 0..1000 {
-        due += millis(22).mul_f64(-(1.0 - random.f64()).ln());
-        tokio::time::sleep_until(due).await;
-        requests.push(tokio::spawn(get(proxy.address, "/?ms=50")));
-    }
-    let (metrics, snapshot) = (proxy.metrics().await, proxy.snapshot().await);
-    assert_eq!(metrics.sum("estimated_workers"), 3.0);
-    assert!(
-        metrics.sum("estimated_service_seconds") >= 0.048 && metrics.sum("estimated_utilization_ratio") > 0.6
-    );
+async fn a_hidden_pool_is_found_from_its_traffic() {
+    let proxy = Proxy::start(Service::new(3).listen(unused_port(), false), "objective = '5s'").await;
+    // These bursts visit every level of the queue, so the evidence does not depend on luck. The simulations in
+    // `capacity` cover random arrivals. The estimator wants 20 s of traffic, and a noisy machine only makes it more.
+    let mut rounds = 0..300;
+    let (metrics, snapshot) = loop {
+        assert!(rounds.next().is_some(), "no estimate of three workers");
+        for size in [2, 12, 1, 7] {
+            futures_util::future::join_all((0..size).map(|_| get(proxy.address, "/?ms=50"))).await;
+        }
+        let metrics = proxy.metrics().await;
+        let snapshot = proxy.snapshot().await;
+        if metrics.values("estimated_workers") == [3.0] && snapshot["estimates"]["workers"]["value"] == 3.0 {
+            break (metrics, snapshot);
+        }
+    };
+    assert!(metrics.sum("estimated_service_seconds") >= 0.048);
+    assert!(metrics.sum("estimated_capacity_rps") <= 3.0 / 0.048);
     assert!(metrics.sum("estimated_knee_rps") < metrics.sum("estimated_capacity_rps"));
     let capacity =
         ["low", "value", "high"].map(|end| snapshot["estimates"]["capacity_rps"][end].as_f64().unwrap());

@@ -11,11 +11,11 @@ use anyhow::{Context, Result, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::service::{PAUSE, PAUSE_EVERY, SLOW, Service, USUAL, WORKERS};
-use super::{print, progress_bar, say};
+use super::terminal::{print, progress_bar, say};
 use crate::app::App;
 use crate::clock;
 use crate::config::{Config, Sources, value};
-use crate::load::{self, Client, Shot};
+use crate::load::{self, Call, Client};
 use crate::measure::{Distribution, Outcome, Percentile};
 use crate::runtime;
 use crate::text::{self, setting};
@@ -49,8 +49,8 @@ fn duration(text: &str) -> Result<Nanos, String> {
 pub fn run(args: &Args) -> Result<()> {
     runtime::build()?.block_on(async {
         // As a container's first process it would otherwise ignore these.
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         tokio::select! {
             ended = demonstrate(args) => ended,
             _ = terminate.recv() => Ok(()),
@@ -71,12 +71,14 @@ async fn demonstrate(args: &Args) -> Result<()> {
         setting(PAUSE),
         setting(args.duration),
     ));
-    let (users, shots) = (Rc::new(client(listen, "/")?), Rc::new(RefCell::new(Vec::new())));
-    let (progress, collected) = (progress_bar(args.duration), shots.clone());
+    let users = Rc::new(client(listen, "/")?);
+    let calls = Rc::new(RefCell::new(Vec::new()));
+    let progress = progress_bar(args.duration);
+    let collected = calls.clone();
     let shown = progress.clone();
-    let open_loop = load::open_loop(&users, load::poisson(RATE, args.duration, 1), move |shot| {
-        collected.borrow_mut().push(shot);
-        shown.set_position(shown.position().max(shot.due));
+    let open_loop = load::open_loop(&users, load::poisson(RATE, args.duration, 1), move |call| {
+        collected.borrow_mut().push(call);
+        shown.set_position(shown.position().max(call.due));
         shown.set_message(format!("{} requests", collected.borrow().len()));
     });
     let (sent, closed_loop) =
@@ -84,7 +86,7 @@ async fn demonstrate(args: &Args) -> Result<()> {
     progress.finish_and_clear();
     sent?;
     let exported = exported_p99(admin).await?;
-    print(&table(&shots.borrow(), &service.own_view.borrow(), &closed_loop, exported)?)?;
+    print(&table(&calls.borrow(), &service.own_view.borrow(), &closed_loop, exported)?)?;
     if args.keep_running {
         say(&format!("\nStill running. Scrape http://{admin}/metrics, or stop with Ctrl-C."));
         load::open_loop(&users, load::poisson(RATE, Nanos::MAX / 2, 2), drop).await?;
@@ -114,9 +116,10 @@ fn client(address: SocketAddr, path: &str) -> Result<Client> {
     Client::new(&format!("http://{address}{path}").parse().map_err(|problem: String| anyhow!(problem))?, None)
 }
 
-/// As most load testers do: each request waits for the one before. It goes straight to the service.
+/// Each request waits for the one before, as in most load testers. It goes straight to the service.
 async fn closed_loop(client: Client, length: Nanos) -> Distribution {
-    let (mut times, end) = (Distribution::default(), clock::now() + length);
+    let mut times = Distribution::default();
+    let end = clock::now() + length;
     while clock::now() < end {
         let sent = clock::now();
         client.call().await;
@@ -126,7 +129,7 @@ async fn closed_loop(client: Client, length: Nanos) -> Distribution {
     times
 }
 
-/// Read from /metrics, as Prometheus would.
+/// Reads the p99 from /metrics, as Prometheus would.
 async fn exported_p99(admin: SocketAddr) -> Result<Nanos> {
     let series =
         r#"truetail_window_duration_seconds{route="default",view="honest",window="1m",percentile="99"} "#;
@@ -136,15 +139,15 @@ async fn exported_p99(admin: SocketAddr) -> Result<Nanos> {
 }
 
 fn table(
-    shots: &[Shot],
+    calls: &[Call],
     own_view: &Distribution,
     closed_loop: &Distribution,
     exported: Nanos,
 ) -> Result<String> {
     let p99 = |times: &Distribution| times.percentile(Percentile::P99);
     let mut by_second = std::collections::BTreeMap::<u64, Distribution>::new();
-    shots.iter().for_each(|shot| by_second.entry(shot.due / SECOND).or_default().record(shot.time));
-    let mut sorted: Vec<Nanos> = shots.iter().map(|shot| shot.time).collect();
+    calls.iter().for_each(|call| by_second.entry(call.due / SECOND).or_default().record(call.time));
+    let mut sorted: Vec<Nanos> = calls.iter().map(|call| call.time).collect();
     sorted.sort_unstable();
     let truth =
         *sorted.get(Percentile::P99.rank(sorted.len() as u64) as usize - 1).context("no request was sent")?;
@@ -165,10 +168,10 @@ fn table(
         ],
         None => [name, "-", "-"].map(str::to_owned),
     });
-    let unserved = shots.iter().filter(|shot| shot.ending.outcome() != Outcome::Ok).count();
+    let unserved = calls.iter().filter(|call| call.ending.outcome() != Outcome::Ok).count();
     Ok(format!(
         "\n{}\n{} requests, {unserved} unserved.\n",
         text::table(["Figure", "Shows", "Of the truth"], rows),
-        shots.len()
+        calls.len()
     ))
 }

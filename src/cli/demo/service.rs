@@ -38,7 +38,8 @@ pub struct Service {
 impl Service {
     pub async fn start() -> std::io::Result<Rc<Self>> {
         let listener = TcpListener::from_std(crate::net::listen(([127, 0, 0, 1], 0).into())?)?;
-        let (address, workers) = (listener.local_addr()?, Semaphore::new(WORKERS));
+        let address = listener.local_addr()?;
+        let workers = Semaphore::new(WORKERS);
         let service =
             Rc::new(Service { address, own_view: RefCell::default(), workers, started: clock::now() });
         let serving = service.clone();

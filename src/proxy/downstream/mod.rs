@@ -9,3 +9,5 @@ mod transport;
 mod tunnel;
 
 pub use connection::serve;
+#[cfg(fuzzing)]
+pub use http2::check_frames;

@@ -1,6 +1,6 @@
 //! Findings about how the served requests' times changed.
 
-use super::{Finding, Kind, share};
+use super::finding::{Finding, FindingKind, share};
 use crate::measure::{Percentile, Phase, Summary};
 use crate::report::dataset::{Objective, Timeline, shown};
 use crate::text::{count, percent, three_digits, time};
@@ -12,7 +12,7 @@ const FEWEST_IN_A_PART: u64 = 40;
 const RISE: f64 = 1.5;
 /// What still counts as the same, for times and for load.
 const SAME: f64 = 1.25;
-/// Of the objective: a smaller rise harms nobody.
+/// A rise below this share of the objective harms nobody.
 const HARMLESS_SHARE: f64 = 0.01;
 const FEWEST_IN_A_SPIKE: u64 = 5;
 
@@ -59,13 +59,15 @@ impl Part {
 }
 
 fn lasting_rise(parts: &[Part], objective: Objective) -> Option<Finding> {
-    let (first, last) = (parts.first()?, parts.last()?);
+    let first = parts.first()?;
+    let last = parts.last()?;
     let is_flat = |some: &[Part]| some.iter().all(|a| some.iter().all(|b| a.time <= SAME * b.time));
     let has_risen = last.time >= RISE * first.time && last.mean >= SAME * first.mean;
     (has_risen && last.time - first.time >= HARMLESS_SHARE * objective.seconds).then_some(())?;
     // A step has one level before it and one after, with at most one part in between.
     let step = (1..PARTS - 1).find(|at| {
-        let (before, after) = (&parts[..*at], &parts[at + 1..]);
+        let before = &parts[..*at];
+        let after = &parts[at + 1..];
         is_flat(before) && is_flat(after) && (*at > 1 || before[0].time * 2.0 < last.time)
     });
     let changes: Vec<f64> = parts.windows(2).map(|pair| pair[1].time / pair[0].time).collect();
@@ -85,7 +87,7 @@ fn lasting_rise(parts: &[Part], objective: Objective) -> Option<Finding> {
     let harm = (last.time / objective.seconds).min(1.0);
     match step {
         Some(at) if !has_more_load && last.at_service >= 0.5 => Some(Finding {
-            kind: Kind::SlowerService,
+            kind: FindingKind::SlowerService,
             claim: "The service became slower without more load".to_owned(),
             evidence: format!("{evidence} It changed between {} and {}.", Timeline::label(parts[at].start), Timeline::label(parts[(at + 2).min(PARTS - 1)].start)),
             cause: "The work itself takes longer: a deploy, a slow dependency, a cold cache or a busy neighbour.".to_owned(),
@@ -95,7 +97,7 @@ fn lasting_rise(parts: &[Part], objective: Objective) -> Option<Finding> {
             harm,
         }),
         _ if is_climb || step.is_some() => Some(Finding {
-            kind: Kind::RisingTrend,
+            kind: FindingKind::RisingTrend,
             claim: "Latency is rising".to_owned(),
             evidence,
             cause: if has_more_load { "It rises with the load, so something is filling up." } else { "Something grows with time: a backlog, a leak, or a table without an index." }.to_owned(),
@@ -120,7 +122,8 @@ fn spikes(intervals: &[(i64, &Summary)], step: i64, objective: Objective) -> Opt
     let whole: Summary = intervals.iter().map(|(_, each)| *each).collect();
     let slow_in_all = whole.served.count_above(limit);
     let is_spike = |each: &Summary| {
-        let (slow, served) = (each.served.count_above(limit), each.served.count());
+        let slow = each.served.count_above(limit);
+        let served = each.served.count();
         // Far more than an even tail would put here by chance.
         let even = share(slow_in_all.saturating_sub(slow), whole.served.count()) * served as f64;
         let stands_out = each.served.percentile(Percentile::P99) >= Some(usual.saturating_mul(5));
@@ -130,10 +133,11 @@ fn spikes(intervals: &[(i64, &Summary)], step: i64, objective: Objective) -> Opt
             && slow as f64 > even + 6.0 * even.sqrt()
     };
     let hit: Vec<(i64, &Summary)> = intervals.iter().filter(|(_, each)| is_spike(each)).copied().collect();
-    let (start, events) =
-        (hit.first()?.0, 1 + hit.windows(2).filter(|pair| pair[1].0 - pair[0].0 > 2 * step).count());
+    let start = hit.first()?.0;
+    let events = 1 + hit.windows(2).filter(|pair| pair[1].0 - pair[0].0 > 2 * step).count();
     let during: Summary = hit.iter().map(|(_, each)| *each).collect();
-    let (slow, served) = (during.served.count_above(limit), whole.served.count());
+    let slow = during.served.count_above(limit);
+    let served = whole.served.count();
     let is_over = hit.last()?.0 < intervals.last()?.0;
     let evidence = format!(
         "requests took up to {}, where the p99 is usually {}.",
@@ -148,7 +152,7 @@ fn spikes(intervals: &[(i64, &Summary)], step: i64, objective: Objective) -> Opt
     );
     match events {
         1 => is_over.then(|| Finding {
-            kind: Kind::Spike,
+            kind: FindingKind::Spike,
             claim: "There was one spike, and it is over".to_owned(),
             evidence: format!("At {}, {evidence}", Timeline::label(start)),
             cause: "One event held many requests up at once: a restart, a pause, a lock or a failover.".to_owned(),
@@ -158,7 +162,7 @@ fn spikes(intervals: &[(i64, &Summary)], step: i64, objective: Objective) -> Opt
             harm: share(slow, served),
         }),
         _ => Some(Finding {
-            kind: Kind::RecurringSpikes,
+            kind: FindingKind::RecurringSpikes,
             claim: "Spikes keep coming back".to_owned(),
             evidence: format!("{events} times since {}, {evidence}", Timeline::label(start)),
             cause: "Something holds many requests up at once, again and again: garbage collection, a timed job or a cache that expires.".to_owned(),

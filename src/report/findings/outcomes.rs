@@ -1,6 +1,6 @@
 //! Findings about requests that were not served.
 
-use super::{Finding, Kind, share};
+use super::finding::{Finding, FindingKind, share};
 use crate::measure::Outcome;
 use crate::report::dataset::Dataset;
 use crate::text::{count, percent, time};
@@ -10,9 +10,9 @@ const FEWEST: u64 = 3;
 const HANG: f64 = 4.0;
 
 struct Pattern {
-    kind: Kind,
+    kind: FindingKind,
     outcomes: &'static [Outcome],
-    /// From this share of all requests.
+    /// The outcome is a finding from this share of all requests on.
     from: f64,
     claim: &'static str,
     verb: &'static str,
@@ -23,7 +23,7 @@ struct Pattern {
 
 const PATTERNS: [Pattern; 4] = [
     Pattern {
-        kind: Kind::Rejections,
+        kind: FindingKind::Rejections,
         outcomes: &[Outcome::Rejected],
         from: 0.05,
         claim: "Requests are being rejected",
@@ -33,7 +33,7 @@ const PATTERNS: [Pattern; 4] = [
         action: "Find out whose they are. If they are a load test's, its figures describe only the rest.",
     },
     Pattern {
-        kind: Kind::Shedding,
+        kind: FindingKind::Shedding,
         outcomes: &[Outcome::Shed],
         from: 0.005,
         claim: "Requests are being shed",
@@ -43,7 +43,7 @@ const PATTERNS: [Pattern; 4] = [
         action: "Add capacity, or raise the limit if the service has room. truetail_failures_total names the limit.",
     },
     Pattern {
-        kind: Kind::CallersGivingUp,
+        kind: FindingKind::CallersGivingUp,
         outcomes: &[Outcome::Abandoned],
         from: 0.03,
         claim: "Callers are giving up",
@@ -53,7 +53,7 @@ const PATTERNS: [Pattern; 4] = [
         action: "Find the slow phase. With max_concurrency, set queue_timeout below the callers' deadline.",
     },
     Pattern {
-        kind: Kind::FailingService,
+        kind: FindingKind::FailingService,
         outcomes: &[Outcome::Error, Outcome::Timeout],
         from: 0.005,
         claim: "The service is failing",
@@ -70,7 +70,8 @@ pub fn find(dataset: &Dataset) -> Vec<Finding> {
         let among = |tally: &crate::measure::Tally| {
             pattern.outcomes.iter().fold(0, |sum: u64, each| sum.saturating_add(tally.count(*each)))
         };
-        let (failed, requests) = (among(&tally), tally.requests());
+        let failed = among(&tally);
+        let requests = tally.requests();
         let worst = dataset
             .routes
             .iter()
@@ -109,7 +110,7 @@ fn hanging(dataset: &Dataset) -> Option<Finding> {
     });
     let (name, route) = stuck.max_by_key(|(_, route)| route.in_flight)?;
     Some(Finding {
-        kind: Kind::HangingRequests,
+        kind: FindingKind::HangingRequests,
         claim: format!("Requests to the route \"{name}\" hang"),
         evidence: format!(
             "{} are in flight. The oldest has waited {}, far longer than any that was served.",

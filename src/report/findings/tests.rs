@@ -12,11 +12,11 @@ use crate::time::SECOND;
 
 const LENGTH: u64 = 120;
 
-fn kinds(seed: u64, rate: f64, fate: impl FnMut(f64, &mut Rng) -> Fate) -> Vec<Kind> {
+fn kinds(seed: u64, rate: f64, fate: impl FnMut(f64, &mut Rng) -> Fate) -> Vec<FindingKind> {
     let mut ledger = simulate(seed, LENGTH as f64, |_| rate, fate);
     let snapshot = ledger.snapshot(LENGTH * SECOND);
-    let (service_workers, host, vitals) = Default::default();
-    let observation = Observation { snapshot, service_workers, host, vitals, classic_buckets: true };
+    let (service_workers, host, proxy_stats) = Default::default();
+    let observation = Observation { snapshot, service_workers, host, proxy_stats, classic_buckets: true };
     let json = serde_json::to_vec(&Document::of(&observation, &ledger.timeline(None))).unwrap();
     let mut dataset = Dataset::default();
     sources::read(&mut dataset, "simulated", &json[..], &Default::default()).unwrap();
@@ -24,7 +24,11 @@ fn kinds(seed: u64, rate: f64, fate: impl FnMut(f64, &mut Rng) -> Fate) -> Vec<K
 }
 
 /// `scenario` is given the time, a usual 20 ms of work, and the run's workers.
-fn assert_finds(expected: &[Kind], rate: f64, scenario: impl Fn(f64, f64, &mut Workers, &mut Rng) -> Fate) {
+fn assert_finds(
+    expected: &[FindingKind],
+    rate: f64,
+    scenario: impl Fn(f64, f64, &mut Workers, &mut Rng) -> Fate,
+) {
     for (seed, shape) in (0..8).zip(Shape::ALL.into_iter().cycle()) {
         let mut workers = Workers::default();
         let found =
@@ -54,7 +58,7 @@ fn healthy_data_gives_none() {
 
 #[test]
 fn a_saturated_pool() {
-    assert_finds(&[Kind::SaturatedPool], 196.0, |now, work, slots, _| Fate {
+    assert_finds(&[FindingKind::SaturatedPool], 196.0, |now, work, slots, _| Fate {
         queue: slots.wait(4, now, work),
         ..Fate::served_in(work)
     });
@@ -62,14 +66,14 @@ fn a_saturated_pool() {
 
 #[test]
 fn a_hidden_queue() {
-    assert_finds(&[Kind::HiddenQueue], 210.0, |now, work, workers, _| {
+    assert_finds(&[FindingKind::HiddenQueue], 210.0, |now, work, workers, _| {
         Fate::served_in(work + workers.wait(4, now, work))
     });
 }
 
 #[test]
 fn a_slow_route() {
-    assert_finds(&[Kind::SlowRoute], 50.0, |now, work, slots, random| {
+    assert_finds(&[FindingKind::SlowRoute], 50.0, |now, work, slots, random| {
         let (route, work) = if random.u8(..20) == 0 { (1, 1.0) } else { (0, work) };
         Fate { route, queue: slots.wait(4, now, work), ..Fate::served_in(work) }
     });
@@ -77,7 +81,7 @@ fn a_slow_route() {
 
 #[test]
 fn a_stalled_proxy() {
-    assert_finds(&[Kind::StalledProxy], 100.0, |now, work, _, _| Fate {
+    assert_finds(&[FindingKind::StalledProxy], 100.0, |now, work, _, _| Fate {
         kernel: if now > 50.0 { (51.0 - now).max(0.0) } else { 0.0 },
         ..Fate::served_in(work)
     });
@@ -86,7 +90,7 @@ fn a_stalled_proxy() {
 #[test]
 fn a_slower_service() {
     for since in [45.0, 60.0, 95.0] {
-        assert_finds(&[Kind::SlowerService], 100.0, |now, work, _, _| {
+        assert_finds(&[FindingKind::SlowerService], 100.0, |now, work, _, _| {
             Fate::served_in(if now > since { 3.0 * work } else { work })
         });
     }
@@ -94,14 +98,16 @@ fn a_slower_service() {
 
 #[test]
 fn a_rising_trend() {
-    assert_finds(&[Kind::RisingTrend], 100.0, |now, work, _, _| Fate::served_in(work * (1.0 + now / 30.0)));
+    assert_finds(&[FindingKind::RisingTrend], 100.0, |now, work, _, _| {
+        Fate::served_in(work * (1.0 + now / 30.0))
+    });
 }
 
 #[test]
 fn one_spike_and_several() {
     let pause = |now: f64| if now > 50.0 { (51.0 - now).max(0.0) } else { 0.0 };
-    assert_finds(&[Kind::Spike], 100.0, |now, work, _, _| Fate::served_in(work + pause(now)));
-    assert_finds(&[Kind::RecurringSpikes], 100.0, |now, work, _, _| {
+    assert_finds(&[FindingKind::Spike], 100.0, |now, work, _, _| Fate::served_in(work + pause(now)));
+    assert_finds(&[FindingKind::RecurringSpikes], 100.0, |now, work, _, _| {
         Fate::served_in(work + pause(now % 25.0 + 40.0))
     });
 }
@@ -109,10 +115,10 @@ fn one_spike_and_several() {
 #[test]
 fn shedding_giving_up_and_failing() {
     for (kind, fate) in [
-        (Kind::Shedding, failed(Reason::QueueFull, 0.0)),
-        (Kind::CallersGivingUp, failed(Reason::ClientLeft, 0.3)),
-        (Kind::Rejections, failed(Reason::RateLimited, 0.001)),
-        (Kind::FailingService, failed(Reason::ServiceStatus, 0.001)),
+        (FindingKind::Shedding, failed(Reason::QueueFull, 0.0)),
+        (FindingKind::CallersGivingUp, failed(Reason::ClientLeft, 0.3)),
+        (FindingKind::Rejections, failed(Reason::RateLimited, 0.001)),
+        (FindingKind::FailingService, failed(Reason::ServiceStatus, 0.001)),
     ] {
         assert_finds(
             &[kind],
@@ -124,14 +130,14 @@ fn shedding_giving_up_and_failing() {
 
 #[test]
 fn a_hang() {
-    assert_finds(&[Kind::HangingRequests], 100.0, |now, work, _, _| {
+    assert_finds(&[FindingKind::HangingRequests], 100.0, |now, work, _, _| {
         Fate::served_in(if now > 110.0 { 99.0 } else { work })
     });
 }
 
 #[test]
 fn the_worst_comes_first() {
-    assert_finds(&[Kind::FailingService, Kind::Shedding], 100.0, |_, work, _, random| {
+    assert_finds(&[FindingKind::FailingService, FindingKind::Shedding], 100.0, |_, work, _, random| {
         match random.u8(..100) {
             ..2 => failed(Reason::QueueFull, 0.0),
             2..20 => failed(Reason::ServiceStatus, work),

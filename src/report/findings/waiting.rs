@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{Finding, Kind, share};
+use super::finding::{Finding, FindingKind, share};
 use crate::capacity::Estimate;
 use crate::measure::{Phase, Tally};
 use crate::report::dataset::{Dataset, Route, Timeline};
 use crate::text::{count, percent, several, three_digits, time};
 use crate::time::from_seconds;
 
-/// Of a request's time, from which a wait is the thing to explain.
+/// From this share of a request's time on, a wait is the thing to explain.
 const LARGE_SHARE: f64 = 0.25;
-/// Of the objective, below which a mean wait harms nobody.
+/// A mean wait below this share of the objective harms nobody.
 const HARMLESS_SHARE: f64 = 0.05;
 const FEWEST: u64 = 10;
 const BUSY: f64 = 0.9;
@@ -74,8 +74,10 @@ fn held(tally: &Tally) -> f64 {
 
 fn saturated_pool(pool: &str, limit: Option<usize>, routes: &[Named<'_>], everyone: u64) -> Option<Finding> {
     let waiting: Vec<Named<'_>> = routes.iter().copied().filter(waits_in_queue).collect();
-    let (tally, waits) = (sum(routes), sum(&waiting));
-    let (queued, requests) = (waits.spent(Phase::Queue), tally.requests());
+    let tally = sum(routes);
+    let waits = sum(&waiting);
+    let queued = waits.spent(Phase::Queue);
+    let requests = tally.requests();
     let whose = match &waiting[..] {
         _ if waits.requests() < FEWEST => return None,
         _ if waits.requests() == requests => "Its requests".to_owned(),
@@ -83,7 +85,7 @@ fn saturated_pool(pool: &str, limit: Option<usize>, routes: &[Named<'_>], everyo
         all => format!("The requests to {} of its routes", all.len()),
     };
     Some(Finding {
-        kind: Kind::SaturatedPool,
+        kind: FindingKind::SaturatedPool,
         claim: format!("The pool \"{pool}\" is saturated"),
         evidence: format!("{whose} waited {} for a slot on average, which is {} of their time.", time(queued / waits.requests() as f64), percent(queued / waits.seconds())),
         cause: format!(
@@ -102,14 +104,16 @@ fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
     let (name, route) =
         routes.iter().max_by(|a, b| held(&a.1.summary.tally).total_cmp(&held(&b.1.summary.tally)))?;
     let others: Vec<Named<'_>> = routes.iter().filter(|each| each.0 != *name).copied().collect();
-    let (slow, rest) = (&route.summary.tally, sum(&others));
-    let (slow_mean, rest_mean) = (held(slow) / slow.requests() as f64, held(&rest) / rest.requests() as f64);
-    let (slots, requests) =
-        (held(slow) / (held(slow) + held(&rest)), share(slow.requests(), sum(routes).requests()));
+    let slow = &route.summary.tally;
+    let rest = sum(&others);
+    let slow_mean = held(slow) / slow.requests() as f64;
+    let rest_mean = held(&rest) / rest.requests() as f64;
+    let slots = held(slow) / (held(slow) + held(&rest));
+    let requests = share(slow.requests(), sum(routes).requests());
     let wait_here = others.iter().any(waits_in_queue);
     let crowds_out = slots >= 0.5 && requests <= 0.5 && slow_mean >= 5.0 * rest_mean;
     (crowds_out && (wait_here || has_hidden_queue)).then(|| Finding {
-        kind: Kind::SlowRoute,
+        kind: FindingKind::SlowRoute,
         claim: format!("The route \"{name}\" should have a pool of its own"),
         evidence: format!(
             "It has {} of the requests and {} of the time at the service: {} each, against {} for the others.",
@@ -135,12 +139,13 @@ fn is_too_busy(estimate: &Estimate, is_missed: bool) -> bool {
 }
 
 fn hidden_queue(instance: Option<&&String>, estimate: &Estimate) -> Finding {
-    let (busy, capacity) = (estimate.utilization_ratio.value, estimate.capacity_rps);
+    let busy = estimate.utilization_ratio.value;
+    let capacity = estimate.capacity_rps;
     let wait = estimate
         .hidden_queue
         .map(|queue| (queue.value, queue.value / estimate.offered_rps.min(capacity.value)));
     Finding {
-        kind: Kind::HiddenQueue,
+        kind: FindingKind::HiddenQueue,
         claim: format!("Requests queue inside the service{}", instance.map_or(String::new(), |name| format!(" at {name}"))),
         evidence: estimate.to_string(),
         cause: "Its workers, threads or database connections are all busy. Its own metrics start after this wait.".to_owned(),
@@ -169,7 +174,7 @@ fn stalled_proxy(timeline: &Timeline) -> Option<Finding> {
     };
     let touched = share(requests(&mut stalls()), requests(&mut tallies()));
     Some(Finding {
-        kind: Kind::StalledProxy,
+        kind: FindingKind::StalledProxy,
         claim: "The proxy itself stalled".to_owned(),
         evidence: format!(
             "At {}, requests lay unread in the kernel for {} on average.",

@@ -1,5 +1,6 @@
 //! The result of `truetail ramp`. Its JSON is also the format of a baseline: fields may be added, never changed.
 
+mod rise;
 mod sidecar;
 mod step;
 
@@ -7,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use self::sidecar::Readings;
-pub use self::step::{Shots, Step};
-use super::Objective;
+pub use self::step::{Step, StepRecorder};
 use super::blocks::cells;
 use super::charts::{Chart, Line, Mark, Unit};
+use super::dataset::Objective;
 use super::page::{Block, Page, Tone};
 use crate::measure::Percentile;
 use crate::text::{percent, three_digits, time};
@@ -58,7 +59,7 @@ impl Ramp {
             objective,
             knee: steps[..good].last().map(|step| step.offered),
             predicted_knee: estimate.and_then(|model| model.knee(objective.seconds, objective.ratio)),
-            what_rose: sidecar::what_rose(&steps),
+            what_rose: rise::what_rose(&steps),
             steps,
             interrupted,
             comparison: Vec::new(),
@@ -83,8 +84,10 @@ impl Ramp {
     pub fn compare(&mut self, baseline: &Ramp, rates: &[f64], tolerance: f64) {
         let p99 = |step: &Step| step.honest.get(Percentile::P99);
         let compare = |offered: &f64| {
-            let (old, new) = (baseline.step_at(*offered), self.step_at(*offered));
-            let (before, now) = (old.and_then(p99), new.and_then(p99));
+            let old = baseline.step_at(*offered);
+            let new = self.step_at(*offered);
+            let before = old.and_then(p99);
+            let now = new.and_then(p99);
             let is_slower =
                 before.zip(now).is_some_and(|(before, now)| now > before * (1.0 + tolerance) + NOISE_SECONDS);
             let is_worse = |old: &Step, new: &Step| {
@@ -146,7 +149,8 @@ impl Ramp {
     }
 
     fn verdict(&self) -> Block {
-        let (objective, missed) = (self.objective, self.steps.iter().find(|step| step.complete && !step.met));
+        let objective = self.objective;
+        let missed = self.steps.iter().find(|step| step.complete && !step.met);
         let cut = if self.interrupted { " The ramp was interrupted." } else { "" };
         let (tone, words) = match (self.knee, missed) {
             (Some(knee), Some(missed)) => (
@@ -183,7 +187,8 @@ impl Ramp {
     fn limitations(&self) -> Vec<String> {
         let mut notes = Vec::new();
         for step in &self.steps {
-            let (at, lag) = (format!("At {}", step.offered), time(step.generator_lag_p99.unwrap_or(0.0)));
+            let at = format!("At {}", step.offered);
+            let lag = time(step.generator_lag_p99.unwrap_or(0.0));
             notes.extend(step.generator_behind.then(|| {
                 format!(
                     "{at}, the generator itself fell behind (p99 {lag} late), which is part of the times."
@@ -213,10 +218,8 @@ impl Ramp {
                 self.knee.map(|at| Mark::rate(at, "knee", "text")),
                 self.predicted_knee.map(|at| Mark::rate(at, "predicted knee", "muted")),
             ];
-            let (xs, marks) = (
-                self.steps.iter().map(|step| step.offered).collect(),
-                knees.into_iter().flatten().chain(objective).collect(),
-            );
+            let xs = self.steps.iter().map(|step| step.offered).collect();
+            let marks = knees.into_iter().flatten().chain(objective).collect();
             Chart { title, x: Unit::Rate, y, xs, lines, marks, cells: Vec::new() }
         };
         let times = vec![

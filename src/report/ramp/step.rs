@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::sidecar::Readings;
 use crate::capacity::Little;
-use crate::load::{Ending, Shot};
+use crate::load::{Call, Ending};
 use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Summary, Tally, honest_time};
-use crate::report::Objective;
+use crate::report::dataset::Objective;
 use crate::text::{percent, time};
 use crate::time::{Nanos, seconds};
 
-/// Of what was sent, this much must be served within the step.
+/// This share of what was sent must be served within the step.
 const MIN_ACHIEVED_SHARE: f64 = 0.95;
 /// A generator that sends this late has added to the times.
 const MAX_LAG_SECONDS: f64 = 0.01;
@@ -27,12 +27,12 @@ pub struct Step {
     pub count: u64,
     pub mean: Option<f64>,
     pub unserved_share: f64,
-    /// By status, or by the reason why there was none.
+    /// The requests by status, or by the reason why there was none.
     pub endings: BTreeMap<String, u64>,
     /// The honest time at the objective's percentile.
     pub reached: Option<f64>,
     pub met: bool,
-    /// False for one that Ctrl-C cut short. Its requests in flight count at their age.
+    /// This is false for a step that Ctrl-C cut short. Its requests in flight count at their age.
     pub complete: bool,
     pub littles_law: Little,
     pub generator_lag_p99: Option<f64>,
@@ -61,9 +61,9 @@ impl Step {
     }
 }
 
-/// Gathers a step's shots.
+/// Gathers a step's calls.
 #[derive(Default)]
-pub struct Shots {
+pub struct StepRecorder {
     hold: Nanos,
     timeout: Nanos,
     summary: Summary,
@@ -73,30 +73,32 @@ pub struct Shots {
     request_seconds_within: f64,
 }
 
-impl Shots {
+impl StepRecorder {
     pub fn new(hold: Nanos, timeout: Nanos) -> Self {
-        Shots { hold, timeout, ..Shots::default() }
+        StepRecorder { hold, timeout, ..StepRecorder::default() }
     }
 
-    pub fn add(&mut self, shot: Shot) {
-        let (outcome, ended) = (shot.ending.outcome(), shot.due + shot.time);
-        let honest = if shot.ending == Ending::Interrupted {
-            Some(shot.time)
+    pub fn add(&mut self, call: Call) {
+        let outcome = call.ending.outcome();
+        let ended = call.due + call.time;
+        let honest = if call.ending == Ending::Interrupted {
+            Some(call.time)
         } else {
-            honest_time(outcome, shot.time, self.timeout)
+            honest_time(outcome, call.time, self.timeout)
         };
-        self.summary.record(&Tally::of_time(outcome, shot.time), honest);
-        self.lags.record(shot.lag);
-        *self.endings.entry(shot.ending.to_string()).or_default() += 1;
+        self.summary.record(&Tally::of_time(outcome, call.time), honest);
+        self.lags.record(call.lag);
+        *self.endings.entry(call.ending.to_string()).or_default() += 1;
         self.served_within += u64::from(outcome == Outcome::Ok && ended <= self.hold);
-        self.request_seconds_within += seconds(ended.min(self.hold).saturating_sub(shot.due));
+        self.request_seconds_within += seconds(ended.min(self.hold).saturating_sub(call.due));
     }
 
     /// `elapsed` is less than the hold if the step was cut short.
     pub fn step(&self, offered: f64, elapsed: Nanos, objective: Objective) -> Step {
-        let (Summary { served, honest, tally }, length) =
-            (&self.summary, seconds(elapsed.clamp(1, self.hold)));
-        let (count, lag) = (tally.requests(), self.lags.percentile(Percentile::P99).map(seconds));
+        let Summary { served, honest, tally } = &self.summary;
+        let length = seconds(elapsed.clamp(1, self.hold));
+        let count = tally.requests();
+        let lag = self.lags.percentile(Percentile::P99).map(seconds);
         let among = |ending: Ending| self.endings.get(&ending.to_string()).copied().unwrap_or(0);
         let kept_up = self.served_within as f64 >= MIN_ACHIEVED_SHARE * count as f64;
         Step {

@@ -23,7 +23,7 @@ pub fn duration(value: f64, unit: Nanos) -> Result<Nanos> {
     Ok(nanos.round() as Nanos)
 }
 
-/// Seconds since 1970. A time without a zone is taken as UTC.
+/// Gives seconds since 1970. A time without a zone is taken as UTC.
 pub fn date(text: &str) -> Option<i64> {
     let without_zone = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
     text.parse::<jiff::Timestamp>().ok().or_else(without_zone).map(jiff::Timestamp::as_second)
@@ -32,7 +32,7 @@ pub fn date(text: &str) -> Option<i64> {
 /// A cell that holds a number, and perhaps a unit.
 #[derive(Debug)]
 pub struct Number {
-    /// Without spaces and apostrophes between its groups.
+    /// The digits and marks, without spaces and apostrophes between the groups.
     digits: String,
     pub unit: Option<Nanos>,
 }

@@ -2,36 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Options;
-use super::cells;
+use super::heading::{DURATIONS, Heading};
+use super::reading::Options;
 use super::shape::Shape;
 use crate::time::{MILLISECOND, Nanos, SECOND};
 
-const DURATIONS: [&str; 9] = [
-    "duration",
-    "latency",
-    "elapsed",
-    "responsetime",
-    "requesttime",
-    "timetaken",
-    "rt",
-    "rtt",
-    "metricvalue",
-];
-const MOMENTS: [&str; 12] = [
-    "timestamp",
-    "time",
-    "t",
-    "ts",
-    "date",
-    "datetime",
-    "offset",
-    "start",
-    "starttime",
-    "sincestart",
-    "at",
-    "second",
-];
 const STATUSES: [&str; 6] = ["status", "statuscode", "code", "responsecode", "httpstatus", "httpcode"];
 
 #[derive(Debug)]
@@ -40,57 +15,14 @@ pub struct Columns {
     pub duration: usize,
     pub unit: Option<Nanos>,
     pub moment: Option<(usize, Option<Nanos>)>,
-    /// Where the moment is only a time of day.
+    /// The column of the date, where the moment is only a time of day.
     pub day: Option<usize>,
     pub statuses: Vec<usize>,
-    /// In k6's CSV, which has a row for each metric.
+    /// The column of the metric's name in k6's CSV, which has a row for each metric.
     pub metric: Option<usize>,
 }
 
-/// A heading in lower case without its punctuation, and the unit that it names.
-struct Heading {
-    name: String,
-    unit: Option<Nanos>,
-}
-
-impl Heading {
-    fn of(cell: &str) -> Self {
-        // Splits camelCase too.
-        let (mut spaced, mut after_lower) = (String::new(), false);
-        for each in cell.chars() {
-            spaced.extend((after_lower && each.is_uppercase()).then_some(' '));
-            spaced.push(if each.is_alphanumeric() { each } else { ' ' });
-            after_lower = each.is_ascii_lowercase();
-        }
-        // Requests/s is no time.
-        let spaced = if cell.ends_with("/s") { String::new() } else { spaced.to_lowercase() };
-        let words = spaced.split_whitespace().filter(|word| *word != "in");
-        Heading {
-            unit: words.clone().filter_map(cells::unit).next_back(),
-            name: words.filter(|word| cells::unit(word).is_none()).collect(),
-        }
-    }
-}
-
-impl Heading {
-    fn names_durations(&self) -> bool {
-        DURATIONS.contains(&self.name.as_str())
-            || self.name.contains("duration")
-            || self.name.contains("latency")
-    }
-
-    fn names_moments(&self) -> bool {
-        MOMENTS.contains(&self.name.as_str()) || self.name.ends_with("sincestart")
-    }
-}
-
 impl Columns {
-    /// Strictly, so that a title such as "Latency of run 2" is not taken for a heading.
-    pub fn is_duration(heading: &str) -> bool {
-        let heading = Heading::of(heading);
-        heading.unit.is_some() || DURATIONS.contains(&heading.name.as_str())
-    }
-
     pub fn of(shape: &Shape, options: &Options) -> Result<Self> {
         let width = shape
             .header

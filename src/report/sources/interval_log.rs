@@ -5,7 +5,7 @@ use std::io::BufRead;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 
-use super::Reading;
+use super::reading::Reading;
 use crate::export::summary_json::decode_histogram;
 use crate::measure::{Outcome, Phase, Summary, Tally};
 use crate::report::dataset::WALL_CLOCK_FROM;
@@ -19,7 +19,9 @@ pub fn recognise(start: &str) -> bool {
 pub(super) fn read(reading: &mut Reading<'_>, input: impl BufRead) -> Result<()> {
     let unit =
         reading.options.unit.context("an interval log does not say its unit; give --unit ns, us, ms or s")?;
-    let (mut start_time, mut base_time, mut first_tag) = (0, None, None);
+    let mut start_time = 0;
+    let mut base_time = None;
+    let mut first_tag = None;
     for line in text::lines(input) {
         let (number, line) = line?;
         for entry in IntervalLogIterator::new((line + "\n").as_bytes()) {

@@ -7,29 +7,33 @@ use std::io::BufRead;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::{K6_DROPPED, K6_METRIC, Reading, cells};
+use super::cells;
+use super::reading::{K6_DROPPED, K6_METRIC, Reading};
 use crate::measure::{Outcome, Phase, Phases, Tally};
 use crate::record::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
-use crate::report::Objective;
+use crate::report::dataset::Objective;
 use crate::text;
 use crate::time::{MILLISECOND, SECOND, from_seconds};
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum Format {
     AccessLog,
     K6,
 }
 
-pub fn recognise(start: &str) -> Option<Kind> {
+pub fn recognise(start: &str) -> Option<Format> {
     start.lines().find_map(|line| {
         let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line).ok()?;
         let has = |keys: [&str; 2]| keys.iter().all(|key| object.contains_key(*key));
-        has(["outcome", "phases"]).then_some(Kind::AccessLog).or(has(["metric", "data"]).then_some(Kind::K6))
+        has(["outcome", "phases"])
+            .then_some(Format::AccessLog)
+            .or(has(["metric", "data"]).then_some(Format::K6))
     })
 }
 
-pub(super) fn read(reading: &mut Reading<'_>, kind: Kind, input: impl BufRead) -> Result<()> {
-    let (mut foreign, mut cut) = (0u64, None);
+pub(super) fn read(reading: &mut Reading<'_>, kind: Format, input: impl BufRead) -> Result<()> {
+    let mut foreign = 0u64;
+    let mut cut = None;
     for line in text::lines(input) {
         let (number, line) = line?;
         // Only the last line may be cut short, as when the file is still being written.
@@ -37,10 +41,10 @@ pub(super) fn read(reading: &mut Reading<'_>, kind: Kind, input: impl BufRead) -
             return Err(anyhow::Error::context(error, format!("line {number}")));
         }
         let read = match kind {
-            Kind::AccessLog if line.starts_with('{') && !line.contains("\"level\":") => {
+            Format::AccessLog if line.starts_with('{') && !line.contains("\"level\":") => {
                 access_entry(reading, &line)
             }
-            Kind::K6 if line.starts_with('{') => k6_entry(reading, &line),
+            Format::K6 if line.starts_with('{') => k6_entry(reading, &line),
             // A container's output also has the program's other messages.
             _ => {
                 foreign += 1;
@@ -94,7 +98,8 @@ fn access_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
     for phase in Phase::ALL {
         phases[phase] = cells::duration(entry.phases.get(phase.label()).copied().unwrap_or(0.0), SECOND)?;
     }
-    let (tally, honest) = (Tally::of(outcome, &phases), entry.honest.map(from_seconds));
+    let tally = Tally::of(outcome, &phases);
+    let honest = entry.honest.map(from_seconds);
     let objective = Objective { seconds: entry.objective, ratio: entry.objective_ratio };
     reading.dataset.note_charge(entry.timeout);
     reading.dataset.route(&entry.route, &entry.pool, objective)?.summary.record(&tally, honest);

@@ -3,35 +3,36 @@
 use std::io::Read;
 
 use anyhow::{Result, ensure};
-use csv::{ByteRecord, ReaderBuilder};
+use csv::{ReaderBuilder, StringRecord};
 
 use super::cells::{self, Number};
-use super::columns::Columns;
+use super::heading::Heading;
 use crate::text;
 
 /// Commas come late, because they may be decimal marks.
 const DELIMITERS: [u8; 5] = [b'\t', b';', b'|', b',', b' '];
-/// In no text, so that each line is one cell.
+/// This delimiter occurs in no text, so with it each line is one cell.
 const NONE: u8 = 0;
 const MOST_TITLE_ROWS: usize = 30;
 
-/// Its line, and its cells without the empty ones at the end.
+/// A row's line number, and its cells without the empty ones at the end.
 pub type Row = (u64, Vec<String>);
 
 /// The rows that are neither blank nor comments.
 pub fn rows(input: impl Read, delimiter: u8) -> impl Iterator<Item = Result<Row>> {
-    let (mut builder, mut record) = (ReaderBuilder::new(), ByteRecord::new());
+    let mut record = StringRecord::new();
     // With a last line feed, the reader is always one line past the row that it gave.
     let input = input.chain(&b"\n"[..]).take(0);
-    let mut reader = builder.delimiter(delimiter).has_headers(false).flexible(true).from_reader(input);
+    let mut reader =
+        ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(input);
     let mut next = move || loop {
         let after = reader.position().line();
         reader.get_mut().set_limit(text::MAX_LINE_SIZE);
-        let has_row = reader.read_byte_record(&mut record)?;
-        let is_whole = reader.get_ref().limit() > 0 && !record.as_slice().ends_with(b"\n\n");
+        let read = reader.read_record(&mut record);
+        let is_whole = reader.get_ref().limit() > 0 && !record.as_slice().ends_with("\n\n");
         ensure!(is_whole, "line {after} has a quote that is never closed, or is far too long");
-        let cells =
-            record.iter().map(|cell| text::decode(cell).trim().trim_matches(['"', '\u{feff}']).to_owned());
+        let has_row = read?;
+        let cells = record.iter().map(|cell| cell.trim().trim_matches(['"', '\u{feff}']).to_owned());
         let mut cells: Vec<String> = cells.filter(|cell| delimiter != b' ' || !cell.is_empty()).collect();
         while cells.pop_if(|last| last.is_empty()).is_some() {}
         match &cells[..] {
@@ -60,7 +61,7 @@ pub struct Shape {
     pub delimiter: u8,
     pub header: Option<Vec<String>>,
     pub body: Vec<Row>,
-    /// Of the usual row.
+    /// How many cells the usual row has.
     pub width: usize,
     /// Whether the header names durations, and so is surely no title.
     is_named: bool,
@@ -68,8 +69,8 @@ pub struct Shape {
 
 impl Shape {
     pub fn of(start: &str, decimal_mark: Option<char>) -> Shape {
-        let (single, mut split) =
-            (Shape::with(start, NONE), Vec::from(DELIMITERS.map(|each| Shape::with(start, each))));
+        let single = Shape::with(start, NONE);
+        let mut split = Vec::from(DELIMITERS.map(|each| Shape::with(start, each)));
         split.retain(|shape| shape.width > 1 && shape.fitting() * 2 >= shape.body.len());
         // A line such as `12,5` or `12 ms` is one number, where something says so.
         let has_unit = || {
@@ -111,8 +112,9 @@ impl Shape {
         let first_bare =
             above[..first_data].iter().position(|(_, cells)| is_whole_row(cells)).unwrap_or(first_data);
         let could_be_header = |cells: &[String]| !has_number(cells) && cells.len() >= width.min(2);
-        let names_durations =
-            |cells: &[String]| could_be_header(cells) && cells.iter().any(|cell| Columns::is_duration(cell));
+        let names_durations = |cells: &[String]| {
+            could_be_header(cells) && cells.iter().any(|cell| Heading::of(cell).surely_names_durations())
+        };
         let top = || above.iter().take(first_data.min(MOST_TITLE_ROWS)).map(|(_, cells)| &cells[..]);
         let named = top()
             .position(|cells| names_durations(cells) && cells.len() >= width)

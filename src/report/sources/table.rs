@@ -6,15 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::cells::{self, Number};
 use super::columns::Columns;
+use super::reading::{K6_DROPPED, K6_METRIC, Reading};
 use super::shape::{Shape, rows};
-use super::{K6_DROPPED, K6_METRIC, Reading};
 use crate::report::dataset::WALL_CLOCK_FROM;
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, seconds};
 
 const FOOTERS: [&str; 9] = ["total", "totals", "sum", "average", "avg", "mean", "median", "min", "max"];
 
 pub(super) fn read(reading: &mut Reading<'_>, start: &str, input: impl Read) -> Result<()> {
-    let (options, shape) = (reading.options, Shape::of(start, reading.options.decimal_mark));
+    let options = reading.options;
+    let shape = Shape::of(start, reading.options.decimal_mark);
     if shape.body.is_empty() {
         rows(start.as_bytes(), b',').try_for_each(|row| row.map(drop))?;
     }
@@ -69,7 +70,8 @@ struct Table<'a> {
 
 impl Table<'_> {
     fn add(&mut self, reading: &mut Reading<'_>, cells: &[String]) -> Result<()> {
-        let (columns, cell) = (self.columns, |index: usize| cells.get(index).map_or("", String::as_str));
+        let columns = self.columns;
+        let cell = |index: usize| cells.get(index).map_or("", String::as_str);
         ensure!(
             cells.len() <= columns.width,
             "it has {} cells, where the others have {}",
@@ -130,7 +132,8 @@ fn in_seconds(moment: f64, unit: Option<Nanos>) -> i64 {
 
 /// Load testers write 0, or the error's name, for a request that got no answer.
 fn status(cell: &str) -> Result<u16> {
-    let (digits, word) = (cell.split([' ', '.', ',']).next().unwrap_or_default(), cell.to_lowercase());
+    let digits = cell.split([' ', '.', ',']).next().unwrap_or_default();
+    let word = cell.to_lowercase();
     match digits.parse::<u16>() {
         Ok(status @ (0 | 100..600)) => Ok(status),
         _ if ["ok", "success", "true", "yes", "1", "pass", "passed"].contains(&word.as_str()) => Ok(200),

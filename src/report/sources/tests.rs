@@ -103,7 +103,8 @@ fn a_failed_sample_is_charged_and_not_served() {
 #[test]
 fn an_interval_log_is_merged_and_needs_its_unit_and_its_tag() {
     use hdrhistogram::serialization::{V2DeflateSerializer, interval_log};
-    let (mut log, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
+    let mut log = Vec::new();
+    let mut serializer = V2DeflateSerializer::new();
     let mut builder = interval_log::IntervalLogWriterBuilder::new();
     let mut writer = builder
         .with_start_time(std::time::SystemTime::now())
@@ -132,9 +133,13 @@ fn a_long_file_has_a_bounded_timeline_and_loses_nothing() {
 
 fn report_on(bytes: &[u8]) {
     if let Ok(dataset) = read_with(bytes, &in_millis()) {
-        let wishes =
-            crate::report::Wishes { by: None, objective: None, calls: 20, expected_interval: Some(SECOND) };
-        assert!(crate::report::Report::of(&dataset, &wishes).page().text().contains("SUMMARY"));
+        let options = crate::report::ReportOptions {
+            by: None,
+            objective: None,
+            calls: 20,
+            expected_interval: Some(SECOND),
+        };
+        assert!(crate::report::Report::of(&dataset, &options).page().text().contains("SUMMARY"));
     }
 }
 

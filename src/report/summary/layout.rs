@@ -104,8 +104,8 @@ impl Report {
         if let Some(p99) = self.whole.honest.get(Percentile::P99).filter(|p99| *p99 > 0.0) {
             remarks.extend(self.average_of_p99s.filter(|average| time(*average) != time(p99)).map(
                 |average| {
-                    let (error, side) =
-                        (percent((average / p99 - 1.0).abs()), if average < p99 { "low" } else { "high" });
+                    let error = percent((average / p99 - 1.0).abs());
+                    let side = if average < p99 { "low" } else { "high" };
                     format!(
                         "The average of the {} parts' p99s would be {}: {error} too {side}.",
                         self.parts.len(),

@@ -25,7 +25,7 @@ pub enum Grouping {
     Route,
 }
 
-pub struct Wishes {
+pub struct ReportOptions {
     pub by: Option<Grouping>,
     pub objective: Option<Objective>,
     pub calls: u32,
@@ -37,7 +37,7 @@ struct Figures {
     name: String,
     /// Requests of every outcome, and those still in flight.
     count: u64,
-    /// Of the real times of those that ended.
+    /// The mean of the real times of the requests that ended.
     mean: Option<f64>,
     served_mean: Option<f64>,
     served: Percentiles,
@@ -46,7 +46,7 @@ struct Figures {
     served_count: u64,
     honest_count: u64,
     outcomes: serde_json::Map<String, serde_json::Value>,
-    /// Of the honest view.
+    /// The honest view's percentiles that rest on too few samples.
     doubtful: Vec<Doubt>,
 }
 
@@ -117,10 +117,10 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn of(dataset: &Dataset, wishes: &Wishes) -> Self {
+    pub fn of(dataset: &Dataset, options: &ReportOptions) -> Self {
         let (total, mut limitations): (Summary, Vec<String>) =
             (dataset.total(), dataset.limitations.iter().cloned().collect());
-        let parts_by = wishes.by.unwrap_or(match dataset.sources.len() {
+        let parts_by = options.by.unwrap_or(match dataset.sources.len() {
             1 if !dataset.has_snapshots && !dataset.timeline.intervals.is_empty() => Grouping::Minute,
             _ => Grouping::Source,
         });
@@ -130,20 +130,20 @@ impl Report {
         if !dataset.timeline.has_one_clock() {
             limitations.push("Some sources count from their start and others by the clock, so no change over time is shown.".to_owned());
         }
-        if wishes.expected_interval.is_some() && !dataset.routes.is_empty() {
+        if options.expected_interval.is_some() && !dataset.routes.is_empty() {
             limitations.push(
                 "truetail's own data leaves no request out, so the corrected view counts slow periods twice."
                     .to_owned(),
             );
         }
         let in_flight = dataset.sources.iter().fold(0, |sum, source| source.in_flight.saturating_add(sum));
-        let targets = targets(dataset, &total, in_flight, wishes.objective);
+        let targets = targets(dataset, &total, in_flight, options.objective);
         if targets.iter().any(|each| each.missed && each.reached <= Some(each.objective.seconds)) {
             limitations.push("Unserved requests are charged a timeout that is within the objective. They are misses all the same.".to_owned());
         }
         let parts = parts(dataset, parts_by);
         let p99s: Vec<f64> = parts.iter().filter_map(|part| part.honest.get(Percentile::P99)).collect();
-        let objective = wishes.objective.or(dataset.busiest_objective()).unwrap_or(Objective::USUAL);
+        let objective = options.objective.or(dataset.busiest_objective()).unwrap_or(Objective::USUAL);
         let capacity = dataset.sources.iter().filter_map(|each| {
             Some(Capacity { source: each.name.clone(), estimate: each.estimate.clone()? })
         });
@@ -167,10 +167,10 @@ impl Report {
             parts,
             average_of_p99s: (p99s.len() > 1).then(|| p99s.iter().sum::<f64>() / p99s.len() as f64),
             page_of_calls: PageOfCalls {
-                calls: wishes.calls,
-                chance_above_p99: statistics::chance_of_meeting(Percentile::P99, wishes.calls),
+                calls: options.calls,
+                chance_above_p99: statistics::chance_of_meeting(Percentile::P99, options.calls),
             },
-            corrected: wishes.expected_interval.map(|interval| {
+            corrected: options.expected_interval.map(|interval| {
                 let times = statistics::corrected(&total.served, interval);
                 Corrected {
                     expected_interval: seconds(interval),

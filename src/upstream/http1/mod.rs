@@ -7,6 +7,8 @@ mod connection;
 mod error;
 mod fields;
 mod head;
+#[cfg(any(test, fuzzing))]
+pub mod oracle;
 mod outgoing;
 mod spelling;
 #[cfg(test)]

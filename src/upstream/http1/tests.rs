@@ -1,102 +1,20 @@
 //! hyper is the judge of what a message means.
 
 use std::future::poll_fn;
-use std::os::fd::BorrowedFd;
 use std::pin::pin;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, Response, StatusCode, response};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use http_body::Frame;
 use http_body_util::{BodyExt, Empty, StreamBody};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use proptest::prelude::*;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+use tokio::io::duplex;
 use tokio::task::spawn_local;
 
-use super::connection::Http1Connection;
-use crate::runtime::OwnedTask;
-use crate::upstream::request_body::RequestBody;
-use crate::upstream::settings::ConnectionSettings;
-use crate::upstream::stream::{Io, ServiceStream};
-
-impl Io for DuplexStream {
-    fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
-        None
-    }
-}
-
-fn connection(pipe: DuplexStream) -> Http1Connection {
-    let stream = ServiceStream::new(Box::new(pipe), Arc::default());
-    Http1Connection::new(
-        stream,
-        ConnectionSettings { idle_timeout: 0, max_head_size: 0, preserve_header_case: false },
-        0,
-    )
-}
-
-fn run<T>(work: impl Future<Output = T>) -> T {
-    crate::runtime::build().unwrap().block_on(work)
-}
-
-/// A service that gives this reply, `step` bytes at a time, and closes.
-fn answering(reply: &[u8], step: usize) -> DuplexStream {
-    let ((near, mut far), reply) = (duplex(step), reply.to_vec());
-    spawn_local(async move {
-        let mut request = Vec::new();
-        while !request.ends_with(b"\r\n\r\n") {
-            request.push(far.read_u8().await.unwrap());
-        }
-        far.write_all(&reply).await
-    });
-    near
-}
-
-fn request(method: &Method) -> Request<impl RequestBody + use<>> {
-    Request::builder().method(method).body(Empty::new().map_err(|never| match never {})).unwrap()
-}
-
-type Meaning = (StatusCode, HeaderMap, Vec<u8>, HeaderMap);
-
-fn meaning(mut head: response::Parts, frames: Vec<Frame<Bytes>>) -> Meaning {
-    head.headers.remove("connection");
-    let data = frames.iter().filter_map(Frame::data_ref).flatten().copied().collect();
-    (
-        head.status,
-        head.headers,
-        data,
-        frames.into_iter().find_map(|frame| frame.into_trailers().ok()).unwrap_or_default(),
-    )
-}
-
-/// Also gives whether the connection would be used again.
-async fn read(pipe: DuplexStream, method: &Method) -> Option<(Meaning, bool)> {
-    let (mut connection, (mut head, body), mut frames) =
-        (connection(pipe), request(method).into_parts(), Vec::new());
-    let head = connection.send(&mut head, body, &mut None, |_, _| {}).await.ok()?;
-    while let Some(frame) = poll_fn(|cx| connection.poll_body(cx)).await {
-        frames.push(frame.ok()?);
-    }
-    Some((meaning(head, frames), connection.is_clean()))
-}
-
-async fn read_by_hyper(pipe: DuplexStream, method: &Method) -> Option<Meaning> {
-    let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
-        .allow_spaces_after_header_name_in_responses(true)
-        .allow_obsolete_multiline_headers_in_responses(true)
-        .handshake(TokioIo::new(pipe))
-        .await
-        .unwrap();
-    let _task = OwnedTask::spawn(connection);
-    let ((head, mut body), mut frames) =
-        (sender.send_request(request(method)).await.ok()?.into_parts(), Vec::new());
-    while let Some(frame) = body.frame().await {
-        frames.push(frame.ok()?);
-    }
-    Some(meaning(head, frames))
-}
+use super::oracle::{answering, check_reply, connection, read, read_by_hyper, request, run};
 
 const HEAD: &str = "(HTTP/1\\.1 10[03] Wait\r\n(Link: a\r\n)?\r\n){0,2}HTTP/1\\.[0111] (200 OK|200 OK|200 Fine|204|304 |500 é)\r\n\
     ((X-A ?: ?[ab]{0,2}(\r\n[ \t]+c)?|Connection: (close|keep-alive))\r?\n){0,3}";
@@ -126,18 +44,13 @@ proptest! {
     }
 
     #[test]
-    fn a_damaged_reply_never_panics_nor_means_something_else_than_to_hyper(
+    fn a_damaged_reply_is_accepted_only_if_hyper_reads_it_the_same(
         mut reply in replies(),
         step in prop_oneof![1..9usize, Just(999)],
         damage in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(&b"\0\r\n ;:,0f\xff"[..])), 1..3),
     ) {
         damage.iter().for_each(|(place, byte)| *place.get_mut(&mut reply) = *byte);
-        let (ours, theirs) = run(async {
-            (read(answering(&reply, step), &Method::GET).await, read_by_hyper(answering(&reply, 999), &Method::GET).await)
-        });
-        if let Some(((ours, _), theirs)) = ours.zip(theirs) {
-            prop_assert_eq!((ours.0, ours.2), (theirs.0, theirs.2), "{}", reply.escape_ascii());
-        }
+        check_reply(&reply, step);
     }
 }
 
@@ -166,7 +79,8 @@ proptest! {
         let is_clean = run(async {
             let (near, far) = duplex(room);
             spawn_local(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(far), service));
-            let (mut connection, mut head) = (connection(near), Request::put("/").header(claim.0, claim.1).body(()).unwrap().into_parts().0);
+let mut connection = connection(near);
+let mut head = Request::put("/").header(claim.0, claim.1).body(()).unwrap().into_parts().0;
             connection.send(&mut head, body, &mut None, |_, _| {}).await.is_ok() && connection.is_clean()
         });
         let got = told.try_recv().unwrap();
@@ -214,13 +128,16 @@ fn a_reply_past_a_limit_fails() {
 #[test]
 fn a_flood_of_interim_replies_lets_other_requests_run() {
     let reply = "HTTP/1.1 102 Processing\r\n\r\n".repeat(2000) + "HTTP/1.1 204 No Content\r\n\r\n";
-    let (seen, mut most_in_a_turn) = (std::cell::Cell::new(0), 0);
+    let seen = std::cell::Cell::new(0);
+    let mut most_in_a_turn = 0;
     let head = run(async {
         let mut connection = connection(answering(reply.as_bytes(), reply.len()));
-        let ((mut head, body), mut upload) = (request(&Method::GET).into_parts(), None);
+        let (mut head, body) = request(&Method::GET).into_parts();
+        let mut upload = None;
         let mut sending = pin!(connection.send(&mut head, body, &mut upload, |_, _| seen.update(|n| n + 1)));
         poll_fn(|cx| {
-            let (before, poll) = (seen.get(), sending.as_mut().poll(cx));
+            let before = seen.get();
+            let poll = sending.as_mut().poll(cx);
             most_in_a_turn = most_in_a_turn.max(seen.get() - before);
             poll
         })

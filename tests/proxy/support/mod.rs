@@ -14,7 +14,7 @@ pub use service::{Service, raw_service, unused_port};
 
 pub const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 /// Far above anything that a test waits for, even on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -27,7 +27,7 @@ pub async fn pause(count: u64) {
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
     while !holds().await {
-        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(began.elapsed() < TEST_TIMEOUT, "never happened: {what}");
         pause(10).await;
     }
 }

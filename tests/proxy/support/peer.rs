@@ -4,7 +4,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::PATIENCE;
+use super::TEST_TIMEOUT;
 
 /// Either end of a connection, byte by byte.
 pub struct Peer(pub BufReader<TcpStream>);
@@ -48,7 +48,7 @@ impl Peer {
                 bytes.push(byte);
             }
         };
-        timeout(PATIENCE, read).await.unwrap_or_else(|_| panic!("{end:?} never came"));
+        timeout(TEST_TIMEOUT, read).await.unwrap_or_else(|_| panic!("{end:?} never came"));
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
@@ -65,7 +65,7 @@ impl Peer {
         let head = self.head().await.to_lowercase();
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
-        let whole = timeout(PATIENCE, self.0.read_exact(&mut body)).await.unwrap().is_ok();
+        let whole = timeout(TEST_TIMEOUT, self.0.read_exact(&mut body)).await.unwrap().is_ok();
         let status = head.get(9..12).filter(|_| whole).map_or(0, |status| status.parse().unwrap());
         Reply { status, head, body: String::from_utf8_lossy(&body).into_owned() }
     }

@@ -6,7 +6,7 @@ use std::process::{Child, Command, ExitStatus};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Metrics, PATIENCE, Peer, Reply, eventually, get, pause};
+use super::{Metrics, Peer, Reply, TEST_TIMEOUT, eventually, get, pause};
 
 pub fn truetail() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_truetail"));
@@ -70,6 +70,13 @@ impl Proxy {
         fs::read_to_string(self.file("log")).unwrap()
     }
 
+    /// The log's lines so far that have this field with this value.
+    pub fn log_lines(&self, field: &str, value: &str) -> Vec<serde_json::Value> {
+        let log = self.log();
+        let lines = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+        lines.filter(|line| line[field] == value).collect()
+    }
+
     pub async fn connect(&self) -> Peer {
         Peer::connect(self.address).await
     }
@@ -93,10 +100,12 @@ impl Proxy {
         serde_json::from_str(&get(self.admin, "/api/v1/snapshot").await.body).unwrap()
     }
 
+    /// Waits until the matching series add up to `value`. A series that is missing is not 0.
     pub async fn until(&self, selector: &str, value: u32) -> Metrics {
         let what = format!("{selector} = {value}");
         eventually(&what, async || {
-            self.metrics().await.values(selector).iter().sum::<f64>() == f64::from(value)
+            let values = self.metrics().await.values(selector);
+            !values.is_empty() && values.iter().sum::<f64>() == f64::from(value)
         })
         .await;
         self.metrics().await
@@ -116,7 +125,7 @@ impl Proxy {
                 .filter(|line| line.starts_with("truetail_failures") && !line.ends_with(" 0.0"))
                 .collect();
             assert!(
-                began.elapsed() < PATIENCE,
+                began.elapsed() < TEST_TIMEOUT,
                 "{}, not {outcomes}, or not at rest: {failures:#?}",
                 metrics.outcomes()
             );

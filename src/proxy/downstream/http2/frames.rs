@@ -90,6 +90,21 @@ impl FrameScanner {
     }
 }
 
+/// Panics unless the same heads are found, in the order of their streams, when the frames come `step` bytes at a time.
+#[cfg(any(test, fuzzing))]
+pub fn check_frames(frames: &[u8], step: usize) {
+    let heads = |step: usize| -> Vec<(u32, bool)> {
+        let mut scanner = FrameScanner::new();
+        for chunk in [PREFACE, frames].concat().chunks(step) {
+            scanner.feed(chunk, Arrival::default());
+        }
+        scanner.heads.iter().map(|head| (head.stream, head.whole)).collect()
+    };
+    let at_once = heads(usize::MAX);
+    assert!(at_once.is_sorted_by(|a, b| a.0 < b.0));
+    assert_eq!(heads(step), at_once);
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -117,10 +132,11 @@ mod tests {
         }
 
         #[test]
-        fn never_panics(chunks in prop::collection::vec(prop::collection::vec(prop_oneof![Just(0u8), 0..10u8], 0..40), 0..20)) {
-            let mut scanner = FrameScanner::new();
-            chunks.iter().for_each(|chunk| scanner.feed(chunk, Arrival::default()));
-            prop_assert!(scanner.heads.iter().is_sorted_by(|a, b| a.stream < b.stream));
+        fn any_bytes_are_followed_the_same_however_they_are_split(
+            frames in prop::collection::vec(prop_oneof![3 => Just(0u8), 1 => 0..10u8], 0..400),
+            step in 1..40usize,
+        ) {
+            check_frames(&frames, step);
         }
     }
 }

@@ -9,3 +9,5 @@ mod stream;
 
 pub use connection::serve;
 pub use frames::PREFACE;
+#[cfg(fuzzing)]
+pub use frames::check_frames;

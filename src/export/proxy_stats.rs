@@ -4,9 +4,9 @@ use super::family::{Families, labels};
 use crate::time::Nanos;
 
 #[derive(Clone, Debug, Default)]
-pub struct Vitals {
+pub struct ProxyStats {
     pub started: Nanos,
-    /// Seconds since 1970. Read once, so that it names the process in every snapshot.
+    /// The start in seconds since 1970. It is read once, so that it names the process in every snapshot.
     pub started_at: f64,
     pub upstream: String,
     pub stalled_seconds: f64,
@@ -24,38 +24,38 @@ pub struct Vitals {
     pub settings_are_stale: bool,
 }
 
-pub fn add(families: &mut Families, vitals: &Vitals) {
+pub fn add(families: &mut Families, stats: &ProxyStats) {
     let version = labels([("version", env!("CARGO_PKG_VERSION"))]);
     families.numbers("build_info", "Always 1; the label has truetail's version.", [(version, 1.0)]);
     families.number(
         "stalled_seconds_total",
         "Time for which the proxy's own workers could not run.",
-        vitals.stalled_seconds,
+        stats.stalled_seconds,
     );
     for (name, help, value) in [
-        ("client_connections", "Open connections from clients.", vitals.client_connections),
+        ("client_connections", "Open connections from clients.", stats.client_connections),
         (
             "client_connection_limit",
             "Most of them, by the setting and the file descriptors.",
-            vitals.client_connection_limit,
+            stats.client_connection_limit,
         ),
         (
             "upstream_connections",
             "Open connections to the service, busy or idle.",
-            vitals.upstream_connections,
+            stats.upstream_connections,
         ),
-        ("upstream_connects_total", "Connections opened to the service.", vitals.upstream_connects),
-        ("upstream_connect_failures_total", "Failed attempts to open one.", vitals.upstream_connect_failures),
-        ("upstream_retries_total", "Requests sent again after a stale connection.", vitals.upstream_retries),
+        ("upstream_connects_total", "Connections opened to the service.", stats.upstream_connects),
+        ("upstream_connect_failures_total", "Failed attempts to open one.", stats.upstream_connect_failures),
+        ("upstream_retries_total", "Requests sent again after a stale connection.", stats.upstream_retries),
         (
             "request_start_ignored_total",
             "Values of request_start_header that were unusable.",
-            vitals.request_starts_ignored,
+            stats.request_starts_ignored,
         ),
         (
             "config_last_reload_successful",
             "0 while the last reload was refused.",
-            (!vitals.settings_are_stale).into(),
+            (!stats.settings_are_stale).into(),
         ),
     ] {
         families.number(name, help, value as f64);
@@ -63,10 +63,10 @@ pub fn add(families: &mut Families, vitals: &Vitals) {
     let split = |label: &'static str, parts: [(&str, u64); 2]| {
         parts.map(|(value, count)| (labels([(label, value)]), count as f64))
     };
-    let reloads = split("result", [("success", vitals.reloads), ("failure", vitals.reload_failures)]);
+    let reloads = split("result", [("success", stats.reloads), ("failure", stats.reload_failures)]);
     families.numbers("config_reloads_total", "Reloads of the settings.", reloads);
     let dropped =
-        split("log", [("main", vitals.log_lines_dropped), ("access", vitals.access_log_lines_dropped)]);
+        split("log", [("main", stats.log_lines_dropped), ("access", stats.access_log_lines_dropped)]);
     families.numbers(
         "log_lines_dropped_total",
         "Lines lost because a log was blocked or could not be written.",

@@ -1,0 +1,22 @@
+//! The running proxy, as the admin port sees it.
+
+use crate::export::Observation;
+use crate::measure::Timeline;
+
+pub trait Monitored: 'static {
+    fn observe(&self) -> Observation;
+
+    /// The timeline of one route, or of all together.
+    fn timeline(&self, route: Option<&str>) -> Timeline;
+
+    /// The error says what is wrong.
+    fn health(&self) -> Result<(), &'static str>;
+
+    async fn readiness(&self) -> Result<(), &'static str>;
+
+    /// Whether all requests have ended, and the process waits only for a last scrape.
+    fn awaits_final_scrape(&self) -> bool;
+
+    /// A scraper has received the whole of a scrape that began while one was awaited.
+    fn note_final_scrape(&self);
+}

@@ -1,0 +1,38 @@
+//! All that is known at one moment, and the metric families that follow from it.
+
+use super::family::Families;
+use super::proxy_stats::{self, ProxyStats};
+use super::{requests, saturation};
+use crate::capacity::Estimate;
+use crate::host;
+use crate::measure::Snapshot;
+
+pub struct Observation {
+    pub snapshot: Snapshot,
+    pub service_workers: Option<u32>,
+    pub host: host::Figures,
+    pub proxy_stats: ProxyStats,
+    pub classic_buckets: bool,
+}
+
+impl Observation {
+    /// This is worked out only when asked for, so that it falls into the spare time in which a reply is rendered.
+    pub(super) fn estimate(&self) -> Option<Estimate> {
+        Estimate::of(&self.snapshot, self.service_workers)
+    }
+
+    pub(super) fn families(&self) -> Families {
+        let mut families = Families::new(self.snapshot.layout.buckets.clone(), self.classic_buckets);
+        requests::add(&mut families, &self.snapshot);
+        self.estimate().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
+        saturation::add_host(&mut families, &self.host);
+        proxy_stats::add(&mut families, &self.proxy_stats);
+        families
+    }
+
+    /// For an observation before any traffic: the series in the text format, with all that may appear later.
+    pub fn most_series(mut self) -> usize {
+        self.host = Default::default();
+        self.families().series() + saturation::OPTIONAL_SERIES
+    }
+}

@@ -1,0 +1,40 @@
+//! One thing that is wrong, with its evidence.
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    SaturatedPool,
+    SlowRoute,
+    HiddenQueue,
+    StalledProxy,
+    Shedding,
+    CallersGivingUp,
+    FailingService,
+    Rejections,
+    HangingRequests,
+    SlowerService,
+    RisingTrend,
+    Spike,
+    RecurringSpikes,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub claim: String,
+    pub evidence: String,
+    pub cause: String,
+    pub impact: String,
+    pub action: String,
+    /// `high` where it was measured directly, and `medium` or `low` where it was inferred.
+    pub confidence: &'static str,
+    /// Roughly what share of requests suffers, with an unserved one counting double.
+    #[serde(skip)]
+    pub(super) harm: f64,
+}
+
+pub fn share(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
