@@ -149,32 +149,32 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(crate::testing::seeded(64))]
+        #![proptest_config(crate::testing::seeded(64))]
 
-            #[test]
-            fn it_is_fair_and_leaks_nothing_under_random_cancellation(
-                limit in 1..5usize,
-                max_queue in 0..6usize,
-                steps in prop::collection::vec((any::<bool>(), any::<bool>(), any::<prop::sample::Index>()), 0..200),
-            ) {
-    let gate = gate(limit, max_queue);
-    let mut permits = Vec::new();
-                for (now, (enter, look, which)) in (0..).zip(steps) {
-                    if enter || permits.is_empty() {
-                        let new = permit(&gate, now);
-                        prop_assert_eq!(new.is_some(), permits.len() < limit + max_queue);
-                        permits.extend(new);
-                    } else {
-                        permits.remove(which.index(permits.len()));
-                    }
-                    // Only some are polled, so that some permits are dropped after their grant and before they learn of it.
-                    for (index, permit) in permits.iter_mut().enumerate().filter(|_| look) {
-                        prop_assert_eq!(is_granted(permit), index < limit);
-                    }
+        #[test]
+        fn it_is_fair_and_leaks_nothing_under_random_cancellation(
+            limit in 1..5usize,
+            max_queue in 0..6usize,
+            steps in prop::collection::vec((any::<bool>(), any::<bool>(), any::<prop::sample::Index>()), 0..200),
+        ) {
+            let gate = gate(limit, max_queue);
+            let mut permits = Vec::new();
+            for (now, (enter, look, which)) in (0..).zip(steps) {
+                if enter || permits.is_empty() {
+                    let new = permit(&gate, now);
+                    prop_assert_eq!(new.is_some(), permits.len() < limit + max_queue);
+                    permits.extend(new);
+                } else {
+                    permits.remove(which.index(permits.len()));
                 }
-                drop(permits);
-                let state = gate.state.lock();
-                prop_assert_eq!((state.active, state.waiting.len()), (0, 0));
+                // Only some are polled, so that some permits are dropped after their grant and before they learn of it.
+                for (index, permit) in permits.iter_mut().enumerate().filter(|_| look) {
+                    prop_assert_eq!(is_granted(permit), index < limit);
+                }
             }
+            drop(permits);
+            let state = gate.state.lock();
+            prop_assert_eq!((state.active, state.waiting.len()), (0, 0));
         }
+    }
 }

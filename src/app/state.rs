@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::net::TcpListener;
-
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -80,7 +79,6 @@ impl State {
             settings: config.proxy.clone(),
             records: Arc::new(Records::new(SharedLedger::new(ledger, config.workers), access_log)),
             service,
-
             request_starts_ignored: 0.into(),
         };
         Ok(State {

@@ -6,7 +6,6 @@ use super::table::{Result, Table};
 use super::value::{self, choice, or_word, whole};
 use crate::admit::Limits;
 use crate::measure::{Outcome, Rules};
-
 use crate::route::{Clock, Pattern, RouteSettings, Router};
 use crate::text;
 use crate::time::Nanos;

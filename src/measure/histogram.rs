@@ -190,32 +190,32 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(seeded(64))]
+        #![proptest_config(seeded(64))]
 
-            #[test]
-            fn counts_are_exact_through_merging_and_new_bounds(
-                a in prop::collection::vec(times(), 0..200),
-                b in prop::collection::vec(times(), 0..200),
-            ) {
-    let before = layout(&[137 * MILLISECOND], 5);
-    let after = layout(&[333 * MILLISECOND], 5);
-                let mut histogram = of(&a, &before);
-                histogram.merge(&of(&b, &before));
-                histogram.rebucket(&before, &after);
-                for bound in layout(&[], 5).bounds {
-                    let real = a.iter().chain(&b).filter(|time| **time <= bound).count();
-                    prop_assert_eq!(at_most(&histogram, &after, bound), real);
-                }
-                let native: u64 = histogram.native(&after).map(|(_, count)| count).sum();
-                prop_assert_eq!(native + histogram.zeros(), histogram.count());
+        #[test]
+        fn counts_are_exact_through_merging_and_new_bounds(
+            a in prop::collection::vec(times(), 0..200),
+            b in prop::collection::vec(times(), 0..200),
+        ) {
+            let before = layout(&[137 * MILLISECOND], 5);
+            let after = layout(&[333 * MILLISECOND], 5);
+            let mut histogram = of(&a, &before);
+            histogram.merge(&of(&b, &before));
+            histogram.rebucket(&before, &after);
+            for bound in layout(&[], 5).bounds {
+                let real = a.iter().chain(&b).filter(|time| **time <= bound).count();
+                prop_assert_eq!(at_most(&histogram, &after, bound), real);
             }
-
-            #[test]
-            fn a_native_bucket_holds_its_time(time in times(), schema in -4..=8i8) {
-                let buckets = layout(&[], schema);
-                let (index, _) = of(&[time + 1], &buckets).native(&buckets).next().unwrap();
-                let bound = |index: i32| (f64::from(index) / 2f64.powi(schema.into())).exp2();
-                prop_assert!(bound(index - 1) < seconds(time + 1) && seconds(time + 1) <= bound(index));
-            }
+            let native: u64 = histogram.native(&after).map(|(_, count)| count).sum();
+            prop_assert_eq!(native + histogram.zeros(), histogram.count());
         }
+
+        #[test]
+        fn a_native_bucket_holds_its_time(time in times(), schema in -4..=8i8) {
+            let buckets = layout(&[], schema);
+            let (index, _) = of(&[time + 1], &buckets).native(&buckets).next().unwrap();
+            let bound = |index: i32| (f64::from(index) / 2f64.powi(schema.into())).exp2();
+            prop_assert!(bound(index - 1) < seconds(time + 1) && seconds(time + 1) <= bound(index));
+        }
+    }
 }

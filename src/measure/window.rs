@@ -140,32 +140,32 @@ mod tests {
     use crate::time::SECOND;
 
     proptest! {
-            #![proptest_config(seeded(64))]
+        #![proptest_config(seeded(64))]
 
-            #[test]
-            fn both_views_agree_with_the_sorted_samples_of_the_last_ten_seconds(
-                requests in prop::collection::vec((0..SECOND / 5, times(), any::<bool>()), 0..400),
-                ages in prop::collection::vec(times(), 0..5),
-                silence in 0..12 * SECOND,
-            ) {
-    let mut window = Window::new(10 * SECOND);
-    let mut now = 100 * SECOND;
-    let mut log = Vec::new();
-                for (gap, time, served) in requests {
-                    now += gap;
-                    let outcome = if served { Outcome::Ok } else { Outcome::Shed };
-                    let mut batch = Batch { since: now, ..Batch::default() };
-                    batch.push(&Tally::of(outcome, &Phases::default()), Some(time));
-                    window.add(&batch, |time| time);
-                    log.push((now, time, served));
-                }
-                now += silence;
-                log.retain(|(ended, ..)| *ended >= (now / SECOND - 10) * SECOND);
-                let slots = window.slots(now);
-                prop_assert!(slots.len() <= 11);
-                let summary = summarise(&slots, ages.clone());
-                assert_agrees(&summary.served, log.iter().filter(|each| each.2).map(|each| each.1).collect());
-                assert_agrees(&summary.honest, log.iter().map(|each| each.1).chain(ages).collect());
+        #[test]
+        fn both_views_agree_with_the_sorted_samples_of_the_last_ten_seconds(
+            requests in prop::collection::vec((0..SECOND / 5, times(), any::<bool>()), 0..400),
+            ages in prop::collection::vec(times(), 0..5),
+            silence in 0..12 * SECOND,
+        ) {
+            let mut window = Window::new(10 * SECOND);
+            let mut now = 100 * SECOND;
+            let mut log = Vec::new();
+            for (gap, time, served) in requests {
+                now += gap;
+                let outcome = if served { Outcome::Ok } else { Outcome::Shed };
+                let mut batch = Batch { since: now, ..Batch::default() };
+                batch.push(&Tally::of(outcome, &Phases::default()), Some(time));
+                window.add(&batch, |time| time);
+                log.push((now, time, served));
             }
+            now += silence;
+            log.retain(|(ended, ..)| *ended >= (now / SECOND - 10) * SECOND);
+            let slots = window.slots(now);
+            prop_assert!(slots.len() <= 11);
+            let summary = summarise(&slots, ages.clone());
+            assert_agrees(&summary.served, log.iter().filter(|each| each.2).map(|each| each.1).collect());
+            assert_agrees(&summary.honest, log.iter().map(|each| each.1).chain(ages).collect());
         }
+    }
 }

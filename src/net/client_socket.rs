@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::io::{self, IoSlice, Write};
 use std::net::{Shutdown, TcpStream};
-
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};

@@ -32,7 +32,6 @@ pub struct ProxyState {
     pub settings: Settings,
     pub records: Arc<Records>,
     pub service: Arc<Service>,
-
     pub request_starts_ignored: AtomicU64,
 }
 

@@ -112,45 +112,45 @@ mod tests {
     use crate::testing::seeded;
 
     proptest! {
-            #![proptest_config(seeded(48))]
+        #![proptest_config(seeded(48))]
 
-            #[test]
-            fn started_is_ended_plus_in_flight_under_random_cancellation(
-                steps in prop::collection::vec((0..2usize, 0..40u8, any::<prop::sample::Index>()), 0..900),
-            ) {
-                let (ledger, began) = ledger();
-                let shared = Arc::new(SharedLedger::new(ledger, 2));
-                let journals = [0, 1].map(|worker| Journal::new(shared.clone(), worker));
-    let mut open = Vec::<(Ticket, usize)>::new();
-    let mut started = 0;
-                for (now, (worker, action, which)) in (0..).zip(steps) {
-                    let write = |ticket: Ticket, event| journals[ticket.worker as usize].write(now, ticket, event);
-                    match action {
-                        0 => {
-                            let snapshot = shared.lock().snapshot(now);
-    let route = &snapshot.routes[0];
-    let pool = &snapshot.pools[0];
-                            let ended: u64 = route.totals.by_outcome.iter().map(Histogram::count).sum();
-                            prop_assert_eq!(route.in_flight.len(), open.len());
-                            prop_assert_eq!(started, ended + open.len() as u64);
-                            let at_stage = |stage| open.iter().filter(|each| each.1 == stage).count() as u64;
-                            prop_assert_eq!((pool.queued.level(), pool.active.level()), (at_stage(1), at_stage(2)));
-                        }
-                        _ if action < 12 || open.is_empty() => {
-                            open.push((journals[worker].ticket(), 0));
-                            write(open[open.len() - 1].0, began);
-                            started += 1;
-                        }
-                        12..18 => write(open.swap_remove(which.index(open.len())).0, ended(Some(Reason::ClientLeft), now)),
-                        _ => {
-                            let index = which.index(open.len());
-                            let (ticket, stage) = open[index];
-                            write(ticket, [Event::Queued, Event::Admitted, Event::Answered, ended(None, now)][stage]);
-                            open[index].1 += 1;
-                            open.retain(|each| each.1 < 4);
-                        }
+        #[test]
+        fn started_is_ended_plus_in_flight_under_random_cancellation(
+            steps in prop::collection::vec((0..2usize, 0..40u8, any::<prop::sample::Index>()), 0..900),
+        ) {
+            let (ledger, began) = ledger();
+            let shared = Arc::new(SharedLedger::new(ledger, 2));
+            let journals = [0, 1].map(|worker| Journal::new(shared.clone(), worker));
+            let mut open = Vec::<(Ticket, usize)>::new();
+            let mut started = 0;
+            for (now, (worker, action, which)) in (0..).zip(steps) {
+                let write = |ticket: Ticket, event| journals[ticket.worker as usize].write(now, ticket, event);
+                match action {
+                    0 => {
+                        let snapshot = shared.lock().snapshot(now);
+                        let route = &snapshot.routes[0];
+                        let pool = &snapshot.pools[0];
+                        let ended: u64 = route.totals.by_outcome.iter().map(Histogram::count).sum();
+                        prop_assert_eq!(route.in_flight.len(), open.len());
+                        prop_assert_eq!(started, ended + open.len() as u64);
+                        let at_stage = |stage| open.iter().filter(|each| each.1 == stage).count() as u64;
+                        prop_assert_eq!((pool.queued.level(), pool.active.level()), (at_stage(1), at_stage(2)));
+                    }
+                    _ if action < 12 || open.is_empty() => {
+                        open.push((journals[worker].ticket(), 0));
+                        write(open[open.len() - 1].0, began);
+                        started += 1;
+                    }
+                    12..18 => write(open.swap_remove(which.index(open.len())).0, ended(Some(Reason::ClientLeft), now)),
+                    _ => {
+                        let index = which.index(open.len());
+                        let (ticket, stage) = open[index];
+                        write(ticket, [Event::Queued, Event::Admitted, Event::Answered, ended(None, now)][stage]);
+                        open[index].1 += 1;
+                        open.retain(|each| each.1 < 4);
                     }
                 }
             }
         }
+    }
 }

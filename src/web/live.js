@@ -13,7 +13,7 @@
  */
 
 const REFRESH_MS = 2000;
-const PATIENCE_MS = 5000;
+const FETCH_TIMEOUT_MS = 5000;
 
 const element = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const routeMenu = /** @type {HTMLSelectElement} */ (element("route"));
@@ -64,7 +64,7 @@ let latest = 0;
 async function refresh() {
   const number = ++latest;
   /** @type {View | undefined} */
-  const view = await fetch(`page/view?${choice()}`, { signal: AbortSignal.timeout(PATIENCE_MS) })
+  const view = await fetch(`page/view?${choice()}`, { signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) })
     .then((reply) => reply.json())
     .catch(() => undefined);
   if (number !== latest) return;

@@ -43,8 +43,8 @@ struct Part {
 
 impl Part {
     fn of(intervals: &[(i64, &Summary)], step: i64) -> Option<Part> {
-        let (whole, start): (Summary, i64) =
-            (intervals.iter().map(|(_, each)| *each).collect(), intervals.first()?.0);
+        let whole: Summary = intervals.iter().map(|(_, each)| *each).collect();
+        let start = intervals.first()?.0;
         // The median, because the first and the last interval are seldom whole.
         let mut counts: Vec<u64> = intervals.iter().map(|(_, each)| each.tally.requests()).collect();
         counts.sort_unstable();

@@ -1,7 +1,6 @@
 //! truetail's access log, and k6's `--out json`: one object a line.
 
 use std::borrow::Cow;
-
 use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};

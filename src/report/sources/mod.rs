@@ -22,7 +22,6 @@ use self::reading::Reading;
 use super::dataset::{Dataset, Source};
 use crate::export::document::Document;
 use crate::load::{Client, Url};
-
 use crate::text;
 
 /// How much of a file is looked at to tell its kind and its columns.

@@ -118,8 +118,8 @@ pub struct Report {
 
 impl Report {
     pub fn of(dataset: &Dataset, options: &ReportOptions) -> Self {
-        let (total, mut limitations): (Summary, Vec<String>) =
-            (dataset.total(), dataset.limitations.iter().cloned().collect());
+        let total = dataset.total();
+        let mut limitations: Vec<String> = dataset.limitations.iter().cloned().collect();
         let parts_by = options.by.unwrap_or(match dataset.sources.len() {
             1 if !dataset.has_snapshots && !dataset.timeline.intervals.is_empty() => Grouping::Minute,
             _ => Grouping::Source,
