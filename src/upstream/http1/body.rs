@@ -104,6 +104,10 @@ impl BodyDecoder {
         let Some((used, fields)) = whole(parsed, bytes)? else {
             return Ok(None);
         };
+        // httparse also ends a line at a bare LF. hyper does not, so the two would disagree on where the reply ends.
+        if bytes[..used].split_inclusive(|byte| *byte == b'\n').any(|line| !line.ends_with(b"\r\n")) {
+            return Err(ReplyError::Trailers(httparse::Error::NewLine));
+        }
         let trailers =
             fields.iter().map(|field| convert(field, bytes)).collect::<Result<HeaderMap, ReplyError>>()?;
         bytes.advance(used);

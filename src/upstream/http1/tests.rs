@@ -146,3 +146,13 @@ fn a_flood_of_interim_replies_lets_other_requests_run() {
     assert_eq!((head.ok().map(|head| head.status), seen.get()), (Some(StatusCode::NO_CONTENT), 2000));
     assert!(most_in_a_turn <= 200, "{most_in_a_turn}");
 }
+
+#[test]
+fn trailers_with_a_bare_line_feed_are_refused_as_hyper_refuses_them() {
+    for trailers in ["X-Sum: 7\n\r\n", "X-Sum: 7\r\n\n", "\n"] {
+        check_reply(
+            format!("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n{trailers}").as_bytes(),
+            5,
+        );
+    }
+}
