@@ -25,12 +25,14 @@ mod report;
 mod route;
 mod runtime;
 mod spool;
+mod stall;
 #[cfg(test)]
 mod testing;
 mod text;
 mod time;
 mod timer;
 mod upstream;
+mod verdict;
 mod web;
 
 #[doc(hidden)]

@@ -64,6 +64,7 @@ fn reports<M: Monitored>(
         let proxy = proxy.clone();
         let renderer = renderer.clone();
         async move {
+            proxy.refresh().await;
             let rendered = renderer.render(head.headers.clone(), || draft(report, &head, &*proxy)).await;
             Ok(rendered.unwrap_or_else(|error| {
                 error!(path = head.uri.path(), cause = format!("{error:#}"), "cannot render a reply");
@@ -128,9 +129,8 @@ fn draft(report: Report, head: &Parts, proxy: &impl Monitored) -> Draft {
             let of_route = route.as_deref().map(|route| proxy.timeline(Some(route)));
             Draft::new(JSON, move |out| {
                 let document = Document::of(&observation, &of_all);
-                let of_route = of_route.as_ref().map(Interval::all);
-                let timeline = of_route.as_ref().unwrap_or(&document.timeline);
-                let view = live::view(&document, route.as_deref(), window.as_deref(), timeline)?;
+                let timeline = of_route.as_ref().map(Interval::all);
+                let view = live::view(document, route.as_deref(), window.as_deref(), timeline)?;
                 Ok(serde_json::to_writer(out, &view)?)
             })
         }

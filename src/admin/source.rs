@@ -4,6 +4,9 @@ use crate::export::Observation;
 use crate::measure::Timeline;
 
 pub trait Monitored: 'static {
+    /// Finds out what `observe` cannot learn without waiting.
+    async fn refresh(&self);
+
     fn observe(&self) -> Observation;
 
     /// The timeline of one route, or of all together.

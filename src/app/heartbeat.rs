@@ -3,8 +3,8 @@
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::clock;
 use crate::time::{MILLISECOND, Nanos, SECOND};
+use crate::{clock, stall};
 
 const INTERVAL: Nanos = 50 * MILLISECOND;
 /// Timers are this late on any machine.
@@ -26,10 +26,11 @@ impl Heartbeat {
         let mut worked_then = thread_cpu_time();
         loop {
             self.0.lock().due = then + INTERVAL;
+            stall::beat(then, then + INTERVAL);
             tokio::time::sleep_until(clock::instant(then + INTERVAL)).await;
             let now = clock::now();
             let worked = thread_cpu_time();
-            self.0.lock().stalled += stall(now - then, worked.saturating_sub(worked_then));
+            self.0.lock().stalled += time_stalled(now - then, worked.saturating_sub(worked_then));
             on_beat(now);
             then = now;
             worked_then = worked;
@@ -47,7 +48,7 @@ impl Heartbeat {
 }
 
 /// A worker that was late because it worked was busy, not stalled.
-fn stall(elapsed: Nanos, worked: Nanos) -> Nanos {
+fn time_stalled(elapsed: Nanos, worked: Nanos) -> Nanos {
     Some(elapsed.saturating_sub(INTERVAL.max(worked))).filter(|late| *late > JITTER).unwrap_or(0)
 }
 
@@ -63,7 +64,7 @@ mod tests {
     #[test]
     fn only_time_that_was_neither_slept_nor_worked_is_a_stall() {
         let stalls = [(52, 0), (1050, 1), (300, 298), (300, 100)]
-            .map(|(elapsed, worked)| stall(elapsed * MILLISECOND, worked * MILLISECOND));
+            .map(|(elapsed, worked)| time_stalled(elapsed * MILLISECOND, worked * MILLISECOND));
         assert_eq!(stalls, [0, 1000, 0, 200].map(|millis| millis * MILLISECOND));
     }
 }

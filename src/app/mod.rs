@@ -8,6 +8,7 @@ mod control;
 mod drain;
 mod heartbeat;
 pub mod logs;
+mod service_watch;
 mod state;
 mod workers;
 
@@ -91,12 +92,18 @@ impl App {
         spawn_local(async move { service.resolve().await });
         let config = &state.config;
         info!(listen = %config.listen, admin = %config.admin, upstream = %config.upstream, workers = config.workers, "truetail is running");
-        if !net::HAS_TIMESTAMPS {
-            warn!(
-                "this system has no receive timestamps: the clock starts when a request is read, and misses the proxy's own stalls"
-            );
-        }
+        tokio::task::spawn_blocking(try_stamps);
         Ok((state, threads))
+    }
+}
+
+fn try_stamps() {
+    match net::try_stamps() {
+        Ok(true) => {}
+        Ok(false) => warn!(
+            "this system has no receive timestamps: the clock starts when a request is read, and misses the proxy's own stalls"
+        ),
+        Err(error) => warn!(%error, "cannot try the kernel's receive timestamps over loopback"),
     }
 }
 

@@ -14,17 +14,18 @@ use super::catalog::Catalog;
 use super::control::Control;
 use super::heartbeat::Heartbeat;
 use super::logs;
+use super::service_watch::ServiceWatch;
 use crate::admin::Monitored;
-use crate::clock;
 use crate::config::{Config, Drain, SettingsError, Sources, keys};
 use crate::export::{Observation, ProxyStats};
-use crate::host::{Host, ServiceSocket};
-use crate::measure::{Ledger, Timeline};
+use crate::host::Host;
+use crate::measure::{Ledger, Snapshot, Timeline};
 use crate::proxy::{DrainStage, ProxyState};
 use crate::record::{AccessLog, Records, SharedLedger};
 use crate::spool::Spool;
 use crate::time::{Nanos, SECOND, seconds};
-use crate::upstream::{Location, Service};
+use crate::upstream::{Contact, Service};
+use crate::{clock, net};
 
 /// A worker that is silent for this long is taken to be stuck.
 const STUCK_AFTER: Nanos = 10 * SECOND;
@@ -43,6 +44,7 @@ pub struct State {
     started: Nanos,
     started_at: f64,
     host: Host,
+    service_watch: ServiceWatch,
     service_workers: Cell<Option<u32>>,
     catalog: RefCell<Catalog>,
     reloads: Cell<Reloads>,
@@ -82,6 +84,7 @@ impl State {
             request_starts_ignored: 0.into(),
         };
         Ok(State {
+            service_watch: ServiceWatch::new(shared.service.clone()),
             shared: Arc::new(shared),
             connections: Arc::new(ConnectionCounter::new(config.workers, config.max_connections)),
             heartbeats: (0..config.workers).map(|_| Arc::default()).collect(),
@@ -146,7 +149,7 @@ impl State {
         Ok(())
     }
 
-    fn proxy_stats(&self) -> ProxyStats {
+    fn proxy_stats(&self, snapshot: &Snapshot) -> ProxyStats {
         let service = &self.shared.service.stats;
         let reloads = self.reloads.get();
         ProxyStats {
@@ -158,11 +161,15 @@ impl State {
             ),
             client_connections: self.connections.open() as u64,
             client_connection_limit: self.connections.limit(),
+            upstream_up: self.service_watch.is_up(snapshot),
+            upstream_outages: self.shared.service.presence.lock().outages,
             upstream_connections: service.open.load(Relaxed),
             upstream_connects: service.opened.load(Relaxed),
             upstream_connect_failures: service.failed.load(Relaxed),
             upstream_retries: service.retries.load(Relaxed),
             request_starts_ignored: self.shared.request_starts_ignored.load(Relaxed),
+            arrivals_estimated: self.shared.records.arrivals_estimated.load(Relaxed),
+            has_receive_stamps: net::has_stamps(),
             log_lines_dropped: logs::dropped(),
             access_log_lines_dropped: self
                 .shared
@@ -182,18 +189,20 @@ impl State {
 }
 
 impl Monitored for State {
+    async fn refresh(&self) {
+        let answered_at = self.shared.records.ledger.lock().answered_at();
+        self.service_watch.refresh(&self.host, answered_at).await;
+    }
+
     fn observe(&self) -> Observation {
         let now = clock::now();
         let snapshot = self.shared.records.ledger.lock().snapshot(now);
-        let service = match &self.config.upstream.location {
-            Location::Unix(path) => ServiceSocket::Unix(path),
-            Location::Tcp { .. } => ServiceSocket::Tcp(self.shared.service.known_addresses()),
-        };
+        let service = self.service_watch.socket();
         Observation {
             service_workers: self.service_workers.get(),
             host: self.host.figures(self.listener.borrow().upgrade().as_deref(), &service),
+            proxy_stats: self.proxy_stats(&snapshot),
             snapshot,
-            proxy_stats: self.proxy_stats(),
             classic_buckets: self.config.classic_buckets,
         }
     }
@@ -211,7 +220,11 @@ impl Monitored for State {
         if self.is_leaving() {
             return Err("shutting down");
         }
-        if self.shared.service.is_reachable().await { Ok(()) } else { Err("the service refuses connections") }
+        match self.shared.service.contact().await {
+            // A service that is too busy to take connections is still there.
+            Contact::Accepted | Contact::Silent => Ok(()),
+            Contact::Refused => Err("the service refuses connections"),
+        }
     }
 
     fn awaits_final_scrape(&self) -> bool {

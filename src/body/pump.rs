@@ -15,7 +15,7 @@ use crate::time::Nanos;
 pub trait Outlet {
     type Chunk: Buf;
 
-    fn wrap(&self, bytes: Bytes) -> Self::Chunk;
+    fn wrap(&mut self, bytes: Bytes) -> Self::Chunk;
 
     /// Polled while the peer has granted no window since `since`. When it is ready, the stream is given up.
     fn poll_timeout(&mut self, cx: &mut Context<'_>, since: Nanos) -> Poll<()>;

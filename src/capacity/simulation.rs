@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use fastrand::Rng;
 
 use crate::measure::{
-    Buckets, Code, Event, Kind, Layout, Ledger, Method, Phase, Phases, Reason, Rules, Sample, Ticket,
+    Buckets, ClientTime, Event, Kind, Layout, Ledger, Phase, Phases, Reason, Rules, Sample, Ticket, fixtures,
 };
 use crate::time::{MILLISECOND, SECOND, from_seconds};
 
@@ -60,6 +60,9 @@ pub struct Fate {
     pub queue: f64,
     pub service: f64,
     pub failure: Option<Reason>,
+    /// The part of `service` that was spent waiting for the client.
+    pub client_time: ClientTime,
+    pub kept_moving: bool,
 }
 
 impl Fate {
@@ -78,15 +81,12 @@ pub fn simulate(
     mut fate: impl FnMut(f64, &mut Rng) -> Fate,
 ) -> Ledger {
     let buckets = Buckets { bounds: vec![SECOND], native_schema: 0 };
-    let mut ledger =
-        Ledger::new(Layout { buckets, windows: vec![300 * SECOND], window_labels: vec!["5m".into()] });
-    let rules = Rules {
-        timeout: 60 * SECOND,
-        objective: 200 * MILLISECOND,
-        objective_ratio: 0.99,
-        unserved: Reason::ALL.map(Reason::outcome).into(),
-        abandon_grace: 200 * MILLISECOND,
-    };
+    let mut ledger = Ledger::new(Layout {
+        buckets,
+        windows: vec![10 * SECOND, 300 * SECOND],
+        window_labels: vec!["10s".into(), "5m".into()],
+    });
+    let rules = Rules { objective: 200 * MILLISECOND, ..fixtures::rules() };
     let pool = ledger.define_pool("default", None);
     let routes = ROUTES.map(|name| ledger.define_route(name, &rules, pool, false));
     let mut random = Rng::with_seed(seed);
@@ -111,8 +111,11 @@ pub fn simulate(
         after(Phase::Queue, fate.queue, (fate.service > 0.0).then_some(Event::Admitted));
         let answered = matches!(fate.failure, None | Some(Reason::ServiceStatus));
         after(Phase::Upstream, fate.service, answered.then_some(Event::Answered));
-        let sample =
-            Sample { method: Method::Get, code: Code::Http(200), failure: fate.failure, phases, trace: None };
+        let sample = Sample {
+            client_time: fate.client_time,
+            kept_moving: fate.kept_moving,
+            ..Sample::of(fate.failure, phases)
+        };
         events.push((at, number, Event::Ended(sample)));
     }
     let mut order: Vec<(u64, usize)> = events.iter().map(|event| event.0).zip(0..).collect();

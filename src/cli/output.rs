@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use crate::config::value;
-use crate::report::{Objective, Page};
+use crate::report::Page;
 use crate::time::{Nanos, seconds};
+use crate::verdict::Objective;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {

@@ -16,8 +16,9 @@ use crate::config::{SettingsError, value};
 use crate::export::document::Document;
 use crate::load::{self, Client, Url};
 use crate::report::ramp::{Ramp, Readings, Step, StepRecorder};
-use crate::report::{Objective, sources};
+use crate::report::sources;
 use crate::time::{Nanos, SECOND, from_seconds, seconds};
+use crate::verdict::Objective;
 use crate::{clock, runtime, text};
 
 const MAX_RATE: f64 = 1e6;

@@ -3,15 +3,16 @@
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::output::OutputArgs;
 use crate::config::value;
 use crate::load::Url;
 use crate::report::sources::{self, Options};
 use crate::report::{Dataset, Grouping, Report, ReportOptions};
-use crate::runtime;
 use crate::time::Nanos;
+use crate::verdict::State;
+use crate::{runtime, text};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Decimal {
@@ -77,6 +78,7 @@ pub fn run(args: &Args) -> Result<()> {
                 runtime::build()?.block_on(sources::read_live(&mut dataset, name, &url, &options))
             {
                 dataset.limitations.insert(format!("{name} is missing from every figure: {error:#}."));
+                dataset.unreachable.push(name.clone());
                 unreachable.push(format!("{name}: {error:#}"));
             }
         } else {
@@ -101,12 +103,15 @@ pub fn run(args: &Args) -> Result<()> {
             expected_interval: args.expected_interval,
         },
     );
-    let is_met = report.meets_objectives();
+    let verdict = report.verdict.clone();
     args.output.print(report, Report::page)?;
     ensure!(unreachable.is_empty(), "the report lacks {}", unreachable.join("; "));
-    objective
-        .filter(|_| !is_met)
-        .map_or(Ok(()), |objective| Err(anyhow!("the objective, {objective}, is not met")))
+    match objective {
+        Some(objective) if verdict.state != State::Well => {
+            bail!("the objective, {objective}, is not met. {}", text::printable(&verdict.sentence))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// `host:port` is a URL too, unless a file has that name.

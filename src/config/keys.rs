@@ -51,7 +51,8 @@ pub const GROUPS: [(&str, &[Key]); 7] = [
         key("objective", TIME, "500ms", "A slower request misses the objective"),
         key("objective_ratio", Shape::One("RATIO"), "0.99", "The share of requests that should meet it"),
         key("unserved", Shape::List("OUTCOMES"), "error,timeout,shed,abandoned", "Outcomes that the honest view charges"),
-        key("abandon_grace", TIME, "", "A client that leaves sooner is not held against the service [default: the objective]"),
+        key("abandon_grace", TIME, "", "A client that leaves sooner is not held against the service [default: one that is merely impatient]"),
+        key("count_client_time", SWITCH, "false", "Count the wait for a slow client's upload or download against the objective"),
         key("error_codes", Shape::List("CODES"), "", "Statuses that are errors, besides 5xx"),
     ]),
     ("Admission", &[
@@ -62,7 +63,7 @@ pub const GROUPS: [(&str, &[Key]); 7] = [
     ]),
     ("Measurement", &[
         key("windows", Shape::List("TIMES"), "10s,1m,5m", "Lengths of the sliding windows"),
-        key("buckets", Shape::List("TIMES"), "", "Classic histogram bounds [default: eight a decade, up to the timeout]"),
+        key("buckets", Shape::List("TIMES"), "", "Classic histogram bounds [default: eight a decade, and reaching far past the timeouts]"),
         key("classic_buckets", SWITCH, "true", "Export classic buckets; false leaves only native histograms"),
         key("native_schema", COUNT, "5", "Native histograms have 2^N buckets for each doubling"),
         key("request_start_header", Shape::One("NAME"), "", "Header in which a load balancer stamps a request's arrival"),
@@ -99,15 +100,15 @@ pub fn all() -> impl Iterator<Item = &'static Key> {
 pub const POOL_KEYS: [&str; 4] = ["name", "max_concurrency", "max_queue", "queue_timeout"];
 
 #[rustfmt::skip]
-pub const ROUTE_KEYS: [&str; 12] = [
+pub const ROUTE_KEYS: [&str; 13] = [
     "name", "path", "methods", "pool", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",
-    "error_codes", "clock", "probe",
+    "count_client_time", "error_codes", "clock", "probe",
 ];
 
 /// The top-level keys that SIGHUP applies, besides all routes and pools.
 #[rustfmt::skip]
-pub const RELOADABLE: [&str; 17] = [
+pub const RELOADABLE: [&str; 18] = [
     "tls_cert", "tls_key", "upstream_ca", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",
-    "error_codes", "max_concurrency", "max_queue", "queue_timeout", "service_workers", "buckets", "drain_delay",
-    "drain_timeout", "final_scrape",
+    "count_client_time", "error_codes", "max_concurrency", "max_queue", "queue_timeout", "service_workers", "buckets",
+    "drain_delay", "drain_timeout", "final_scrape",
 ];

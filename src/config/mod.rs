@@ -93,7 +93,7 @@ impl Config {
         let pools = routes::pools(&top, file.pools)?;
         let (routes, router) = routes::routes(&top, file.routes, &pools)?;
         let proxy = proxy_settings(&top, &pools)?;
-        let layout = layout(&top, &routes)?;
+        let layout = layout(&top, &routes, &pools)?;
         let no_upstream = "no service to forward to; give --upstream 127.0.0.1:3000, TRUETAIL_UPSTREAM, or `upstream` in a --config file";
         let upstream: Address =
             top.optional("upstream", str::parse)?.ok_or(SettingsError(no_upstream.to_owned()))?;
@@ -215,7 +215,7 @@ fn proxy_settings(top: &Table, pools: &[PoolConfig]) -> Result<proxy::Settings> 
     })
 }
 
-fn layout(top: &Table, routes: &[RouteConfig]) -> Result<Layout> {
+fn layout(top: &Table, routes: &[RouteConfig], pools: &[PoolConfig]) -> Result<Layout> {
     let mut windows = top.list("windows", |text| match time(text)? {
         length @ SECOND.. => Ok((length, text.replace(' ', ""))),
         _ => Err("the shortest window is \"1s\"".to_owned()),
@@ -234,10 +234,12 @@ fn layout(top: &Table, routes: &[RouteConfig]) -> Result<Layout> {
                 ))
             })?,
         None => {
-            let rules =
-                || routes.iter().filter(|route| !route.settings.probe).map(|route| &route.settings.rules);
-            let longest = rules().map(|rules| rules.timeout).max().unwrap_or_default();
-            Buckets::default_bounds(longest, rules().flat_map(|rules| [rules.objective, rules.timeout]))
+            let timed = || routes.iter().filter(|route| !route.settings.probe);
+            let waits = timed()
+                .map(|route| route.settings.rules.timeout.saturating_add(pools[route.pool].queue_timeout));
+            let exact =
+                timed().flat_map(|route| [route.settings.rules.objective, route.settings.rules.timeout]);
+            Buckets::default_bounds(waits.max().unwrap_or_default(), exact)
         }
     };
     if bounds.len() > MAX_BOUNDS {

@@ -12,8 +12,15 @@ use crate::time::Nanos;
 
 const DEFAULT: &str = "default";
 const MAX_WAITING: usize = 1_000_000;
-const RULE_KEYS: [&str; 6] =
-    ["timeout", "objective", "objective_ratio", "unserved", "abandon_grace", "error_codes"];
+const RULE_KEYS: [&str; 7] = [
+    "timeout",
+    "objective",
+    "objective_ratio",
+    "unserved",
+    "abandon_grace",
+    "count_client_time",
+    "error_codes",
+];
 
 #[derive(Clone, Debug)]
 pub struct PoolConfig {
@@ -82,13 +89,14 @@ fn route(name: String, table: &Table, pools: &[PoolConfig]) -> Result<RouteConfi
     let chargeable = [Outcome::Error, Outcome::Timeout, Outcome::Shed, Outcome::Abandoned]
         .map(|each| (each.label(), each));
     let clocks = [("last_byte", Clock::LastByte), ("headers", Clock::Headers), ("none", Clock::None)];
-    let objective = table.one("objective", value::positive_time)?;
+
     let rules = Rules {
         timeout: table.one("timeout", value::positive_time)?,
-        objective,
+        objective: table.one("objective", value::positive_time)?,
         objective_ratio: table.one("objective_ratio", value::ratio)?,
         unserved: table.list("unserved", choice(&chargeable))?,
-        abandon_grace: table.optional("abandon_grace", value::time)?.unwrap_or(objective),
+        abandon_grace: table.optional("abandon_grace", value::time)?,
+        count_client_time: table.one("count_client_time", value::switch)?,
     };
     let settings = RouteSettings {
         name,

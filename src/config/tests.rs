@@ -21,7 +21,7 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
     let config = load("timeout = '1s'\nobjective = '1s'\nabandon_grace = '1s'", &sources).unwrap();
     let rules = &config.routes[0].settings.rules;
     assert_eq!(
-        [rules.timeout, rules.objective, rules.abandon_grace],
+        [rules.timeout, rules.objective, rules.abandon_grace.unwrap()],
         [3, 2, 1].map(|seconds| seconds * SECOND)
     );
 }
@@ -32,9 +32,10 @@ fn a_route_inherits_and_its_times_become_bounds() {
         load("timeout = '7s'\n[[route]]\nname = 'a'\npath = '/a'\nobjective = '137ms'", &Sources::default())
             .unwrap();
     let rules = &config.routes[0].settings.rules;
-    assert_eq!((rules.timeout, rules.abandon_grace), (7 * SECOND, 137 * MILLISECOND));
+    assert_eq!((rules.timeout, rules.objective, rules.abandon_grace), (7 * SECOND, 137 * MILLISECOND, None));
     assert!(config.layout.buckets.bounds.contains(&rules.objective));
-    assert_eq!(config.layout.buckets.bounds.last(), Some(&rules.timeout));
+    assert!(config.layout.buckets.bounds.contains(&rules.timeout));
+    assert_eq!(config.layout.buckets.bounds.last(), Some(&(100 * SECOND)));
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub struct Document {
     pub time: f64,
     pub started: f64,
     pub upstream: String,
+    /// The first release's snapshots lack this, and the other fields that are optional or have a default.
+    pub upstream_up: Option<bool>,
     pub histogram_unit: String,
     pub routes: Vec<Route>,
     pub pools: Vec<Pool>,
@@ -39,6 +41,12 @@ pub struct Route {
     pub objective_ratio: f64,
     pub timeout_seconds: f64,
     pub in_flight: u64,
+    #[serde(default)]
+    pub stuck: u64,
+    #[serde(default)]
+    pub oldest_stuck_seconds: f64,
+    /// Since the service last ended or moved one of the route's replies, or else since the start.
+    pub seconds_since_answer: Option<f64>,
     pub oldest_in_flight: Vec<InFlight>,
     pub windows: Vec<Window>,
 }
@@ -79,6 +87,7 @@ pub struct Pool {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct System {
     pub stalled_seconds_total: f64,
+    pub receive_timestamps: Option<bool>,
     pub cpu_throttling: Option<Throttling>,
     pub proxy_accept_queue: Option<AcceptQueue>,
     pub upstream_accept_queue: Option<AcceptQueue>,
@@ -95,6 +104,7 @@ impl Document {
             time: since_1970(snapshot.now),
             started: proxy_stats.started_at,
             upstream: proxy_stats.upstream.clone(),
+            upstream_up: Some(proxy_stats.upstream_up),
             histogram_unit: "microseconds".to_owned(),
             routes: timed.map(|route| Route::of(route, observation)).collect(),
             pools: snapshot.pools.iter().map(Pool::of).collect(),
@@ -102,6 +112,7 @@ impl Document {
             littles_law: Little::of(&snapshot.traffic),
             system: System {
                 stalled_seconds_total: proxy_stats.stalled_seconds,
+                receive_timestamps: Some(proxy_stats.has_receive_stamps),
                 cpu_throttling: host.throttling,
                 proxy_accept_queue: host.proxy_queue,
                 upstream_accept_queue: host.service_queue,
@@ -129,6 +140,11 @@ impl Route {
             objective_ratio: route.rules.objective_ratio,
             timeout_seconds: seconds(route.rules.timeout),
             in_flight: route.in_flight.len() as u64,
+            stuck: route.stuck().count() as u64,
+            oldest_stuck_seconds: seconds(route.stuck().map(|each| each.age).max().unwrap_or(0)),
+            seconds_since_answer: Some(seconds(
+                snapshot.now.saturating_sub(route.answered_at.unwrap_or(proxy_stats.started)),
+            )),
             oldest_in_flight: oldest
                 .map(|each| InFlight { age_seconds: seconds(each.age), phase: each.phase.label().to_owned() })
                 .collect(),

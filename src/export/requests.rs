@@ -81,6 +81,11 @@ fn add_requests(families: &mut Families, snapshot: &Snapshot) {
         by_route(snapshot, |route| seconds(route.oldest_in_flight())),
     );
     families.numbers(
+        "inflight_stuck_requests",
+        "Overdue requests with no progress from the service for as long as the objective.",
+        by_route(snapshot, |route| route.stuck().count() as f64),
+    );
+    families.numbers(
         "streams_open",
         "Open streams.",
         by_route(snapshot, |route| route.totals.streams_open as f64),
@@ -102,6 +107,16 @@ fn add_objective(families: &mut Families, snapshot: &Snapshot) {
         "objective_misses_total",
         "Those of them that were unserved, or slower than the objective.",
         by_route(snapshot, |route| route.totals.objective_misses as f64),
+    );
+    families.numbers(
+        "objective_long_replies_total",
+        "Misses whose reply began in time and kept moving.",
+        by_route(snapshot, |route| route.totals.objective_long_replies as f64),
+    );
+    families.numbers(
+        "objective_excused_total",
+        "Requests that were slower than the objective only through their client.",
+        by_route(snapshot, |route| route.totals.objective_excused as f64),
     );
     families.numbers(
         "objective_seconds",

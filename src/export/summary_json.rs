@@ -8,7 +8,10 @@ use hdrhistogram::serialization::{self, Serializer as _, V2DeflateSerializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Map, Value};
 
-use crate::measure::{Distribution, Outcome, Packed, Percentile, Percentiles, Phase, Summary, Tally};
+use crate::measure::{
+    Counter, Distribution, Mark, Outcome, Packed, Percentile, Percentiles, Phase, Reason, Remarks, Summary,
+    Tally,
+};
 use crate::time::{MICROSECOND, Nanos, from_seconds, seconds};
 
 /// An hour, in microseconds. Some libraries merge only histograms of one range, so the range grows only when it must.
@@ -97,6 +100,33 @@ struct SummaryJson {
     honest: Packed,
     outcomes: Map<String, Value>,
     phase_seconds: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    reasons: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    marks: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "is_empty")]
+    with_client_time: Packed,
+    #[serde(default, skip_serializing_if = "is_empty")]
+    without_client_time: Packed,
+}
+
+fn is_empty(times: &Packed) -> bool {
+    times.count() == 0
+}
+
+fn by_label<K: Copy + Ord>(counter: &Counter<K>, label: fn(K) -> &'static str) -> BTreeMap<String, u64> {
+    counter.iter().map(|(key, count)| (label(key).to_owned(), count)).collect()
+}
+
+/// A label that a later release has added is passed over. Its requests are still among the outcomes.
+fn from_labels<K: Copy + Ord>(counts: &BTreeMap<String, u64>, key: fn(&str) -> Option<K>) -> Counter<K> {
+    let mut counter = Counter::default();
+    for (label, count) in counts {
+        if let Some(key) = key(label) {
+            counter.add(key, *count);
+        }
+    }
+    counter
 }
 
 impl Serialize for Summary<Packed> {
@@ -107,6 +137,10 @@ impl Serialize for Summary<Packed> {
             honest: self.honest.clone(),
             outcomes: outcomes(&self.tally),
             phase_seconds: Phase::ALL.into_iter().map(spent).collect(),
+            reasons: by_label(&self.remarks.reasons, Reason::label),
+            marks: by_label(&self.remarks.marks, Mark::label),
+            with_client_time: self.remarks.with_client_time.clone(),
+            without_client_time: self.remarks.without_client_time.clone(),
         };
         json.serialize(serializer)
     }
@@ -123,7 +157,13 @@ impl<'de> Deserialize<'de> for Summary<Packed> {
         for (spent, label) in tally.phase_seconds.iter_mut().zip(Phase::ALL.map(Phase::label)) {
             *spent = json.phase_seconds.get(label).and_then(Value::as_f64).ok_or_else(|| missing(label))?;
         }
-        Ok(Summary { served: json.served, honest: json.honest, tally })
+        let remarks = Remarks {
+            reasons: from_labels(&json.reasons, Reason::from_label),
+            marks: from_labels(&json.marks, Mark::from_label),
+            with_client_time: json.with_client_time,
+            without_client_time: json.without_client_time,
+        };
+        Ok(Summary { served: json.served, honest: json.honest, tally, remarks })
     }
 }
 

@@ -26,6 +26,13 @@ pub struct Throttling {
     pub throttled_seconds: f64,
 }
 
+/// The sockets on which the service listens, where they are in our network namespace.
+#[derive(Clone, Debug)]
+pub struct Listeners {
+    pub queue: AcceptQueue,
+    pub inodes: Vec<u32>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
     pub process: Option<Process>,

@@ -13,20 +13,20 @@ use netlink_packet_sock_diag::unix::{self, ShowFlags, UnixRequest};
 use netlink_packet_sock_diag::{AF_INET, AF_INET6, IPPROTO_TCP, SockDiagMessage};
 use socket2::{Socket, Type};
 
-use super::figures::ServiceSocket;
+use super::figures::{Listeners, ServiceSocket};
 use crate::net::AcceptQueue;
 
 /// `None` while the service does not listen.
-pub fn accept_queue(service: &ServiceSocket<'_>) -> Result<Option<AcceptQueue>> {
+pub fn find(service: &ServiceSocket<'_>) -> Result<Option<Listeners>> {
     match service {
-        ServiceSocket::Unix(path) => unix_queue(path),
+        ServiceSocket::Unix(path) => find_unix(path),
         ServiceSocket::Tcp(addresses) => {
             // Else a remote service would be given the queue of a local wildcard listener on the same port.
             let is_local = |address: &&SocketAddr| UdpSocket::bind((address.ip(), 0)).is_ok();
             let local: Vec<&SocketAddr> = addresses.iter().filter(is_local).collect();
             ensure!(addresses.is_empty() || !local.is_empty(), "the service is on another machine");
             let listeners = tcp_listeners()?;
-            Ok(local.into_iter().find_map(|address| tcp_queue(&listeners, *address)))
+            Ok(local.into_iter().find_map(|address| find_tcp(&listeners, *address)))
         }
     }
 }
@@ -55,7 +55,7 @@ fn tcp_listeners() -> Result<Vec<InetResponse>> {
 }
 
 /// Chooses as the kernel does: the exact address before a wildcard. Listeners that share a port add up.
-fn tcp_queue(listeners: &[InetResponse], address: SocketAddr) -> Option<AcceptQueue> {
+fn find_tcp(listeners: &[InetResponse], address: SocketAddr) -> Option<Listeners> {
     let target = match address.ip().to_canonical() {
         IpAddr::V4(ip) if ip.is_unspecified() => std::net::Ipv4Addr::LOCALHOST.into(),
         ip => ip,
@@ -77,15 +77,16 @@ fn tcp_queue(listeners: &[InetResponse], address: SocketAddr) -> Option<AcceptQu
             if let inet::nlas::Nla::MemInfo(info) = nla { Some(u64::from(info.drops)) } else { None }
         })
     };
-    Some(AcceptQueue {
+    let queue = AcceptQueue {
         waiting: chosen.clone().map(|each| u64::from(each.header.recv_queue)).sum(),
         limit: chosen.clone().map(|each| u64::from(each.header.send_queue)).sum(),
-        drops: chosen.map(drops).sum(),
-    })
+        drops: chosen.clone().map(drops).sum(),
+    };
+    Some(Listeners { queue, inodes: chosen.map(|each| each.header.inode).collect() })
 }
 
 /// Found by its file, because the service may know it by another path. Nothing is dropped there: a caller waits.
-fn unix_queue(path: &Path) -> Result<Option<AcceptQueue>> {
+fn find_unix(path: &Path) -> Result<Option<Listeners>> {
     let Ok(file) = std::fs::metadata(path) else { return Ok(None) };
     let state_flags = unix::StateFlags::LISTEN;
     let show_flags = ShowFlags::VFS | ShowFlags::RQLEN;
@@ -105,9 +106,10 @@ fn unix_queue(path: &Path) -> Result<Option<AcceptQueue>> {
         let waiting = listener.number_of_pending_connection()?;
         let limit = listener.max_number_of_pending_connection()?;
         let queue = AcceptQueue { waiting: waiting.into(), limit: limit.into(), drops: None };
-        (vfs[..4] == (file.ino() as u32).to_ne_bytes()).then_some((vfs[4..] == device.to_ne_bytes(), queue))
+        let found = Listeners { queue, inodes: vec![listener.header.inode] };
+        (vfs[..4] == (file.ino() as u32).to_ne_bytes()).then_some((vfs[4..] == device.to_ne_bytes(), found))
     });
-    Ok(candidates.max_by_key(|(same_device, _)| *same_device).map(|(_, queue)| queue))
+    Ok(candidates.max_by_key(|(same_device, _)| *same_device).map(|(_, found)| found))
 }
 
 fn dump(request: SockDiagMessage) -> Result<Vec<SockDiagMessage>> {

@@ -14,8 +14,8 @@ use std::net::TcpListener;
 
 use anyhow::Result;
 
-pub use self::figures::{Figures, Process, ServiceSocket, Throttling};
-use crate::net::{self, AcceptQueue};
+pub use self::figures::{Figures, Listeners, Process, ServiceSocket, Throttling};
+use crate::net;
 
 #[derive(Default)]
 pub struct Host {
@@ -27,33 +27,19 @@ pub struct Host {
 impl Host {
     /// `listener` is `None` once the proxy has stopped accepting.
     pub fn figures(&self, listener: Option<&TcpListener>, service: &ServiceSocket<'_>) -> Figures {
-        let (process, throttling, service_queue) = self.read(service);
         Figures {
-            process: self.keep("process_*", process),
-            throttling: self.keep("CPU throttling", throttling),
+            process: self.keep("process_*", self.process()),
+            throttling: self.keep("CPU throttling", self.throttling()),
             proxy_queue: listener.and_then(|each| {
                 self.keep("the proxy's accept queue", net::accept_queue(each).map_err(Into::into))
             }),
-            service_queue: self.keep("the service's accept queue", service_queue).flatten(),
+            service_queue: self.service_listeners(service).map(|listeners| listeners.queue),
         }
     }
 
-    #[cfg(target_os = "linux")]
-    fn read(
-        &self,
-        service: &ServiceSocket<'_>,
-    ) -> (Result<Process>, Result<Throttling>, Result<Option<AcceptQueue>>) {
-        let cpu_stat = self.cpu_stat.get_or_init(cgroup::find_own);
-        (process::read(), cgroup::read(cpu_stat.as_deref()), listeners::accept_queue(service))
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn read(
-        &self,
-        _: &ServiceSocket<'_>,
-    ) -> (Result<Process>, Result<Throttling>, Result<Option<AcceptQueue>>) {
-        let missing = || anyhow::anyhow!("it needs Linux");
-        (Err(missing()), Err(missing()), Err(missing()))
+    /// This is `None` where the service is elsewhere, and while it does not listen.
+    pub fn service_listeners(&self, service: &ServiceSocket<'_>) -> Option<Listeners> {
+        self.keep("the service's accept queue", self.listeners(service)).flatten()
     }
 
     fn keep<T>(&self, figure: &'static str, read: Result<T>) -> Option<T> {
@@ -63,5 +49,35 @@ impl Host {
             tracing::info!(figure, cause = %error, "a figure is left out of the metrics");
         }
         read.ok()
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Host {
+    fn process(&self) -> Result<Process> {
+        process::read()
+    }
+
+    fn throttling(&self) -> Result<Throttling> {
+        cgroup::read(self.cpu_stat.get_or_init(cgroup::find_own).as_deref())
+    }
+
+    fn listeners(&self, service: &ServiceSocket<'_>) -> Result<Option<Listeners>> {
+        listeners::find(service)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl Host {
+    fn process(&self) -> Result<Process> {
+        anyhow::bail!("it needs Linux")
+    }
+
+    fn throttling(&self) -> Result<Throttling> {
+        anyhow::bail!("it needs Linux")
+    }
+
+    fn listeners(&self, _: &ServiceSocket<'_>) -> Result<Option<Listeners>> {
+        anyhow::bail!("it needs Linux")
     }
 }

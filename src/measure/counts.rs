@@ -18,6 +18,11 @@ impl Counts {
         *counter = counter.saturating_add(count);
     }
 
+    pub fn get(&self, index: u16) -> u64 {
+        let page = self.pages.get(usize::from(index) / PAGE).and_then(Option::as_ref);
+        page.map_or(0, |page| page[usize::from(index) % PAGE])
+    }
+
     pub fn merge(&mut self, other: &Counts) {
         other.iter().for_each(|(index, count)| self.add(index, count));
     }

@@ -74,6 +74,18 @@ impl Distribution {
         self.totals.merge(other.totals);
     }
 
+    /// These times without those of `part`. The mean and the maximum are then only as exact as the buckets.
+    pub fn without(&self, part: &Distribution) -> Distribution {
+        let mut rest = Distribution::default();
+        for (index, count) in self.counts.iter() {
+            let left = count.saturating_sub(part.counts.get(index));
+            if left > 0 {
+                rest.record_many(upper_end(index).min(self.totals.max), left);
+            }
+        }
+        rest
+    }
+
     /// Restores the exact mean and maximum of a distribution that was rebuilt from its buckets.
     pub fn with_exact(mut self, mean: Nanos, max: Nanos) -> Self {
         self.totals.sum = u128::from(mean) * u128::from(self.count());
@@ -174,6 +186,10 @@ pub struct Packed {
 }
 
 impl Packed {
+    pub fn count(&self) -> u64 {
+        self.totals.count
+    }
+
     pub fn unpack(&self) -> Distribution {
         let mut distribution = Distribution::default();
         distribution.merge(self);

@@ -24,25 +24,34 @@ pub fn assert_agrees(distribution: &Distribution, mut raw: Vec<Nanos>) {
     }
 }
 
-/// A ledger with one route, and the event with which a request to it begins.
-pub fn ledger() -> (Ledger, Event) {
-    let buckets = Buckets { bounds: Buckets::default_bounds(60 * SECOND, []), native_schema: 5 };
-    let mut ledger =
-        Ledger::new(Layout { buckets, windows: vec![60 * SECOND], window_labels: vec!["1m".into()] });
-    let rules = Rules {
+pub fn rules() -> Rules {
+    Rules {
         timeout: 60 * SECOND,
         objective: 500 * MILLISECOND,
         objective_ratio: 0.99,
         unserved: Reason::ALL.map(Reason::outcome).into(),
-        abandon_grace: 500 * MILLISECOND,
-    };
+        abandon_grace: None,
+        count_client_time: false,
+    }
+}
+
+/// A ledger with one route, and the event with which a request to it begins.
+pub fn ledger() -> (Ledger, Event) {
+    let buckets = Buckets { bounds: Buckets::default_bounds(70 * SECOND, []), native_schema: 5 };
+    let mut ledger =
+        Ledger::new(Layout { buckets, windows: vec![60 * SECOND], window_labels: vec!["1m".into()] });
+
     let pool = ledger.define_pool("default", None);
-    let route = ledger.define_route("default", &rules, pool, false);
+    let route = ledger.define_route("default", &rules(), pool, false);
     (ledger, Event::Began { route, pool, kind: Kind::Timed, started: 0 })
 }
 
-pub fn ended(failure: Option<Reason>, time: Nanos) -> Event {
+pub fn sample(failure: Option<Reason>, time: Nanos) -> Sample {
     let mut phases = Phases::default();
     phases[Phase::Upstream] = time;
-    Event::Ended(Sample { method: Method::Get, code: Code::Http(200), failure, phases, trace: None })
+    Sample::of(failure, phases)
+}
+
+pub fn ended(failure: Option<Reason>, time: Nanos) -> Event {
+    Event::Ended(sample(failure, time))
 }

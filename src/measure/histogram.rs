@@ -26,13 +26,20 @@ pub struct Place {
 }
 
 impl Buckets {
-    /// Eight bounds a decade up to the longest timeout, with each objective and timeout among them.
-    pub fn default_bounds(longest_timeout: Nanos, exact: impl IntoIterator<Item = Nanos>) -> Vec<Nanos> {
-        let decades = std::iter::successors(Some(MILLISECOND), |decade| decade.checked_mul(10));
-        let series = decades
-            .flat_map(|decade| [10, 15, 20, 25, 30, 40, 50, 75].map(|n| (decade / 10).saturating_mul(n)));
+    /// Eight bounds a decade up to twice `longest_wait`, and then three up to ten times it, with each of `exact`
+    /// among them. A quantile cannot lie above the last bound, and a request can outlast every timeout: it waits in
+    /// the queue first, and a body that moves has no limit.
+    pub fn default_bounds(longest_wait: Nanos, exact: impl IntoIterator<Item = Nanos>) -> Vec<Nanos> {
+        let series = |tenths: &'static [Nanos], until: Nanos| {
+            let decades = std::iter::successors(Some(MILLISECOND), |decade| decade.checked_mul(10));
+            let all =
+                decades.flat_map(move |decade| tenths.iter().map(move |n| (decade / 10).saturating_mul(*n)));
+            all.take_while(move |bound| *bound <= until)
+        };
         let mut bounds = Vec::from([100, 250, 500, 750].map(|micros| micros * MICROSECOND));
-        bounds.extend(series.take_while(|bound| *bound <= longest_timeout).chain(exact));
+        bounds.extend(series(&[10, 15, 20, 25, 30, 40, 50, 75], longest_wait.saturating_mul(2)));
+        bounds.extend(series(&[10, 20, 50], longest_wait.saturating_mul(10)));
+        bounds.extend(exact);
         bounds.sort_unstable();
         bounds.dedup();
         bounds

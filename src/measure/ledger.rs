@@ -4,16 +4,24 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::histogram::{Buckets, Histogram};
 use super::occupancy::Occupancy;
-use super::route_stats::{InFlight, RouteSnapshot, RouteStats, TIMELINE_STEP};
+use super::open::{OpenRequest, Stage};
+use super::route_stats::{RouteSnapshot, RouteStats, TIMELINE_STEP};
 use super::rules::Rules;
 use super::sample::{Kind, Phase, Reason, Sample};
 use super::summary::Summary;
-use super::traffic::{Stretch, Traffic, Visit};
+use super::traffic::{Stretch, Traffic};
 use super::window::{Slot, Window, summarise};
 use crate::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RouteId(u32);
+
+impl RouteId {
+    /// Routes are numbered from 0, without gaps.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PoolId(u32);
@@ -36,6 +44,15 @@ pub enum Event {
     Queued,
     /// It holds a slot of its pool, and is on its way to the service.
     Admitted,
+    /// The service has taken more of the request, or sent more of the reply. `kept_moving` is as in a [`Sample`].
+    ServiceMoved {
+        kept_moving: bool,
+    },
+    /// A wait for the client has begun or ended. `so_far` is the sum of all that have ended.
+    ClientWait {
+        so_far: Nanos,
+        goes_on: bool,
+    },
     /// The service's answer has ended, and the slot is free.
     Answered,
     /// It has left the queue or its slot without an answer.
@@ -67,13 +84,8 @@ pub struct PoolStats {
     pub active: Occupancy,
     pub queued: Occupancy,
     pub phases: [Histogram; Phase::ALL.len()],
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Stage {
-    Outside,
-    Queued,
-    Active(Visit),
+    /// When the service last made progress with any of the pool's requests.
+    moved_at: Nanos,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,14 +93,13 @@ struct Open {
     route: RouteId,
     pool: PoolId,
     kind: Kind,
-    started: Nanos,
-    stage: Stage,
-    judged: bool,
+    request: OpenRequest,
 }
 
 #[derive(Debug)]
 pub struct Snapshot {
     pub now: Nanos,
+    pub answered_at: Option<Nanos>,
     pub layout: Layout,
     pub routes: Vec<RouteSnapshot>,
     pub pools: Vec<PoolStats>,
@@ -177,7 +188,14 @@ impl Ledger {
                     Kind::Invalid | Kind::Probe => {}
                 }
                 *self.entry(ticket) =
-                    Some(Open { route, pool, kind, started, stage: Stage::Outside, judged: false });
+                    Some(Open { route, pool, kind, request: OpenRequest::new(started, self.now) });
+            }
+            &Event::ServiceMoved { kept_moving } => self.note_progress(ticket, kept_moving),
+            &Event::ClientWait { so_far, goes_on } => {
+                let now = self.now;
+                if let Some(open) = self.entry(ticket) {
+                    open.request.note_client(now, so_far, goes_on);
+                }
             }
             Event::Queued | Event::Admitted | Event::Answered | Event::GivenUp => self.step(ticket, event),
             Event::Ended(sample) => {
@@ -202,12 +220,21 @@ impl Ledger {
         &mut table[number]
     }
 
+    fn note_progress(&mut self, ticket: Ticket, kept_moving: bool) {
+        let now = self.now;
+        let Some(open) = self.entry(ticket) else { return };
+        open.request.note_progress(now, kept_moving);
+        let Open { route, pool, .. } = *open;
+        self.routes[route.0 as usize].answered_at = Some(now);
+        self.pools[pool.0 as usize].moved_at = now;
+    }
+
     /// Takes a request out of the stage that it is in, and into the one that `event` begins.
     fn step(&mut self, ticket: Ticket, event: &Event) {
         let table = self.open.get_mut(ticket.worker as usize);
         let Some(Some(open)) = table.and_then(|table| table.get_mut(ticket.number as usize)) else { return };
         let pool = &mut self.pools[open.pool.0 as usize];
-        match open.stage {
+        match open.request.stage {
             Stage::Outside => {}
             Stage::Queued => pool.queued.leave(self.now),
             Stage::Active(visit) => {
@@ -215,14 +242,20 @@ impl Ledger {
                 self.traffic.end_visit(self.now, visit, matches!(event, Event::Answered));
             }
         }
-        open.stage = match event {
+        open.request.stage = match event {
             Event::Queued => {
                 pool.queued.enter(self.now);
                 Stage::Queued
             }
             Event::Admitted => {
                 pool.active.enter(self.now);
+                open.request.note_progress(self.now, false);
                 Stage::Active(self.traffic.begin_visit(self.now))
+            }
+            Event::Answered => {
+                pool.moved_at = self.now;
+                self.routes[open.route.0 as usize].answered_at = Some(self.now);
+                Stage::Outside
             }
             _ => Stage::Outside,
         };
@@ -234,12 +267,17 @@ impl Ledger {
             self.traffic.end(self.now, sample.phases.total(), refused);
         }
         let buckets = &self.layout.buckets;
-        self.routes[open.route.0 as usize].record(self.now, open.kind, sample, open.judged, buckets);
+        self.routes[open.route.0 as usize].record(self.now, open.kind, sample, open.request.counted, buckets);
         if matches!(open.kind, Kind::Timed | Kind::Invalid) {
             for (histogram, phase) in self.pools[open.pool.0 as usize].phases.iter_mut().zip(Phase::ALL) {
                 histogram.record(buckets.place(sample.phases[phase]));
             }
         }
+    }
+
+    /// When the service last ended or moved a reply to a timed request.
+    pub fn answered_at(&self) -> Option<Nanos> {
+        self.routes.iter().filter_map(|route| route.answered_at).max()
     }
 
     /// The timeline of one route, or of all together.
@@ -258,17 +296,11 @@ impl Ledger {
         let mut in_flight = vec![Vec::new(); self.routes.len()];
         for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
             let route = &mut self.routes[open.route.0 as usize];
-            let age = self.now.saturating_sub(open.started);
-            if age > route.rules.objective && !open.judged {
-                open.judged = true;
-                route.totals.count_objective(true);
+            let request = open.request.at(self.now, &route.rules, self.pools[open.pool.0 as usize].moved_at);
+            if request.judgement.is_missed {
+                route.totals.count_objective(&request.judgement, &mut open.request.counted);
             }
-            let phase = match open.stage {
-                Stage::Queued => Phase::Queue,
-                Stage::Active(_) => Phase::Upstream,
-                Stage::Outside => Phase::Transfer,
-            };
-            in_flight[open.route.0 as usize].push(InFlight { age, phase });
+            in_flight[open.route.0 as usize].push(request);
         }
         for pool in &mut self.pools {
             pool.active.advance(self.now);
@@ -279,6 +311,7 @@ impl Ledger {
         routes.iter_mut().zip(in_flight).for_each(|(route, open)| route.in_flight = open);
         Snapshot {
             now: self.now,
+            answered_at: self.answered_at(),
             layout: self.layout.clone(),
             routes,
             pools: self.pools.clone(),
@@ -324,6 +357,53 @@ mod tests {
             assert_eq!(snapshot.routes[0].totals.honest().count(), u64::from(honest.is_some()));
             assert_eq!(objective(&snapshot), counts, "{failure:?} after {time}");
         }
+    }
+
+    fn stuck(ledger: &mut Ledger, now: Nanos) -> usize {
+        ledger.snapshot(now).routes[0].stuck().count()
+    }
+
+    #[test]
+    fn a_reply_that_moves_is_overdue_and_not_stuck() {
+        let (mut ledger, began) = ledger();
+        ledger.apply(0, TICKET, &began);
+        ledger.apply(0, TICKET, &Event::Admitted);
+        for now in [2, 3] {
+            ledger.apply(now * SECOND, TICKET, &Event::ServiceMoved { kept_moving: true });
+            assert_eq!(stuck(&mut ledger, now * SECOND + 400 * MILLISECOND), 0);
+        }
+        assert_eq!(stuck(&mut ledger, 4 * SECOND), 1);
+        let snapshot = ledger.snapshot(4 * SECOND);
+        assert_eq!((objective(&snapshot), snapshot.routes[0].totals.objective_long_replies), ((1, 1), 1));
+    }
+
+    #[test]
+    fn a_request_that_waits_for_its_client_is_neither_overdue_nor_stuck() {
+        let (mut ledger, began) = ledger();
+        ledger.apply(0, TICKET, &began);
+        ledger.apply(0, TICKET, &Event::Admitted);
+        ledger.apply(MILLISECOND, TICKET, &Event::ClientWait { so_far: 0, goes_on: true });
+        let waiting = ledger.snapshot(9 * SECOND);
+        let window = waiting.routes[0].windows().next().unwrap();
+        assert_eq!(objective(&waiting), (0, 0));
+        assert_eq!(window.honest.percentile(Percentile::MAX), Some(9 * SECOND));
+        assert_eq!(window.judged().percentile(Percentile::MAX), Some(MILLISECOND));
+        ledger.apply(10 * SECOND, TICKET, &Event::ClientWait { so_far: 9999 * MILLISECOND, goes_on: false });
+        assert_eq!([10_400, 10_600].map(|millis| stuck(&mut ledger, millis * MILLISECOND)), [0, 1]);
+    }
+
+    #[test]
+    fn a_queue_is_stuck_only_while_its_pool_answers_nobody() {
+        let (mut ledger, began) = ledger();
+        let ahead = Ticket { number: 1, ..TICKET };
+        for (ticket, event) in
+            [(ahead, began), (ahead, Event::Admitted), (TICKET, began), (TICKET, Event::Queued)]
+        {
+            ledger.apply(0, ticket, &event);
+        }
+        assert_eq!(stuck(&mut ledger, SECOND), 2);
+        ledger.apply(2 * SECOND, ahead, &Event::Answered);
+        assert_eq!(stuck(&mut ledger, 2 * SECOND), 0);
     }
 
     #[test]

@@ -8,8 +8,11 @@ mod distribution;
 #[cfg(test)]
 pub mod fixtures;
 mod histogram;
+mod leavers;
 mod ledger;
 mod occupancy;
+mod open;
+mod remarks;
 mod route_stats;
 mod rules;
 mod sample;
@@ -19,9 +22,13 @@ mod window;
 
 pub use distribution::{Distribution, Packed, Percentile, Percentiles};
 pub use histogram::{Buckets, Exemplar, Histogram};
+pub use leavers::RecentEndings;
 pub use ledger::{Event, Layout, Ledger, PoolId, PoolStats, RouteId, Snapshot, Ticket, Timeline};
+pub use remarks::{Counter, Remarks};
 pub use route_stats::{RouteSnapshot, TIMELINE_STEP};
-pub use rules::{Rules, honest_time};
-pub use sample::{Code, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Sample, Trace, TraceId};
+pub use rules::{Judgement, Rules, honest_time};
+pub use sample::{
+    ClientTime, Code, GrpcStatus, Kind, Mark, Method, Outcome, Phase, Phases, Reason, Sample, Trace, TraceId,
+};
 pub use summary::{Summary, Tally};
 pub use traffic::{Moments, Stretch};

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::histogram::{Buckets, Histogram};
-use super::rules::Rules;
-use super::sample::{Code, Kind, Method, Outcome, Phase, Reason, Sample};
+use super::open::{Counted, InFlight};
+use super::rules::{Judgement, Rules};
+use super::sample::{Code, Kind, Mark, Method, Outcome, Phase, Reason, Sample};
 use super::summary::{Summary, Tally};
 use super::window::{Batch, Slot, Window, summarise};
 use crate::time::{Nanos, SECOND};
@@ -23,6 +24,9 @@ pub struct RouteTotals {
     pub failures: [u64; Reason::ALL.len()],
     pub objective_requests: u64,
     pub objective_misses: u64,
+    /// The misses whose replies kept moving.
+    pub objective_long_replies: u64,
+    pub objective_excused: u64,
     pub streams_open: u64,
     pub streams: [u64; Outcome::ALL.len()],
 }
@@ -34,9 +38,18 @@ impl RouteTotals {
         honest
     }
 
-    pub(super) fn count_objective(&mut self, missed: bool) {
-        self.objective_requests += 1;
-        self.objective_misses += u64::from(missed);
+    /// Counts what `counted` does not have yet, so that a request can be judged in flight and again at its end.
+    pub(super) fn count_objective(&mut self, judgement: &Judgement, counted: &mut Counted) {
+        if !counted.as_miss {
+            self.objective_requests += u64::from(judgement.is_missed || judgement.honest.is_some());
+            self.objective_misses += u64::from(judgement.is_missed);
+            self.objective_excused += u64::from(judgement.is_excused);
+            counted.as_miss = judgement.is_missed;
+        }
+        if judgement.mark == Some(Mark::LongReply) && !counted.as_long_reply {
+            self.objective_long_replies += 1;
+            counted.as_long_reply = true;
+        }
     }
 
     pub(super) fn rebucket(&mut self, from: &Buckets, to: &Buckets) {
@@ -51,6 +64,8 @@ pub struct RouteStats {
     pub pool: usize,
     pub probe: bool,
     pub totals: RouteTotals,
+    /// When the service last ended or moved a reply.
+    pub answered_at: Option<Nanos>,
     windows: Vec<Window>,
     /// This feeds the heat map and the findings.
     timeline: Window,
@@ -69,6 +84,7 @@ impl RouteStats {
             pool: 0,
             probe: false,
             totals: RouteTotals::default(),
+            answered_at: None,
             windows,
             timeline,
             batch: Batch::default(),
@@ -76,34 +92,48 @@ impl RouteStats {
         }
     }
 
-    /// `judged` says that the objective counters took this request when it became overdue.
-    pub fn record(&mut self, now: Nanos, kind: Kind, sample: &Sample, judged: bool, buckets: &Buckets) {
+    /// `counted` is what the objective's counters took of this request while it was in flight.
+    pub fn record(
+        &mut self,
+        now: Nanos,
+        kind: Kind,
+        sample: &Sample,
+        mut counted: Counted,
+        buckets: &Buckets,
+    ) {
         if kind != Kind::Stream {
             *self.totals.requests.entry((sample.method, sample.code)).or_default() += 1;
         }
         if let (Some(reason), Kind::Timed | Kind::Invalid | Kind::Unclocked) = (sample.failure, kind) {
             self.totals.failures[reason as usize] += 1;
         }
+        let judgement = self.rules.judge(kind, sample);
         match kind {
             Kind::Timed | Kind::Invalid => {
-                self.record_time(now, sample, buckets);
-                if !judged {
-                    self.judge(kind, sample);
-                }
+                self.record_time(now, sample, judgement.honest, buckets);
+                self.totals.count_objective(&judgement, &mut counted);
+                self.batch_at(now).push(
+                    &Tally::of(sample.outcome(), &sample.phases),
+                    sample.failure,
+                    &judgement,
+                );
             }
             Kind::Stream | Kind::Unclocked => {
                 self.totals.streams_open = self.totals.streams_open.saturating_sub(1);
                 self.totals.streams[sample.outcome() as usize] += 1;
+                if kind == Kind::Unclocked {
+                    self.batch_at(now).push(&Tally::default(), sample.failure, &judgement);
+                }
             }
             Kind::Probe => {}
         }
     }
 
-    fn record_time(&mut self, now: Nanos, sample: &Sample, buckets: &Buckets) {
+    fn record_time(&mut self, now: Nanos, sample: &Sample, honest: Option<Nanos>, buckets: &Buckets) {
         let outcome = sample.outcome();
         let real = sample.phases.total();
         let totals = &mut self.totals;
-        let honest = self.rules.honest_time(outcome, real);
+
         totals.by_outcome[outcome as usize].record_traced(buckets.place(real), sample.trace, now);
         if let Some(time) = honest.filter(|_| outcome != Outcome::Ok) {
             totals.honest_others.record_traced(buckets.place(time), sample.trace, now);
@@ -111,6 +141,10 @@ impl RouteStats {
         for phase in Phase::ALL {
             totals.phase_nanos[phase as usize] += u128::from(sample.phases[phase]);
         }
+    }
+
+    /// The batch for a request that ends at `now`.
+    fn batch_at(&mut self, now: Nanos) -> &mut Batch {
         if now >= self.batch_ends || self.batch.is_full() {
             self.empty_batch();
             self.batch.since = now;
@@ -120,7 +154,7 @@ impl RouteStats {
                 .map(|window| window.end_of_step(now))
                 .fold(self.timeline.end_of_step(now), Nanos::min);
         }
-        self.batch.push(&Tally::of(outcome, &sample.phases), honest);
+        &mut self.batch
     }
 
     fn empty_batch(&mut self) {
@@ -136,16 +170,6 @@ impl RouteStats {
         self.timeline.slots(now)
     }
 
-    fn judge(&mut self, kind: Kind, sample: &Sample) {
-        let outcome = sample.outcome();
-        let real = sample.phases.total();
-        let slow = real > self.rules.objective;
-        // A request that was overdue in flight is a miss however it ends, whether or not a scrape saw it.
-        if (slow && kind == Kind::Timed) || self.rules.honest_time(outcome, real).is_some() {
-            self.totals.count_objective(slow || self.rules.unserved.contains(&outcome));
-        }
-    }
-
     pub fn snapshot(&mut self, now: Nanos) -> RouteSnapshot {
         self.empty_batch();
         RouteSnapshot {
@@ -154,6 +178,7 @@ impl RouteStats {
             pool: self.pool,
             probe: self.probe,
             totals: self.totals.clone(),
+            answered_at: self.answered_at,
             in_flight: Vec::new(),
             windows: self.windows.iter_mut().map(|window| window.slots(now)).collect(),
         }
@@ -165,13 +190,6 @@ fn coarsen(time: Nanos) -> Nanos {
     time | ((1 << (time | 1).ilog2().saturating_sub(3)) - 1)
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct InFlight {
-    pub age: Nanos,
-    /// The phase is rough: `Upstream` stands for all the time for which the request holds a slot.
-    pub phase: Phase,
-}
-
 #[derive(Debug)]
 pub struct RouteSnapshot {
     pub name: String,
@@ -180,6 +198,7 @@ pub struct RouteSnapshot {
     pub pool: usize,
     pub probe: bool,
     pub totals: RouteTotals,
+    pub answered_at: Option<Nanos>,
     pub in_flight: Vec<InFlight>,
     windows: Vec<Vec<Slot>>,
 }
@@ -187,12 +206,16 @@ pub struct RouteSnapshot {
 impl RouteSnapshot {
     /// The summaries, in the order of the layout's windows. Each is unpacked only when it is asked for.
     pub fn windows(&self) -> impl Iterator<Item = Summary> {
-        self.windows.iter().map(|slots| summarise(slots, self.in_flight.iter().map(|each| each.age)))
+        self.windows.iter().map(|slots| summarise(slots, self.in_flight.iter().map(|each| each.judgement)))
     }
 
     /// How many requests ended in the longest window.
     pub fn recent_requests(&self) -> u64 {
         self.windows.last().into_iter().flatten().map(|slot| slot.tally.requests()).sum()
+    }
+
+    pub fn stuck(&self) -> impl Iterator<Item = &InFlight> {
+        self.in_flight.iter().filter(|each| each.is_stuck)
     }
 
     pub fn oldest_in_flight(&self) -> Nanos {

@@ -138,6 +138,19 @@ labels! {
     }
 }
 
+labels! {
+    /// What a summary counts about requests, besides their outcomes and reasons.
+    Mark {
+        Missed = "missed",
+        SlowUpload = "slow_upload",
+        SlowDownload = "slow_download",
+        LongReply = "long_reply",
+
+        UnclockedOk = "unclocked_ok",
+        UnclockedFailed = "unclocked_failed",
+    }
+}
+
 /// The status that a request ended with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Code {
@@ -240,6 +253,21 @@ pub enum Kind {
     Unclocked,
 }
 
+/// The part of a request's time in which we waited for its client.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ClientTime {
+    /// The client had yet to send more of its head or its body.
+    pub sending: Nanos,
+    /// The client had yet to take what we had for it.
+    pub reading: Nanos,
+}
+
+impl ClientTime {
+    pub fn total(&self) -> Nanos {
+        self.sending.saturating_add(self.reading)
+    }
+}
+
 /// One request or stream that has ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
@@ -249,9 +277,29 @@ pub struct Sample {
     pub phases: Phases,
     /// This is set where the request belongs to a sampled trace.
     pub trace: Option<TraceId>,
+    pub client_time: ClientTime,
+    /// The reply began within the objective, and came piece by piece without a long pause.
+    pub kept_moving: bool,
+    /// The caller left, and the route's other requests suggest that no answer would have come.
+    pub looks_unserved: bool,
 }
 
 impl Sample {
+    /// A request of which nothing is known but its end and its phases.
+    #[cfg(test)]
+    pub fn of(failure: Option<Reason>, phases: Phases) -> Self {
+        Sample {
+            method: Method::Get,
+            code: Code::Http(200),
+            failure,
+            phases,
+            trace: None,
+            client_time: ClientTime::default(),
+            kept_moving: false,
+            looks_unserved: false,
+        }
+    }
+
     pub fn outcome(&self) -> Outcome {
         self.failure.map_or(Outcome::Ok, Reason::outcome)
     }

@@ -1,7 +1,8 @@
 //! What a set of requests amounts to. Summaries merge exactly; their percentiles are taken last.
 
 use super::distribution::{Distribution, Packed};
-use super::sample::{Outcome, Phase, Phases};
+use super::remarks::Remarks;
+use super::sample::{Mark, Outcome, Phase, Phases};
 use crate::time::Nanos;
 
 /// Ended requests by outcome, and their real time by phase.
@@ -45,6 +46,19 @@ impl Tally {
         self.phase_seconds[phase as usize]
     }
 
+    /// The time for which these requests held a slot of their pool.
+    pub fn slot_seconds(&self) -> f64 {
+        [Phase::Connect, Phase::Upload, Phase::Upstream, Phase::Transfer]
+            .map(|phase| self.spent(phase))
+            .iter()
+            .sum()
+    }
+
+    /// The requests that ended in any of these outcomes.
+    pub fn count_any(&self, outcomes: &[Outcome]) -> u64 {
+        outcomes.iter().fold(0, |sum, outcome| sum.saturating_add(self.count(*outcome)))
+    }
+
     pub fn seconds(&self) -> f64 {
         self.phase_seconds.iter().sum()
     }
@@ -59,6 +73,7 @@ pub struct Summary<D = Distribution> {
     pub served: D,
     pub honest: D,
     pub tally: Tally,
+    pub remarks: Remarks<D>,
 }
 
 impl Summary {
@@ -77,10 +92,45 @@ impl Summary {
         self.served.merge(&other.served);
         self.honest.merge(&other.honest);
         self.tally.merge(&other.tally);
+        self.remarks.merge(&other.remarks);
+    }
+
+    /// All requests that ended, those of routes without a clock included.
+    pub fn ended(&self) -> u64 {
+        let unclocked = [Mark::UnclockedOk, Mark::UnclockedFailed].map(|mark| self.remarks.marks.get(mark));
+        unclocked.into_iter().fold(self.tally.requests(), u64::saturating_add)
+    }
+
+    /// The requests of the honest view that were not served. In a window, those in flight are among them.
+    pub fn unserved(&self) -> u64 {
+        self.honest.count().saturating_sub(self.served.count())
+    }
+
+    /// The served requests that were slower than `limit`, and not just through their client.
+    pub fn served_late(&self, limit: Nanos) -> u64 {
+        let Remarks { with_client_time, without_client_time, .. } = &self.remarks;
+        let excused =
+            with_client_time.count_above(limit).saturating_sub(without_client_time.count_above(limit));
+        self.served.count_above(limit).saturating_sub(excused)
+    }
+
+    /// The honest view without the time spent waiting for clients. The objective is about this.
+    pub fn judged(&self) -> Distribution {
+        if self.remarks.with_client_time.count() == 0 {
+            return self.honest.clone();
+        }
+        let mut judged = self.honest.without(&self.remarks.with_client_time);
+        judged.merge(&self.remarks.without_client_time.pack());
+        judged
     }
 
     pub fn pack(&self) -> Summary<Packed> {
-        Summary { served: self.served.pack(), honest: self.honest.pack(), tally: self.tally }
+        Summary {
+            served: self.served.pack(),
+            honest: self.honest.pack(),
+            tally: self.tally,
+            remarks: self.remarks.pack(),
+        }
     }
 }
 

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use super::distribution::{Distribution, Packed};
-use super::sample::Outcome;
+use super::remarks::Remarks;
+use super::rules::Judgement;
+use super::sample::{Outcome, Reason};
 use super::summary::{Summary, Tally};
 use crate::time::Nanos;
 
@@ -18,6 +20,8 @@ pub struct Slot<D = Packed> {
     served: D,
     others: D,
     pub tally: Tally,
+    /// Most steps have none, and a route has nearly 200 slots.
+    remarks: Option<Box<Remarks<D>>>,
 }
 
 impl Slot<Distribution> {
@@ -27,6 +31,7 @@ impl Slot<Distribution> {
             served: self.served.pack(),
             others: self.others.pack(),
             tally: self.tally,
+            remarks: self.remarks.as_ref().map(|remarks| Box::new(remarks.pack())),
         }
     }
 }
@@ -38,27 +43,34 @@ pub struct Batch {
     tally: Tally,
     served: Vec<Nanos>,
     others: Vec<Nanos>,
+    /// The requests that were not plainly served in time.
+    remarkable: Vec<(Option<Reason>, Judgement)>,
 }
 
 impl Batch {
-    /// `honest` is what the honest view counts, if anything.
-    pub fn push(&mut self, tally: &Tally, honest: Option<Nanos>) {
+    /// `tally` is that of one request.
+    pub fn push(&mut self, tally: &Tally, reason: Option<Reason>, judgement: &Judgement) {
         self.tally.merge(tally);
-        if tally.count(Outcome::Ok) > 0 { self.served.extend(honest) } else { self.others.extend(honest) }
+        let times = if tally.count(Outcome::Ok) > 0 { &mut self.served } else { &mut self.others };
+        times.extend(judgement.honest);
+        if reason.is_some() || judgement.mark.is_some() || judgement.is_missed || judgement.client_time > 0 {
+            self.remarkable.push((reason, *judgement));
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tally.requests() == 0
+        self.tally.requests() == 0 && self.remarkable.is_empty()
     }
 
     pub fn is_full(&self) -> bool {
-        self.served.len() + self.others.len() >= BATCH_SIZE
+        self.served.len() + self.others.len() + self.remarkable.len() >= BATCH_SIZE
     }
 
     pub fn clear(&mut self) {
         self.tally = Tally::default();
         self.served.clear();
         self.others.clear();
+        self.remarkable.clear();
     }
 }
 
@@ -94,6 +106,9 @@ impl Window {
         slot.tally.merge(&batch.tally);
         batch.served.iter().for_each(|time| slot.served.record(round(*time)));
         batch.others.iter().for_each(|time| slot.others.record(round(*time)));
+        for (reason, judgement) in &batch.remarkable {
+            slot.remarks.get_or_insert_default().record(*reason, judgement, &round);
+        }
     }
 
     pub fn end_of_step(&self, now: Nanos) -> Nanos {
@@ -116,16 +131,22 @@ impl Window {
     }
 }
 
-/// Both views of some slots, with the requests that are still in flight at their present ages.
-pub fn summarise(slots: &[Slot], in_flight_ages: impl IntoIterator<Item = Nanos>) -> Summary {
+/// Both views of some slots. `in_flight` has what would be made of each open request, were it served now.
+pub fn summarise(slots: &[Slot], in_flight: impl IntoIterator<Item = Judgement>) -> Summary {
     let mut summary = Summary::<Distribution>::default();
     for slot in slots {
         summary.served.merge(&slot.served);
         summary.tally.merge(&slot.tally);
+        if let Some(remarks) = &slot.remarks {
+            summary.remarks.merge(remarks);
+        }
     }
     summary.honest = summary.served.clone();
     slots.iter().for_each(|slot| summary.honest.merge(&slot.others));
-    in_flight_ages.into_iter().for_each(|age| summary.honest.record(age));
+    for judgement in in_flight {
+        summary.honest.record(judgement.honest.unwrap_or(0));
+        summary.remarks.record(None, &judgement, |time| time);
+    }
     summary
 }
 
@@ -138,6 +159,10 @@ mod tests {
     use crate::measure::fixtures::{assert_agrees, times};
     use crate::testing::seeded;
     use crate::time::SECOND;
+
+    fn counted(time: Nanos) -> Judgement {
+        Judgement { honest: Some(time), ..Judgement::default() }
+    }
 
     proptest! {
         #![proptest_config(seeded(64))]
@@ -155,7 +180,7 @@ mod tests {
                 now += gap;
                 let outcome = if served { Outcome::Ok } else { Outcome::Shed };
                 let mut batch = Batch { since: now, ..Batch::default() };
-                batch.push(&Tally::of(outcome, &Phases::default()), Some(time));
+                batch.push(&Tally::of(outcome, &Phases::default()), None, &counted(time));
                 window.add(&batch, |time| time);
                 log.push((now, time, served));
             }
@@ -163,7 +188,7 @@ mod tests {
             log.retain(|(ended, ..)| *ended >= (now / SECOND - 10) * SECOND);
             let slots = window.slots(now);
             prop_assert!(slots.len() <= 11);
-            let summary = summarise(&slots, ages.clone());
+            let summary = summarise(&slots, ages.iter().copied().map(counted));
             assert_agrees(&summary.served, log.iter().filter(|each| each.2).map(|each| each.1).collect());
             assert_agrees(&summary.honest, log.iter().map(|each| each.1).chain(ages).collect());
         }

@@ -11,18 +11,13 @@ use std::time::Duration;
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, Ready};
 
-use super::kernel;
+use super::arrival::{Arrival, Arrivals, Backlog};
 use super::outbox::{BatchedWriter, DirectWrite};
-use super::tcp_info::Peer;
+use super::tcp_info::{Peer, TcpAges};
+use super::{kernel, stamps};
 use crate::clock;
+use crate::stall::{self, Stall};
 use crate::time::Nanos;
-
-/// When some bytes reached the kernel, and how long they lay there.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Arrival {
-    pub at: Nanos,
-    pub waited: Nanos,
-}
 
 /// A clone is another handle to the same socket.
 #[derive(Clone)]
@@ -31,6 +26,11 @@ pub struct ClientSocket(Rc<Socket>);
 struct Socket {
     fd: AsyncFd<TcpStream>,
     arrival: Cell<Arrival>,
+    /// The arrivals of the bytes that have been read, and that `take_arrivals` has not given out.
+    untaken: Cell<Arrivals>,
+    backlog: Cell<Backlog>,
+    /// At least this many segments have been read. The count wraps around, as the kernel's does.
+    segments_read: Cell<u32>,
     departure: Cell<Option<Nanos>>,
     blocked_since: Cell<Option<Nanos>>,
 }
@@ -42,6 +42,9 @@ impl ClientSocket {
         Ok(ClientSocket(Rc::new(Socket {
             fd,
             arrival: Cell::default(),
+            untaken: Cell::default(),
+            backlog: Cell::default(),
+            segments_read: Cell::new(0),
             departure: Cell::new(None),
             blocked_since: Cell::new(None),
         })))
@@ -51,9 +54,21 @@ impl ClientSocket {
         BatchedWriter::new(&self.0)
     }
 
-    /// The arrival of the bytes that were read last.
+    /// The arrival of the last byte that was read.
     pub fn arrival(&self) -> Arrival {
         self.0.arrival.get()
+    }
+
+    /// The arrivals of the next `part` of the `whole` that has been read. The two differ where TLS holds some back.
+    pub fn take_arrivals(&self, part: usize, whole: usize) -> Arrivals {
+        let mut untaken = self.0.untaken.get();
+        let taken = untaken.take(part, whole);
+        self.0.untaken.set(untaken);
+        taken
+    }
+
+    pub fn has_merged_arrivals(&self) -> bool {
+        self.0.untaken.get().is_range()
     }
 
     /// When the client closed its side, if it has: never too early, and at most two kernel ticks too late.
@@ -62,7 +77,11 @@ impl ClientSocket {
             let state = kernel::tcp_state(&self.0.fd)?;
             self.0.departure.set(match state.peer {
                 Peer::Connected => None,
-                Peer::Closed => Some(clock::now() - state.since_segment_received.saturating_sub(state.tick)),
+                Peer::Closed => {
+                    let age = stamps::trusted(state.ages)
+                        .map_or(0, |ages| ages.since_segment_received.saturating_sub(ages.tick));
+                    Some(clock::now().saturating_sub(age))
+                }
                 Peer::Reset => Some(clock::now()),
             });
         }
@@ -97,12 +116,15 @@ impl ClientSocket {
     /// Whether the kernel has sent data during the blockage, which then counts from there. It wakes a writer
     /// only when much of the socket's buffer is free, so a slow reader can look like a dead one.
     pub fn made_progress(&self) -> bool {
-        let (Some(since), Some(state)) = (self.blocked_since(), kernel::tcp_state(&self.0.fd)) else {
-            return false;
-        };
-        let sent = clock::now().saturating_sub(state.since_data_sent);
+        let Some(since) = self.blocked_since() else { return false };
+        let Some(ages) = self.ages() else { return false };
+        let sent = clock::now().saturating_sub(ages.since_data_sent);
         self.0.blocked_since.set(Some(sent.max(since)));
-        sent > since + 2 * state.tick
+        sent > since + 2 * ages.tick
+    }
+
+    fn ages(&self) -> Option<TcpAges> {
+        stamps::trusted(kernel::tcp_state(&self.0.fd)?.ages)
     }
 
     /// Makes the close a reset, which no client can take for the end of a reply.
@@ -116,18 +138,57 @@ impl ClientSocket {
         self.0.fd.get_ref().peek(&mut [0]).is_ok_and(|count| count > 0)
     }
 
-    fn note_arrival(&self, stamp: Option<Nanos>, client_closed: bool) {
+    /// `count` bytes have been read, the newest of which has this stamp.
+    fn note_arrival(&self, count: usize, stamp: Option<Nanos>, client_closed: bool) {
         let now = clock::now();
         let mut at = stamp.map_or(now, |stamp| clock::from_stamp(stamp, now));
         // The kernel merges waiting segments and keeps the newest stamp, even that of a FIN.
-        if client_closed && let Some(state) = kernel::tcp_state(&self.0.fd) {
+        if client_closed && let Some(ages) = self.ages() {
             self.departure();
-            let data_at = now.saturating_sub(state.since_data_received);
-            if data_at + state.tick < at {
+            let data_at = now.saturating_sub(ages.since_data_received);
+            if data_at + ages.tick < at {
                 at = data_at;
             }
         }
-        self.0.arrival.set(Arrival { at, waited: now - at });
+        let newest = Arrival::exact(at, now);
+        let previous = self.arrival();
+        let mut backlog = self.0.backlog.get();
+        if let Some(stall) = stall::behind(at, now)
+            && previous.at + previous.waited < stall.ended
+        {
+            backlog = self.find_backlog(stall, count, newest, now).unwrap_or_default();
+        } else if backlog.bytes == 0 {
+            self.0.segments_read.update(|segments| segments.wrapping_add(1));
+        }
+        let arrivals = if backlog.bytes > 0 { backlog.take(count, now) } else { newest.into() };
+        self.0.backlog.set(backlog);
+        self.0.arrival.set(arrivals.last);
+        self.0.untaken.update(|untaken| untaken.followed_by(arrivals));
+    }
+
+    /// Asks the kernel whether the first read after a stall began a backlog that came in several pieces.
+    fn find_backlog(&self, stall: Stall, count: usize, newest: Arrival, now: Nanos) -> Option<Backlog> {
+        let state = kernel::tcp_state(&self.0.fd)?;
+        let ages = stamps::trusted(state.ages)?;
+        let unread = rustix::io::ioctl_fionread(&self.0.fd).unwrap_or(0) as usize;
+        let bytes = count + unread;
+        let segments = state
+            .data_segments_received
+            .wrapping_sub(self.0.segments_read.replace(state.data_segments_received));
+        // One large write needs several segments too.
+        if segments as usize <= bytes.div_ceil(state.segment_size.max(1) as usize) {
+            return None;
+        }
+        let last = match unread {
+            0 => newest,
+            _ => Arrival {
+                is_estimated: true,
+                ..Arrival::exact(now.saturating_sub(ages.since_data_received).max(newest.at), now)
+            },
+        };
+        let is_new = self.arrival().at == 0;
+        let connected_at = if is_new { now.saturating_sub(ages.since_data_sent) } else { 0 };
+        Some(Backlog { arrivals: Arrivals::between(stall.began.max(connected_at), last), bytes })
     }
 
     fn poll_send(
@@ -171,7 +232,7 @@ impl AsyncRead for ClientSocket {
             let before = buffer.filled().len();
             let Ok(stamp) = guard.try_io(|fd| kernel::receive(fd, buffer)) else { continue };
             if buffer.filled().len() > before {
-                self.note_arrival(stamp?, guard.ready().is_read_closed());
+                self.note_arrival(buffer.filled().len() - before, stamp?, guard.ready().is_read_closed());
                 // A short read has emptied the socket. Asking again would cost a system call for each request.
                 if buffer.remaining() > 0 {
                     guard.clear_ready_matching(Ready::READABLE);

@@ -10,10 +10,8 @@ use std::time::Duration;
 use libc::c_int;
 use tokio::io::ReadBuf;
 
-use super::tcp_info::{AcceptQueue, Peer, TcpState};
+use super::tcp_info::{AcceptQueue, Peer, TcpAges, TcpState};
 use crate::time::{MILLISECOND, Nanos, SECOND};
-
-pub const HAS_TIMESTAMPS: bool = true;
 
 // These are from include/net/tcp_states.h.
 const ESTABLISHED: u8 = 1;
@@ -69,10 +67,14 @@ pub(super) fn tcp_state(socket: &impl AsFd) -> Option<TcpState> {
             CLOSE_WAIT => Peer::Closed,
             _ => Peer::Reset,
         },
-        since_data_received: age(info.tcpi_last_data_recv),
-        since_segment_received: age(info.tcpi_last_ack_recv),
-        since_data_sent: age(info.tcpi_last_data_sent),
-        tick: tick(),
+        data_segments_received: info.tcpi_data_segs_in,
+        segment_size: info.tcpi_advmss,
+        ages: TcpAges {
+            since_data_received: age(info.tcpi_last_data_recv),
+            since_segment_received: age(info.tcpi_last_ack_recv),
+            since_data_sent: age(info.tcpi_last_data_sent),
+            tick: tick(),
+        },
     })
 }
 

@@ -10,8 +10,6 @@ use tokio::io::ReadBuf;
 use super::tcp_info::{AcceptQueue, TcpState};
 use crate::time::Nanos;
 
-pub const HAS_TIMESTAMPS: bool = false;
-
 pub fn enable_timestamps(_listener: &impl AsFd) -> io::Result<()> {
     Ok(())
 }

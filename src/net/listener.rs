@@ -26,7 +26,8 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     // Accepted sockets inherit these three. Keep-alive finds clients that vanished during a quiet stream.
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(120)))?;
-    kernel::enable_timestamps(&socket)?;
+    // A system that refuses this can still carry traffic, and `try_stamps` finds it out.
+    let _ = kernel::enable_timestamps(&socket);
     socket.bind(&address.into())?;
     // The kernel lowers this to net.core.somaxconn. A connection that waits is timed; a dropped SYN is not.
     socket.listen(i32::from(u16::MAX))?;

@@ -1,17 +1,21 @@
 //! Sockets, and what the kernel knows about them. All `unsafe` of the crate is here.
 #![allow(unsafe_code)]
 
+mod arrival;
 mod client_socket;
 pub mod descriptors;
 #[cfg_attr(not(target_os = "linux"), path = "kernel_portable.rs")]
 mod kernel;
 mod listener;
 mod outbox;
+mod stamps;
 mod tcp_info;
 pub mod tls;
 
-pub use client_socket::{Arrival, ClientSocket};
-pub use kernel::{HAS_TIMESTAMPS, accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cpu_time};
+pub use arrival::{Arrival, Arrivals};
+pub use client_socket::ClientSocket;
+pub use kernel::{accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cpu_time};
 pub use listener::{Acceptor, listen};
 pub use outbox::{BatchedWriter, DirectWrite, OnSent};
+pub use stamps::{has_stamps, try_stamps};
 pub use tcp_info::AcceptQueue;

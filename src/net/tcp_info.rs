@@ -10,9 +10,19 @@ pub struct AcceptQueue {
     pub drops: Option<u64>,
 }
 
-/// What the kernel says of a connection. Ages are right to within `tick`.
+/// What the kernel says of a connection.
 pub struct TcpState {
     pub peer: Peer,
+    /// This count wraps around.
+    pub data_segments_received: u32,
+    /// The largest segment that we have told the peer to send.
+    pub segment_size: u32,
+    pub ages: TcpAges,
+}
+
+/// The ages are right to within `tick`. Until data is sent, `since_data_sent` is the connection's age.
+#[derive(Clone, Copy)]
+pub struct TcpAges {
     pub since_data_received: Nanos,
     pub since_segment_received: Nanos,
     pub since_data_sent: Nanos,

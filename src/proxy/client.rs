@@ -57,8 +57,11 @@ impl Client {
     /// The stopwatch of a request that failed before it had a whole head. It records when it is dropped.
     pub fn fail_without_head(&self, arrival: Arrival, failure: Failure) -> Box<Stopwatch> {
         let route = self.worker.routing().default_route();
-        let start = Start { route, kind: Kind::Invalid, head: None, trace: None, arrival, front: 0 };
-        let mut stopwatch = Stopwatch::start(&self.recorder, start, clock::now());
+        let now = clock::now();
+        // All the time since its first bytes were read, we have waited for the client.
+        let start =
+            Start { route, kind: Kind::Invalid, head: None, trace: None, arrival, front: 0, head_ended: now };
+        let mut stopwatch = Stopwatch::start(&self.recorder, start, now);
         stopwatch.fail(failure);
         stopwatch
     }

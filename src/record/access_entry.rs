@@ -30,6 +30,12 @@ pub struct AccessEntry<'a> {
     pub duration: Option<f64>,
     /// What the honest view counted, if it counted the request at all.
     pub honest: Option<f64>,
+    /// The part of `honest` that was spent waiting for the client, and does not count against the objective.
+    #[serde(default)]
+    pub client_time: f64,
+    /// The first release's lines lack this.
+    pub missed: Option<bool>,
+    pub mark: Option<&'a str>,
     pub objective: f64,
     pub objective_ratio: f64,
     pub timeout: f64,

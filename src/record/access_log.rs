@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
 use super::completed::CompletedRequest;
-use crate::measure::{Kind, Outcome, Phase};
+use crate::measure::{Kind, Mark, Outcome, Phase};
 use crate::spool::Spool;
 use crate::time::seconds;
 
@@ -29,6 +29,7 @@ impl AccessLog {
         if self.filter == AccessLogFilter::Slow && request.outcome() == Outcome::Ok && !is_slow {
             return;
         }
+        let judgement = rules.judge(request.kind, &request.sample());
         let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
         let protocol = request.line.map(|line| format!("{:?}", line.version));
         let code = request.code.to_string();
@@ -47,10 +48,10 @@ impl AccessLog {
             outcome: request.outcome().label(),
             reason: request.failure.map(|failure| failure.reason.label()),
             duration: Some(seconds(request.duration())),
-            honest: rules
-                .honest_time(request.outcome(), request.duration())
-                .filter(|_| is_timed)
-                .map(seconds),
+            honest: judgement.honest.map(seconds),
+            client_time: seconds(judgement.client_time),
+            missed: Some(judgement.is_missed),
+            mark: judgement.mark.map(Mark::label),
             objective: seconds(rules.objective),
             objective_ratio: rules.objective_ratio,
             timeout: seconds(rules.timeout),

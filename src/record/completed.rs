@@ -6,7 +6,7 @@ use http::Version;
 use http::request::Parts;
 
 use crate::failure::Failure;
-use crate::measure::{Code, Kind, Method, Outcome, Phases, Sample, Trace};
+use crate::measure::{ClientTime, Code, Kind, Method, Outcome, Phases, Sample, Trace};
 use crate::route::Route;
 use crate::time::Nanos;
 
@@ -39,6 +39,9 @@ pub struct CompletedRequest<'a> {
     pub failure: Option<&'a Failure>,
     pub phases: Phases,
     pub trace: Option<Trace>,
+    pub client_time: ClientTime,
+    pub kept_moving: bool,
+    pub looks_unserved: bool,
 }
 
 impl CompletedRequest<'_> {
@@ -58,6 +61,9 @@ impl CompletedRequest<'_> {
             failure: self.failure.map(|failure| failure.reason),
             phases: self.phases,
             trace: self.trace.filter(|trace| trace.sampled).map(|trace| trace.id),
+            client_time: self.client_time,
+            kept_moving: self.kept_moving,
+            looks_unserved: self.looks_unserved,
         }
     }
 }

@@ -87,9 +87,12 @@ impl Journal {
             inbox.push((at, ticket, event));
             inbox.len()
         };
-        // Only an ending pays for the replay: by then its client has the answer.
         if let Event::Ended(_) = event {
             self.tickets.borrow_mut().try_remove(ticket.number as usize);
+        }
+        // An ending pays for the replay, because by then its client has the answer. So do the steps of a long
+        // transfer, which may be many without any ending.
+        if let Event::Ended(_) | Event::ServiceMoved { .. } | Event::ClientWait { .. } = event {
             let replay = match waiting {
                 ..BATCH => None,
                 BATCH..BACKLOG_LIMIT => self.shared.replay.try_lock(),

@@ -9,9 +9,10 @@ mod completed;
 mod connection;
 mod failure_log;
 mod journal;
+mod pace;
 mod recorder;
 mod stopwatch;
-mod wait_meter;
+mod waits;
 
 pub use access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
 pub use access_log::AccessLog;
@@ -19,4 +20,4 @@ pub use connection::ConnectionRecorder;
 pub use journal::SharedLedger;
 pub use recorder::{Recorder, Records};
 pub use stopwatch::{Start, Stopwatch};
-pub use wait_meter::WaitMeter;
+pub use waits::Waits;

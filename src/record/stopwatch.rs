@@ -11,7 +11,8 @@ use tracing::{Span, debug, debug_span};
 
 use super::completed::{CompletedRequest, RequestLine};
 use super::connection::ConnectionRecorder;
-use super::wait_meter::WaitMeter;
+use super::pace::Pace;
+use super::waits::Waits;
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::{Code, Event, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Ticket, Trace};
@@ -28,6 +29,8 @@ pub struct Start<'a> {
     pub arrival: Arrival,
     /// The time that the request spent before it reached this machine.
     pub front: Nanos,
+    /// When the last bytes of its head reached the kernel.
+    pub head_ended: Nanos,
 }
 
 pub struct Stopwatch {
@@ -40,7 +43,9 @@ pub struct Stopwatch {
     trace: Option<Trace>,
     /// This is set for a gRPC call. One that is given up from then on has run into its deadline.
     grpc_due: Option<Nanos>,
-    upload_wait: Option<Rc<WaitMeter>>,
+    waits: Rc<Waits>,
+    /// This is set once the service's head has come, if that was within the objective.
+    pace: Option<Pace>,
     phases: Phases,
     phase: Phase,
     phase_began: Nanos,
@@ -53,7 +58,7 @@ pub struct Stopwatch {
 impl Stopwatch {
     /// The stopwatch is boxed because it changes hands many times.
     pub fn start(connection: &Rc<ConnectionRecorder>, start: Start<'_>, now: Nanos) -> Box<Self> {
-        let Start { route, kind, head, trace, arrival, front } = start;
+        let Start { route, kind, head, trace, arrival, front, head_ended } = start;
         let recorder = &connection.recorder;
         let ticket = recorder.journal.ticket();
         let started = arrival.at.saturating_sub(front);
@@ -61,6 +66,18 @@ impl Stopwatch {
             now,
             ticket,
             Event::Began { route: route.id, pool: route.pool, kind, started },
+        );
+
+        if arrival.is_estimated {
+            recorder.count_estimated_arrival();
+        }
+        let first_read = arrival.at + arrival.waited;
+        let waits = Waits::new(
+            recorder.clone(),
+            (kind == Kind::Timed).then_some(ticket),
+            route.settings.rules.objective,
+            head_ended.saturating_sub(first_read),
+            now,
         );
 
         let mut phases = Phases::default();
@@ -85,10 +102,11 @@ impl Stopwatch {
             line: head.filter(|_| recorder.needs_request_lines()).map(|head| Box::new(RequestLine::of(head))),
             trace,
             grpc_due: None,
-            upload_wait: None,
+            waits: Rc::new(waits),
+            pace: None,
             phases,
             phase: Phase::Read,
-            phase_began: arrival.at + arrival.waited,
+            phase_began: first_read,
             code: None,
             failure: None,
             delivered: None,
@@ -98,7 +116,7 @@ impl Stopwatch {
 
     /// A second stopwatch, for the stream that follows this request's headers.
     pub fn open_stream(&self, now: Nanos) -> Box<Self> {
-        let arrival = Arrival { at: now, waited: 0 };
+        let arrival = Arrival::exact(now, now);
         let start = Start {
             route: self.route.clone(),
             kind: Kind::Stream,
@@ -106,6 +124,7 @@ impl Stopwatch {
             trace: None,
             arrival,
             front: 0,
+            head_ended: now,
         };
         let mut stream = Stopwatch::start(&self.connection, start, now);
         stream.code = self.code;
@@ -119,9 +138,28 @@ impl Stopwatch {
         self.grpc_due = Some(due);
     }
 
-    /// What this meter shows is moved from the `upstream` phase to `upload`.
-    pub fn watch_upload(&mut self, meter: Rc<WaitMeter>) {
-        self.upload_wait = Some(meter);
+    pub fn waits(&self) -> &Rc<Waits> {
+        &self.waits
+    }
+
+    /// The service's head has come. The stopwatch must have entered `transfer`.
+    pub fn note_reply_head(&mut self, now: Nanos) {
+        let rules = &self.route.settings.rules;
+        let is_in_time = self.phases.total() - self.phases[Phase::Upload] <= rules.objective;
+        self.pace = is_in_time.then(|| Pace::new(now));
+        self.waits.note_progress(false, now);
+    }
+
+    /// A piece of the reply's body has come, and it is not the last.
+    pub fn note_reply_piece(&mut self, now: Nanos) {
+        if let Some(pace) = &mut self.pace {
+            pace.note_piece(now);
+        }
+        self.waits.note_progress(self.kept_moving(now), now);
+    }
+
+    fn kept_moving(&self, now: Nanos) -> bool {
+        self.pace.is_some_and(|pace| pace.is_steady(now))
     }
 
     pub fn route(&self) -> &Route {
@@ -157,10 +195,8 @@ impl Stopwatch {
 
     fn end_phase(&mut self, now: Nanos) {
         let elapsed = now.saturating_sub(self.phase_began);
-        let uploading = match (&self.upload_wait, self.phase) {
-            (Some(meter), Phase::Upstream) => meter.take(now).min(elapsed),
-            _ => 0,
-        };
+        let uploading =
+            if self.phase == Phase::Upstream { self.waits.take_uploading(now).min(elapsed) } else { 0 };
         self.phases[Phase::Upload] += uploading;
         self.phases[self.phase] += elapsed - uploading;
         self.phase_began += elapsed;
@@ -238,6 +274,13 @@ impl Drop for Stopwatch {
         self.end_phase(now);
         let ended = self.stop_at_departure(now);
         self.blame_deadline(ended);
+        let client_time = self.waits.end(now);
+        let kept_moving = self.kept_moving(now);
+        // A caller who leaves a reply that is moving has not been waiting in vain.
+        let is_telling = self.kind == Kind::Timed && !(kept_moving && self.failure.is_some());
+        let waited = self.phases.total().saturating_sub(client_time.total());
+        let looks_unserved =
+            is_telling && self.connection.recorder.note_ending(self.route.id, self.reason(), waited, now);
         let request = CompletedRequest {
             kind: self.kind,
             route: &self.route,
@@ -248,6 +291,9 @@ impl Drop for Stopwatch {
             failure: self.failure.as_ref(),
             phases: self.phases,
             trace: self.trace,
+            client_time,
+            kept_moving,
+            looks_unserved,
         };
         debug!(
             parent: &self.span,

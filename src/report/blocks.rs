@@ -1,10 +1,11 @@
 //! The pieces that the pages of `report` and `ramp` and the live page have in common.
 
 use super::findings::Finding;
-use super::page::Block;
+use super::page::{Block, Tone};
 use super::statistics;
 use crate::measure::{Outcome, Percentile, Percentiles, Phase, Tally};
 use crate::text::{count, time};
+use crate::verdict::{State, Verdict};
 
 pub const SHOWN: [Percentile; 5] =
     [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P99_9, Percentile::MAX];
@@ -15,6 +16,19 @@ pub fn cells(times: &Percentiles, samples: u64) -> [String; SHOWN.len()] {
         let mark = if statistics::is_thin(samples, each) { "~" } else { "" };
         times.get(each).map_or("-".to_owned(), |seconds| format!("{mark}{}", time(seconds)))
     })
+}
+
+/// `figures` is a sentence to follow the verdict's own.
+pub fn verdict_block(verdict: &Verdict, figures: Option<String>) -> Block {
+    let tone = match verdict.state {
+        State::Well => Tone::Good,
+        State::Unwell if verdict.ended.is_none() => Tone::Bad,
+        State::Unwell | State::Unknown => Tone::Neutral,
+    };
+    Block::Verdict(
+        tone,
+        figures.iter().fold(verdict.sentence.clone(), |sentence, figures| format!("{sentence} {figures}")),
+    )
 }
 
 pub fn findings_block(findings: Vec<Finding>, is_missed: bool) -> Block {

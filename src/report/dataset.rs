@@ -2,72 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, ensure};
 
 use crate::capacity::Estimate;
 use crate::export::document::{self, Document};
-use crate::measure::{Distribution, Packed, Summary, Tally};
+use crate::measure::{Summary, Tally};
 use crate::route::MAX_KNOWN_ROUTES;
 use crate::text;
-use crate::time::{MILLISECOND, Nanos, from_duration, from_seconds, seconds};
-
-const MAX_INTERVALS: usize = 400;
-/// The lengths of a timeline's steps, in seconds. Each divides the next, and from a day on they double.
-const STEPS: [i64; 12] = [1, 2, 10, 30, 60, 300, 600, 1800, 3600, 7200, 21_600, 86_400];
-/// Seconds since 1970 are above this, and seconds since a start below.
-pub const WALL_CLOCK_FROM: i64 = 100_000_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Objective {
-    pub seconds: f64,
-    pub ratio: f64,
-}
-
-impl Objective {
-    pub const USUAL: Objective = Objective { seconds: 0.5, ratio: 0.99 };
-
-    pub fn of(route: &document::Route) -> Self {
-        Objective { seconds: route.objective_seconds, ratio: route.objective_ratio }
-    }
-
-    /// The time that the promised share of requests stayed within.
-    pub fn reached(&self, honest: &Distribution) -> Option<Nanos> {
-        honest.at_ranks([self.rank(honest.count())]).map(|[time]| time)
-    }
-
-    /// How many of so many requests must be on time.
-    fn rank(&self, count: u64) -> u64 {
-        ((u128::from(count) * (self.ratio * 1e9).round() as u128).div_ceil(1_000_000_000) as u64).max(1)
-    }
-
-    pub fn is_missed(&self, honest: &Distribution) -> bool {
-        self.reached(honest).is_some_and(|time| Distribution::exceeds(time, from_seconds(self.seconds)))
-    }
-
-    /// The percentile's name, such as `p99`.
-    pub fn percentile(&self) -> String {
-        format!("p{}", (self.ratio * 1e8).round() / 1e6)
-    }
-}
-
-impl std::fmt::Display for Objective {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let time = from_seconds(self.seconds);
-        let time =
-            if time.is_multiple_of(MILLISECOND) { text::setting(time) } else { text::time(self.seconds) };
-        write!(f, "{} within {time}", self.percentile())
-    }
-}
-
-#[derive(Debug)]
-pub struct Route {
-    pub summary: Summary,
-    pub objective: Objective,
-    pub pool: String,
-    pub in_flight: u64,
-    pub oldest_seconds: f64,
-}
+use crate::time::{Nanos, from_duration, seconds};
+use crate::verdict::{self, Facts, Objective, RouteFacts, Stuck, Target, Timeline, Verdict};
 
 #[derive(Debug, Default)]
 pub struct Source {
@@ -75,68 +18,32 @@ pub struct Source {
     pub summary: Summary,
     pub in_flight: u64,
     pub estimate: Option<Estimate>,
+    /// Its service accepts no connections.
+    pub is_down: bool,
 }
 
-/// Summaries by their start in seconds. The step grows as needed to keep their number bounded.
-#[derive(Debug)]
-pub struct Timeline {
-    pub step: i64,
-    pub intervals: BTreeMap<i64, Summary>,
-}
-
-impl Default for Timeline {
-    fn default() -> Self {
-        Timeline { step: 1, intervals: BTreeMap::new() }
+impl Source {
+    pub fn named(name: &str) -> Self {
+        Source { name: name.to_owned(), ..Source::default() }
     }
 }
 
-impl Timeline {
-    pub fn at(&mut self, second: i64) -> &mut Summary {
-        while self.intervals.len() > MAX_INTERVALS {
-            *self = self.in_steps_of(self.step + 1);
-        }
-        let second = second.clamp(-(1 << 40), 1 << 40);
-        self.intervals.entry(second - second.rem_euclid(self.step)).or_default()
-    }
-
-    /// A copy whose step is at least this long.
-    pub fn in_steps_of(&self, least: i64) -> Timeline {
-        let step = STEPS.into_iter().find(|step| *step >= least).unwrap_or(2 * self.step).max(self.step);
-        let mut intervals = BTreeMap::<i64, Summary>::new();
-        for (start, summary) in &self.intervals {
-            intervals.entry(start - start.rem_euclid(step)).or_default().merge(&summary.pack());
-        }
-        Timeline { step, intervals }
-    }
-
-    pub fn add(&mut self, start: i64, length: i64, summary: &Summary<Packed>) {
-        if length.min(3600) > self.step {
-            *self = self.in_steps_of(length.min(3600));
-        }
-        self.at(start).merge(summary);
-    }
-
-    /// This is false where some sources count from their own start, and others from 1970.
-    pub fn has_one_clock(&self) -> bool {
-        let is_wall = |start: Option<&i64>| start.map(|start| *start >= WALL_CLOCK_FROM);
-        is_wall(self.intervals.keys().next()) == is_wall(self.intervals.keys().next_back())
-    }
-
-    /// A time of day in UTC, or the time since the start.
-    pub fn label(start: i64) -> String {
-        match jiff::Timestamp::from_second(start) {
-            Ok(time) if start >= WALL_CLOCK_FROM => time.strftime("%Y-%m-%d %H:%M:%S").to_string(),
-            _ => format!("{}:{:02}", start.div_euclid(60), start.rem_euclid(60)),
-        }
-    }
+/// What snapshots say of a pool that has a limit.
+#[derive(Clone, Copy, Debug)]
+pub struct LimitedPool {
+    pub limit: usize,
+    /// The share of its slots that were taken while there was traffic, at the instance where that is highest.
+    pub busy: f64,
 }
 
 #[derive(Debug, Default)]
 pub struct Dataset {
     pub sources: Vec<Source>,
+    /// The names of the sources that could not be read.
+    pub unreachable: Vec<String>,
     /// Only truetail's own sources have routes, and only theirs have true phases.
-    pub routes: BTreeMap<String, Route>,
-    pub pool_limits: BTreeMap<String, Option<usize>>,
+    pub routes: BTreeMap<String, RouteFacts>,
+    pub pools: BTreeMap<String, LimitedPool>,
     pub timeline: Timeline,
     /// Whether part of the timeline is a snapshot's, whose times are rounded.
     pub has_snapshots: bool,
@@ -152,22 +59,52 @@ impl Dataset {
         self.sources.iter().map(|source| &source.summary).collect()
     }
 
+    pub fn in_flight(&self) -> u64 {
+        self.sources.iter().fold(0, |sum, source| source.in_flight.saturating_add(sum))
+    }
+
     pub fn busiest_objective(&self) -> Option<Objective> {
         self.routes.values().max_by_key(|route| route.summary.tally.requests()).map(|route| route.objective)
     }
 
-    pub fn note_charge(&mut self, seconds: f64) {
-        self.lowest_charge = Some(self.lowest_charge.map_or(seconds, |lowest| lowest.min(seconds)));
+    /// Whether every request of `total` belongs to a route.
+    pub fn is_all_routed(&self, total: &Summary) -> bool {
+        let routed = self.routes.values().fold(0, |sum, route| route.summary.ended().saturating_add(sum));
+        !self.routes.is_empty() && routed == total.ended()
     }
 
-    /// Whether it is missed by failures which the percentile hides, because their charge is within the objective.
-    pub fn hides_failures(&self, objective: Objective, summary: &Summary, in_flight: u64) -> bool {
-        let Summary { served, honest, .. } = summary;
-        let on_time = served.count().saturating_sub(served.count_above(from_seconds(objective.seconds)));
-        self.lowest_charge.is_some_and(|charge| {
-            !Distribution::exceeds(from_seconds(charge), from_seconds(objective.seconds))
-        }) && !objective.is_missed(honest)
-            && on_time.saturating_add(in_flight) < objective.rank(honest.count()).min(honest.count())
+    /// Each route's own objective, unless one is given for all.
+    pub fn targets(&self, total: &Summary, given: Option<Objective>) -> Vec<Target> {
+        if given.is_some() || !self.is_all_routed(total) || total.honest.count() == 0 {
+            let objective = given.unwrap_or(Objective::USUAL);
+            return vec![Target::of(None, objective, total, self.in_flight(), self.lowest_charge)];
+        }
+        let busy = self.routes.iter().filter(|(_, route)| route.summary.honest.count() > 0);
+        busy.map(|(name, route)| {
+            Target::of(Some(name), route.objective, &route.summary, route.in_flight, self.lowest_charge)
+        })
+        .collect()
+    }
+
+    pub fn verdict(&self, total: &Summary, targets: &[Target]) -> Verdict {
+        verdict::decide(&Facts {
+            unreachable: &self.unreachable,
+            down: self.down().collect(),
+            sources: self.sources.len(),
+            routes: self.routes.iter().map(|(name, route)| (name.as_str(), route)).collect(),
+            total,
+            targets,
+            timeline: &self.timeline,
+        })
+    }
+
+    /// The names of the sources whose service is down.
+    pub fn down(&self) -> impl Iterator<Item = &str> {
+        self.sources.iter().filter(|source| source.is_down).map(|source| source.name.as_str())
+    }
+
+    pub fn note_charge(&mut self, seconds: f64) {
+        self.lowest_charge = Some(self.lowest_charge.map_or(seconds, |lowest| lowest.min(seconds)));
     }
 
     /// One request, at a second if its source says when.
@@ -178,19 +115,12 @@ impl Dataset {
         }
     }
 
-    pub fn route(&mut self, name: &str, pool: &str, objective: Objective) -> Result<&mut Route> {
+    pub fn route(&mut self, name: &str, pool: &str, objective: Objective) -> Result<&mut RouteFacts> {
         ensure!(
             self.routes.len() < MAX_KNOWN_ROUTES || self.routes.contains_key(name),
             "there are more than {MAX_KNOWN_ROUTES} routes"
         );
-        let new = || Route {
-            summary: Summary::default(),
-            objective,
-            pool: pool.to_owned(),
-            in_flight: 0,
-            oldest_seconds: 0.0,
-        };
-        Ok(self.routes.entry(name.to_owned()).or_insert_with(new))
+        Ok(self.routes.entry(name.to_owned()).or_insert_with(|| RouteFacts::new(objective, pool)))
     }
 
     /// Takes the window of this length from a snapshot, or else its longest.
@@ -202,32 +132,20 @@ impl Dataset {
     ) -> Result<()> {
         let mut reach: f64 = 0.0;
         for route in &document.routes {
-            let is_chosen = |label: &str| {
-                length.is_none() || humantime::parse_duration(label).ok().map(from_duration) == length
-            };
-            let Some(window) = route.windows.iter().rfind(|each| is_chosen(&each.window)) else {
-                let labels: Vec<&str> = route.windows.iter().map(|each| each.window.as_str()).collect();
-                anyhow::bail!("it has no such window; give --window one of {}", labels.join(", "));
-            };
-            self.note_charge(route.timeout_seconds);
-            let ours = self.route(&route.name, &route.pool, Objective::of(route))?;
-            ours.summary.merge(&window.summary);
-            ours.in_flight = ours.in_flight.saturating_add(route.in_flight);
-            ours.oldest_seconds = route
-                .oldest_in_flight
-                .iter()
-                .map(|each| each.age_seconds)
-                .fold(ours.oldest_seconds, f64::max);
+            let window = choose_window(route, length)?;
+            self.add_route(route, window)?;
             source.summary.merge(&window.summary);
             source.in_flight = source.in_flight.saturating_add(route.in_flight);
             reach = reach.max(window.seconds);
         }
         let from = document.time - reach;
         let to = document.time;
+        let mut active_seconds = 0.0;
         for interval in
             document.timeline.iter().filter(|each| each.start.saturating_add(each.seconds) as f64 >= from)
         {
             self.timeline.add(interval.start, interval.seconds, &interval.summary);
+            active_seconds += interval.seconds as f64;
         }
         let is_repeat = |each: &(f64, f64, f64)| each.0 == document.started && from < each.2 && each.1 < to;
         if self.covered.iter().any(is_repeat) {
@@ -236,11 +154,81 @@ impl Dataset {
                 source.name
             ));
         }
+        if document.system.receive_timestamps == Some(false) {
+            self.limitations.insert(format!(
+                "{} runs on a system without receive timestamps, so its times lack the proxy's own stalls.",
+                source.name
+            ));
+        }
         self.covered.push((document.started, from, to));
-        self.pool_limits.extend(document.pools.iter().map(|pool| (pool.name.clone(), pool.limit)));
+        self.add_pools(document, length, active_seconds)?;
         source.estimate = document.estimates.clone();
+        source.is_down = document.upstream_up == Some(false);
         self.has_snapshots = true;
         Ok(())
+    }
+
+    fn add_route(&mut self, route: &document::Route, window: &document::Window) -> Result<()> {
+        self.note_charge(route.timeout_seconds);
+        let objective = Objective { seconds: route.objective_seconds, ratio: route.objective_ratio };
+        let ours = self.route(&route.name, &route.pool, objective)?;
+        ours.summary.merge(&window.summary);
+        ours.latest.get_or_insert_default().merge(&route.windows.first().unwrap_or(window).summary);
+        ours.in_flight = ours.in_flight.saturating_add(route.in_flight);
+        ours.stuck.merge(stuck(route));
+        Ok(())
+    }
+
+    /// `active_seconds` is the part of the chosen window in which requests ended.
+    fn add_pools(&mut self, document: &Document, length: Option<Nanos>, active_seconds: f64) -> Result<()> {
+        // For each pool, the mean number of slots taken in the chosen window and in the shortest.
+        let mut taken = BTreeMap::<&str, [f64; 2]>::new();
+        for route in &document.routes {
+            let chosen = choose_window(route, length)?;
+            let windows = [chosen, route.windows.first().unwrap_or(chosen)];
+            for (sum, window) in taken.entry(&route.pool).or_default().iter_mut().zip(windows) {
+                *sum += window.summary.tally.slot_seconds() / window.seconds.min(active_seconds).max(1e-3);
+            }
+        }
+        for pool in &document.pools {
+            let Some(limit) = pool.limit else { continue };
+            let [chosen, shortest] = taken.get(pool.name.as_str()).copied().unwrap_or_default();
+            let ours = self.pools.entry(pool.name.clone()).or_insert(LimitedPool { limit, busy: 0.0 });
+            ours.busy = ours.busy.max(chosen.max(shortest) / limit as f64);
+        }
+        Ok(())
+    }
+}
+
+fn choose_window(route: &document::Route, length: Option<Nanos>) -> Result<&document::Window> {
+    let is_chosen =
+        |label: &str| length.is_none() || humantime::parse_duration(label).ok().map(from_duration) == length;
+    route.windows.iter().rfind(|each| is_chosen(&each.window)).with_context(|| {
+        let labels: Vec<&str> = route.windows.iter().map(|each| each.window.as_str()).collect();
+        format!("it has no such window; give --window one of {}", labels.join(", "))
+    })
+}
+
+fn stuck(route: &document::Route) -> Stuck {
+    match route.seconds_since_answer {
+        Some(silent) => Stuck {
+            count: route.stuck,
+            oldest_seconds: route.oldest_stuck_seconds,
+            silent_seconds: silent.min(route.oldest_stuck_seconds),
+        },
+        // The first release's snapshots say only how old the oldest are, and which of them are overdue must do.
+        None => {
+            let overdue = route
+                .oldest_in_flight
+                .iter()
+                .map(|each| each.age_seconds)
+                .filter(|age| *age > route.objective_seconds);
+            Stuck {
+                count: overdue.clone().count() as u64,
+                oldest_seconds: overdue.fold(0.0, f64::max),
+                silent_seconds: 0.0,
+            }
+        }
     }
 }
 

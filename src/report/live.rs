@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::blocks::{cells, findings_block, outcome_shares, phase_shares};
+use super::blocks::{cells, findings_block, outcome_shares, phase_shares, verdict_block};
 use super::charts::{self, Chart};
-use super::dataset::{Dataset, Objective, Source, Timeline, shown};
-use super::page::{Block, Tone};
+use super::dataset::{Dataset, Source};
+use super::page::Block;
 use super::{findings, html};
 use crate::export::document::{Document, Interval, Route};
-use crate::measure::{Distribution, Percentiles, Summary};
+use crate::measure::{Percentiles, Summary};
 use crate::text::{count, three_digits, time};
-use crate::time::{from_seconds, seconds};
+use crate::time::{Nanos, from_duration};
+use crate::verdict::{Objective, Target, Timeline};
 
 const ROUTES_SHOWN: usize = 12;
 const OLDEST_SHOWN: usize = 6;
+const NO_ESTIMATE: &str = "No evidence of a pool inside the service. An estimate needs 20 s of traffic in which requests \
+                           sometimes wait for a worker, or the setting service_workers.";
 
 #[derive(Serialize)]
 pub struct View {
@@ -23,154 +26,98 @@ pub struct View {
     routes: Vec<String>,
     windows: Vec<String>,
     window: String,
-    has_traffic: bool,
+    /// Without any traffic or finding, the page says only that it waits.
+    has_news: bool,
     fragments: BTreeMap<&'static str, String>,
     charts: BTreeMap<&'static str, Option<Chart>>,
 }
 
-/// `route` is `None` for all together. `timeline` is that route's.
+/// `route` is `None` for all together, and `timeline` is then `None` too. Otherwise it is that route's.
 pub fn view(
-    document: &Document,
+    mut document: Document,
     route: Option<&str>,
     window: Option<&str>,
-    timeline: &[Interval],
+    timeline: Option<Vec<Interval>>,
 ) -> anyhow::Result<View> {
-    let windows: Vec<String> = document
-        .routes
-        .iter()
-        .take(1)
-        .flat_map(|route| &route.windows)
-        .map(|each| each.window.clone())
-        .collect();
+    let routes: Vec<String> = document.routes.iter().map(|route| route.name.clone()).collect();
+    let layout = document.routes.first().map_or(&[][..], |route| &route.windows);
+    let windows: Vec<String> = layout.iter().map(|each| each.window.clone()).collect();
     let index = windows.iter().position(|label| Some(label.as_str()) == window).unwrap_or(windows.len() / 2);
-    let chosen: Vec<&Route> =
-        document.routes.iter().filter(|each| route.is_none_or(|name| name == each.name)).collect();
-    let mut dataset = Dataset::default();
-    let mut source = Source::default();
-    let mut steps = Timeline::default();
-    dataset.add_snapshot(&mut source, document, None)?;
-    let mut summary = Summary::default();
-    let mut covered = 0.0;
-    let mut rows = Vec::new();
-    for (route, window) in chosen.iter().filter_map(|route| Some((route, route.windows.get(index)?))) {
-        summary.merge(&window.summary);
-        covered = window.seconds;
-        let objective = Objective::of(route);
-        let mut own = Summary::default();
-        own.merge(&window.summary);
-        rows.extend(objective.reached(&own.honest).map(|reached| Row {
-            route,
-            objective,
-            reached,
-            requests: own.honest.count(),
-            hides_failures: dataset.hides_failures(objective, &own, route.in_flight),
-        }));
+    let window = windows.get(index).cloned().unwrap_or_default();
+    let covered = layout.get(index).map_or(0.0, |each| each.seconds);
+
+    let everything = dataset_of(&document, None)?;
+    let findings = findings::find(&everything, None);
+    let has_news = !findings.is_empty() || everything.total().ended() + everything.in_flight() > 0;
+
+    document.routes.retain(|each| route.is_none_or(|name| name == each.name));
+    if let Some(timeline) = timeline {
+        document.timeline = timeline;
     }
-    rows.sort_by(|a, b| b.is_missed().cmp(&a.is_missed()).then(b.excess().total_cmp(&a.excess())));
-    let objective = rows.iter().max_by_key(|row| row.requests).map_or(Objective::USUAL, |row| row.objective);
-    let has_traffic = source.summary.tally.requests() + source.in_flight > 0;
-    dataset.sources.push(source);
-    timeline.iter().for_each(|each| steps.add(each.start, each.seconds, &each.summary));
-    let findings = findings::find(&dataset, dataset.busiest_objective().unwrap_or(objective));
+    let chosen = dataset_of(&document, humantime::parse_duration(&window).ok().map(from_duration))?;
+    let summary = chosen.total();
+    let mut targets = chosen.targets(&summary, None);
+    targets.sort_by(|a, b| b.missed.cmp(&a.missed).then(b.excess().total_cmp(&a.excess())));
+    let objective = chosen.busiest_objective().unwrap_or(Objective::USUAL);
+    let mut steps = Timeline::default();
+    document.timeline.iter().for_each(|each| steps.add(each.start, each.seconds, &each.summary));
+
+    let no_phases = || Block::Text("No request has ended in this window.".to_owned());
+    let estimate = document.estimates.as_ref();
     let fragments = [
-        ("verdict", verdict(&rows, summary.tally.requests() as f64 / covered)),
+        ("verdict", verdict_block(&chosen.verdict(&summary, &targets), load(&summary, covered))),
         ("views", views(&summary)),
-        ("findings", findings_block(findings, rows.iter().any(Row::is_missed))),
+        ("findings", findings_block(findings, targets.iter().any(|target| target.missed))),
         ("outcomes", outcome_shares(&summary.tally)),
-        (
-            "phases",
-            phase_shares(&summary.tally)
-                .unwrap_or(Block::Text("No request has ended in this window.".to_owned())),
-        ),
-        ("oldest", oldest(&chosen)),
-        (
-            "routes",
-            Block::table(
-                &["route", "requests", "objective", "reached"],
-                rows.iter().take(ROUTES_SHOWN).map(Row::cells),
-            ),
-        ),
-        (
-            "estimate",
-            Block::Text(document.estimates.as_ref().map_or(NO_ESTIMATE.to_owned(), ToString::to_string)),
-        ),
+        ("phases", phase_shares(&summary.tally).unwrap_or_else(no_phases)),
+        ("oldest", oldest(&document.routes)),
+        ("routes", routes_table(&chosen, &targets)),
+        ("estimate", Block::Text(estimate.map_or(NO_ESTIMATE.to_owned(), ToString::to_string))),
     ];
     let charts = [
         ("curve", charts::percentile_curve(&summary, objective)),
         ("heat", charts::heat_map(&steps, objective, Some(document.time as i64))),
-        ("capacity", document.estimates.as_ref().and_then(charts::capacity_curve)),
+        ("capacity", estimate.and_then(charts::capacity_curve)),
     ];
     Ok(View {
         upstream: document.upstream.clone(),
-        routes: document.routes.iter().map(|route| route.name.clone()).collect(),
-        window: windows.get(index).cloned().unwrap_or_default(),
+        routes,
+        window,
         windows,
-        has_traffic,
+        has_news,
         fragments: fragments.map(|(place, block)| (place, html::fragment(&[block]))).into(),
         charts: charts.into(),
     })
 }
 
-const NO_ESTIMATE: &str = "No evidence of a pool inside the service. An estimate needs 20 s of traffic in which requests \
-                           sometimes wait for a worker, or the setting service_workers.";
-
-struct Row<'a> {
-    route: &'a Route,
-    objective: Objective,
-    reached: u64,
-    requests: u64,
-    hides_failures: bool,
+fn dataset_of(document: &Document, window: Option<Nanos>) -> anyhow::Result<Dataset> {
+    let mut dataset = Dataset::default();
+    let mut source = Source::default();
+    dataset.add_snapshot(&mut source, document, window)?;
+    dataset.sources.push(source);
+    Ok(dataset)
 }
 
-impl Row<'_> {
-    fn excess(&self) -> f64 {
-        seconds(self.reached) / self.objective.seconds
-    }
-
-    fn is_missed(&self) -> bool {
-        self.hides_failures || Distribution::exceeds(self.reached, from_seconds(self.objective.seconds))
-    }
-
-    fn cells(&self) -> [String; 4] {
-        let mark = if self.is_missed() { "missed: " } else { "" };
-        [
-            self.route.name.clone(),
-            count(self.requests),
-            self.objective.to_string(),
-            format!("{mark}{}", shown(Some(self.reached))),
-        ]
-    }
+fn load(summary: &Summary, seconds: f64) -> Option<String> {
+    let rate = summary.ended() as f64 / seconds;
+    (rate > 0.0).then(|| format!("The load is {} requests a second.", three_digits(rate)))
 }
 
-/// `rows` has the worst first.
-fn verdict(rows: &[Row<'_>], rate: f64) -> Block {
-    let Some(worst) = rows.first() else {
-        return Block::Verdict(Tone::Neutral, "No requests in this window.".to_owned());
+fn routes_table(dataset: &Dataset, targets: &[Target]) -> Block {
+    let row = |target: &Target| {
+        let name = target.route.as_ref()?;
+        let mark = if target.missed { "missed: " } else { "" };
+        Some([
+            name.clone(),
+            count(dataset.routes.get(name)?.summary.honest.count()),
+            target.objective.to_string(),
+            format!("{mark}{}", time(target.reached?)),
+        ])
     };
-    let name = &worst.route.name;
-    let evidence = if worst.hides_failures {
-        "too many requests are unserved".to_owned()
-    } else {
-        format!("an honest {} of {}", worst.objective.percentile(), shown(Some(worst.reached)))
-    };
-    let limit = time(worst.objective.seconds);
-    let load = format!("{} requests a second", three_digits(rate));
-    match rows.iter().filter(|row| row.is_missed()).count() {
-        0 if rows.len() > 1 => {
-            Block::Verdict(Tone::Good, format!("All {} routes meet their objectives, at {load}.", rows.len()))
-        }
-        0 => Block::Verdict(Tone::Good, format!("The objective of {limit} is met: {evidence}, at {load}.")),
-        1 => Block::Verdict(
-            Tone::Bad,
-            format!("The route \"{name}\" misses its objective of {limit}: {evidence}, at {load} in all."),
-        ),
-        missed => Block::Verdict(
-            Tone::Bad,
-            format!(
-                "{missed} routes miss their objectives. The worst is \"{name}\": {evidence}, against {limit}."
-            ),
-        ),
-    }
+    Block::table(
+        &["route", "requests", "objective", "reached"],
+        targets.iter().filter_map(row).take(ROUTES_SHOWN),
+    )
 }
 
 fn views(summary: &Summary) -> Block {
@@ -185,7 +132,7 @@ fn views(summary: &Summary) -> Block {
     Block::table(&["", "p50", "p95", "p99", "p99.9", "max", "requests"], rows)
 }
 
-fn oldest(routes: &[&Route]) -> Block {
+fn oldest(routes: &[Route]) -> Block {
     let mut open: Vec<(&String, f64, &String)> = routes
         .iter()
         .flat_map(|route| {

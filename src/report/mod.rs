@@ -12,6 +12,6 @@ pub mod sources;
 mod statistics;
 mod summary;
 
-pub use dataset::{Dataset, Objective};
+pub use dataset::Dataset;
 pub use page::Page;
 pub use summary::{Grouping, Report, ReportOptions};

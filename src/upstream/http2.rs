@@ -136,7 +136,7 @@ struct ToService;
 impl Outlet for ToService {
     type Chunk = Bytes;
 
-    fn wrap(&self, bytes: Bytes) -> Bytes {
+    fn wrap(&mut self, bytes: Bytes) -> Bytes {
         bytes
     }
 

@@ -6,6 +6,7 @@ mod error;
 mod http1;
 mod http2;
 mod lease;
+mod presence;
 mod request_body;
 mod send;
 mod service;
@@ -19,6 +20,7 @@ pub use lease::Lease;
 
 #[cfg(fuzzing)]
 pub use http1::oracle::check_reply;
+pub use presence::Contact;
 pub use send::{Caller, send};
 pub use service::{Protocol, Service};
 pub use settings::ConnectionSettings;

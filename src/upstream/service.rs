@@ -9,12 +9,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::net::{TcpSocket, TcpStream, UnixStream};
+use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::address::{Address, Location, Scheme};
+use super::presence::{Contact, Presence};
 use super::stats::ServiceStats;
 use super::stream::{Io, ServiceStream};
 use crate::clock;
@@ -28,8 +30,11 @@ const DNS_LIFETIME: Nanos = SECOND;
 const DNS_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long one of several addresses may stay silent before the next is tried.
 const ADDRESS_TIMEOUT: Duration = Duration::from_secs(2);
-const REACHABILITY_LIFETIME: Nanos = SECOND / 2;
-const PROBE_TIMEOUT: Duration = Duration::from_millis(300);
+const CONTACT_LIFETIME: Nanos = SECOND / 2;
+/// A probe that has had no reply for this long has met silence. It is long enough for one lost SYN.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A health check or a scrape waits this long for a probe, and then goes by the last one.
+const PROBE_WAIT: Duration = Duration::from_millis(300);
 
 const MAX_UNSENT_BYTES: u32 = 256 << 10;
 
@@ -48,12 +53,6 @@ struct Resolved {
     at: Nanos,
 }
 
-#[derive(Default)]
-struct Reachability {
-    reachable: bool,
-    at: Nanos,
-}
-
 pub struct Service {
     pub address: Address,
     pub stats: Arc<ServiceStats>,
@@ -61,7 +60,8 @@ pub struct Service {
     tls: Mutex<Option<[TlsConnector; 3]>>,
     resolved: Mutex<Resolved>,
     resolving: Arc<tokio::sync::Mutex<()>>,
-    reachability: Mutex<Reachability>,
+    pub presence: Mutex<Presence>,
+    probing: tokio::sync::Mutex<()>,
 }
 
 impl Service {
@@ -72,7 +72,8 @@ impl Service {
             tls: Mutex::default(),
             resolved: Mutex::default(),
             resolving: Arc::default(),
-            reachability: Mutex::default(),
+            presence: Mutex::default(),
+            probing: tokio::sync::Mutex::default(),
         }
     }
 
@@ -107,18 +108,24 @@ impl Service {
         }
     }
 
-    /// This is false only while the service refuses connections. One that is too busy to take them is still there.
-    pub async fn is_reachable(self: &Arc<Self>) -> bool {
-        if clock::now() > self.reachability.lock().at + REACHABILITY_LIFETIME
-            && timeout(PROBE_TIMEOUT, self.connect()).await.is_err()
-        {
-            self.note_reachable(true);
+    /// What becomes of a connection to the service. Unless one was tried a moment ago, this probes it.
+    pub async fn contact(self: &Arc<Self>) -> Contact {
+        if clock::now() > self.presence.lock().at + CONTACT_LIFETIME {
+            // Running out of time leaves the probe running.
+            let _ = timeout(PROBE_WAIT, self.probe()).await;
         }
-        self.reachability.lock().reachable
+        self.presence.lock().contact
     }
 
-    fn note_reachable(&self, reachable: bool) {
-        *self.reachability.lock() = Reachability { reachable, at: clock::now() };
+    /// Connects and closes again, in a task of its own. Only one probe runs at a time.
+    pub fn probe(self: &Arc<Self>) -> JoinHandle<()> {
+        let service = self.clone();
+        spawn_local(async move {
+            let Ok(_turn) = service.probing.try_lock() else { return };
+            if timeout(PROBE_TIMEOUT, service.connect()).await.is_err() {
+                service.presence.lock().note(Contact::Silent, clock::now());
+            }
+        })
     }
 
     async fn connect(self: &Arc<Self>) -> Result<Box<dyn Io>, Failure> {
@@ -126,8 +133,14 @@ impl Service {
             Location::Unix(path) => connect_unix(path).await.map_err(classify),
             Location::Tcp { .. } => self.connect_tcp().await,
         };
-        let reason = connected.as_ref().err().map(|failure| failure.reason);
-        self.note_reachable(!matches!(reason, Some(Reason::Refused | Reason::Dns)));
+        let contact = match connected.as_ref().map_err(|failure| failure.reason) {
+            Ok(_) => Contact::Accepted,
+            Err(Reason::Refused | Reason::Dns) => Contact::Refused,
+            Err(Reason::ConnectTimeout) => Contact::Silent,
+            // Our own limits say nothing of the service.
+            Err(_) => return connected,
+        };
+        self.presence.lock().note(contact, clock::now());
         connected
     }
 

@@ -7,7 +7,7 @@
  * @property {string[]} routes
  * @property {string[]} windows
  * @property {string} window
- * @property {boolean} has_traffic
+ * @property {boolean} has_news
  * @property {Record<string, string>} fragments HTML in which the proxy has escaped all text.
  * @property {Record<string, Chart | null>} charts
  */
@@ -39,7 +39,7 @@ function choose(key, value) {
 
 /** @type {(view: View) => void} */
 function show(view) {
-  document.body.dataset.state = view.has_traffic ? "live" : "empty";
+  document.body.dataset.state = view.has_news ? "live" : "empty";
   element("upstream").textContent = `in front of ${view.upstream}`;
   element("since").textContent = `What is shown is from ${new Date().toLocaleTimeString()}.`;
   const route = choice().get("route") ?? "";

@@ -147,7 +147,7 @@ async fn the_live_page_counts_such_a_failure_too() {
     for _ in 0..9 {
         proxy.get("/").await;
     }
-    for (errors, verdict, is_marked) in [(1, "is met", false), (2, "too many requests are unserved", true)] {
+    for (errors, verdict, is_marked) in [(1, "is met", false), (2, "too many unserved requests", true)] {
         proxy.get("/?status=500").await;
         proxy.settled(&format!("ok=9 error={errors}")).await;
         let view: Value = serde_json::from_str(&get(proxy.admin, "/page/view").await.body).unwrap();

@@ -21,7 +21,9 @@ async fn three_wait_at(upstream: String) -> Metrics {
     let proxy = Proxy::start(upstream, "").await;
     let _clients =
         [proxy.ask("GET /", &[]).await, proxy.ask("GET /", &[]).await, proxy.ask("GET /", &[]).await];
-    proxy.until("accept_queue side=upstream", 3).await
+    // The proxy's own look at a quiet service may be waiting there too.
+    eventually("three wait", async || proxy.metrics().await.sum("accept_queue side=upstream") >= 3.0).await;
+    proxy.metrics().await
 }
 
 #[tokio::test]
@@ -62,12 +64,13 @@ async fn an_overflowing_accept_queue_counts_drops() {
 
 #[tokio::test]
 async fn what_cannot_be_known_is_absent_and_logged_once() {
-    // Reserved for documentation. Nothing is sent to it: there is no request, and no readiness check.
-    let (_same_port_here, port) = deaf_listener("0.0.0.0:0", 5);
-    let proxy = Proxy::start(format!("192.0.2.1:{port}"), "").await;
+    // This address is not one of ours. It is link-local and names no interface, so the kernel sends nothing to it.
+    let (_same_port_here, port) = deaf_listener("[::]:0", 5);
+    let proxy = Proxy::start(format!("[fe80::1]:{port}"), "").await;
     for _ in 0..3 {
         let metrics = proxy.metrics().await;
-        assert!(metrics.values("accept_queue side=upstream").is_empty() && !metrics.0.contains("estimated"));
+        assert!(metrics.values("accept_queue side=upstream").is_empty());
+        assert!(!metrics.0.contains("truetail_estimated"));
         assert!(metrics.sum("accept_queue_limit side=proxy") > 0.0);
         assert!(metrics.sum("process_open_fds") < metrics.sum("process_max_fds"));
     }

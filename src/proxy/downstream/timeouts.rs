@@ -66,7 +66,7 @@ pub async fn wait_for_request(
         }
         return None;
     }
-    Some(client.socket.arrival())
+    Some(transport.filled_arrival())
 }
 
 /// Waits for more of a head that has begun to arrive.

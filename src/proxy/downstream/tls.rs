@@ -17,11 +17,17 @@ use crate::measure::Reason;
 use crate::net::ClientSocket;
 use crate::proxy::task::ClientTask;
 use crate::runtime::or_abort;
+use crate::time::{MILLISECOND, Nanos};
 
 /// The first byte of a TLS handshake (RFC 8446, 5.1).
 const HANDSHAKE_RECORD: u8 = 22;
 
-/// A handshake that fails counts as a request without a head.
+/// The random bytes of the SSLv3 hello that HAProxy's `ssl-hello-chk` sends hold this text.
+const HAPROXY_CHECK: &[u8] = b"HAPROXYSSLCHK";
+/// A client whose hello lay unread for this long may have left because of us.
+const STALLED_HELLO: Nanos = 50 * MILLISECOND;
+
+/// A handshake that fails counts as a request without a head, unless it was a load balancer's health check.
 pub async fn accept(task: &ClientTask, mut clear: Transport, acceptor: TlsAcceptor) -> Option<Transport> {
     let began = wait_for_request(task, &mut clear, clock::now()).await?;
     if clear.unread.first() != Some(&HANDSHAKE_RECORD) {
@@ -41,7 +47,16 @@ pub async fn accept(task: &ClientTask, mut clear: Transport, acceptor: TlsAccept
         Ok(Err(error)) => Failure::new(Reason::ClientLeft, error),
         Err(failure) => failure,
     };
-    task.client.fail_without_head(began, failure);
+    // A balancer that checks the handshake resets the connection as soon as it has seen our part.
+    let is_check = match failure.reason {
+        Reason::ClientLeft => began.waited < STALLED_HELLO,
+        _ => clear.unread.windows(HAPROXY_CHECK.len()).any(|bytes| bytes == HAPROXY_CHECK),
+    };
+    if is_check {
+        debug!(parent: task.client.recorder.span(), cause = failure.cause_text(), "was a health check");
+    } else {
+        task.client.fail_without_head(began, failure);
+    }
     None
 }
 

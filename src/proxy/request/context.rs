@@ -15,17 +15,19 @@
 //! | `interrupt` | anyone | `interruption` ends each wait. It is final |
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
 
 use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
 
+use crate::clock;
 use crate::failure::Failure;
 use crate::measure::Reason;
 use crate::proxy::client::Client;
 use crate::proxy::message::hop_by_hop;
 use crate::proxy::task::ClientTask;
 use crate::proxy::worker::Worker;
-use crate::record::Stopwatch;
+use crate::record::{Stopwatch, Waits};
 use crate::time::Nanos;
 use crate::upstream::ServiceStream;
 
@@ -43,6 +45,8 @@ pub struct Upgrade {
 pub struct RequestContext {
     is_replying: Cell<bool>,
     is_reading_body: Cell<bool>,
+    /// These are the latest request's.
+    waits: RefCell<Option<Rc<Waits>>>,
     has_detached_upload: Cell<bool>,
     interims: RefCell<Vec<Response<()>>>,
     undelivered: RefCell<Vec<Box<Stopwatch>>>,
@@ -56,6 +60,7 @@ impl RequestContext {
         RequestContext {
             is_replying: Cell::new(false),
             is_reading_body: Cell::new(false),
+            waits: RefCell::default(),
             has_detached_upload: Cell::new(false),
             interims: RefCell::default(),
             undelivered: RefCell::default(),
@@ -77,7 +82,8 @@ impl RequestContext {
         self.task.worker()
     }
 
-    pub(super) fn begin_request(&self, has_body: bool) {
+    pub(super) fn begin_request(&self, waits: Rc<Waits>, has_body: bool) {
+        self.waits.replace(Some(waits));
         self.is_replying.set(true);
         self.is_reading_body.set(has_body);
     }
@@ -98,6 +104,17 @@ impl RequestContext {
 
     pub fn is_reading_body(&self) -> bool {
         self.is_reading_body.get()
+    }
+
+    /// The connection says whether it has bytes that the client does not take. That time is the client's own.
+    pub fn await_reader(&self, is_awaited: bool) {
+        let latest = self.waits.borrow();
+        let undelivered = self.undelivered.borrow();
+        for waits in latest.iter().chain(undelivered.iter().map(|stopwatch| stopwatch.waits())) {
+            if waits.awaits_reader() != is_awaited {
+                waits.await_reader(is_awaited, clock::now());
+            }
+        }
     }
 
     /// The reply has ended first, and another task sees to the rest of the request's body.

@@ -79,7 +79,9 @@ impl Exchange {
         let mut timeouts = Timeouts { idle, deadline: Nanos::MAX };
 
         let front = time_in_front(worker, &head, &route, now - arrival.at);
-        let start = Start { route, kind, head: Some(&head), trace: summary.trace, arrival, front };
+        let head_ended = client.socket.arrival().at;
+        let start =
+            Start { route, kind, head: Some(&head), trace: summary.trace, arrival, front, head_ended };
         let mut stopwatch = Stopwatch::start(&client.recorder, start, now);
         if summary.is_grpc {
             let deadline = Deadline::of(&head.headers, arrival.at);
@@ -95,11 +97,9 @@ impl Exchange {
 
         let upload = (!body.has_ended()).then(|| {
             let expects_continue = summary.expects_continue && client_version != Version::HTTP_10;
-            let upload = Upload::new(context.clone(), body, expects_continue, now);
-            stopwatch.watch_upload(upload.wait_meter().clone());
-            Rc::new(upload)
+            Rc::new(Upload::new(context.clone(), stopwatch.waits().clone(), body, expects_continue, now))
         });
-        context.begin_request(upload.is_some());
+        context.begin_request(stopwatch.waits().clone(), upload.is_some());
 
         let over_limit = refusal.or(client.guard.is_over_limit.then_some(Reason::ConnectionLimit));
         Box::new(Exchange {
@@ -223,6 +223,7 @@ impl Exchange {
         }
         let upload_wanted = head.status.is_success();
         self.finish_head(&mut head, upload_wanted && !service_closes);
+        self.stopwatch.note_reply_head(self.now);
         let bodiless =
             self.is_head || matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
         let stops_at_headers = self.stopwatch.route().settings.clock == Clock::Headers

@@ -179,6 +179,8 @@ impl Body for Reply {
         }
         if frame.as_ref().is_none_or(Frame::is_trailers) || this.has_all() {
             this.finish(clock::now());
+        } else if let Some(stopwatch) = &mut this.stopwatch {
+            stopwatch.note_reply_piece(clock::now());
         }
         Poll::Ready(frame.map(Ok))
     }

@@ -55,7 +55,7 @@ impl Timeouts {
             upload.send_continue(&HeaderMap::new());
         }
         let Some(idle) = self.idle else { return self.poll_until(cx, context, Nanos::MAX, reason) };
-        if let Some(waiting_since) = upload.and_then(|upload| upload.wait_meter().waiting_since()) {
+        if let Some(waiting_since) = upload.and_then(Upload::awaited_since) {
             let until = waiting_since.max(since) + context.worker().settings().client_timeout;
             return self.poll_until(cx, context, until, Reason::ClientTooSlow);
         }

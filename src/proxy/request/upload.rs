@@ -17,7 +17,7 @@ use crate::clock;
 use crate::failure::Failure;
 use crate::measure::Reason;
 use crate::proxy::message::request::forward_trailers;
-use crate::record::WaitMeter;
+use crate::record::Waits;
 use crate::runtime::or_abort;
 use crate::time::Nanos;
 use crate::timer::Timer;
@@ -51,12 +51,18 @@ pub struct Upload {
     expect: Cell<Expect>,
     /// The service is ready for more of the body, and the client has sent none.
     is_starved: Cell<bool>,
-    wait_meter: Rc<WaitMeter>,
+    waits: Rc<Waits>,
     moved_at: Cell<Nanos>,
 }
 
 impl Upload {
-    pub fn new(context: Rc<RequestContext>, source: Inbound, expects_continue: bool, now: Nanos) -> Self {
+    pub fn new(
+        context: Rc<RequestContext>,
+        waits: Rc<Waits>,
+        source: Inbound,
+        expects_continue: bool,
+        now: Nanos,
+    ) -> Self {
         Upload {
             context,
             length: source.remaining(),
@@ -65,13 +71,14 @@ impl Upload {
             attempt: Cell::new(0),
             expect: Cell::new(if expects_continue { Expect::AwaitsContinue } else { Expect::Nothing }),
             is_starved: Cell::new(false),
-            wait_meter: Rc::default(),
+            waits,
             moved_at: Cell::new(now),
         }
     }
 
-    pub fn wait_meter(&self) -> &Rc<WaitMeter> {
-        &self.wait_meter
+    /// Since when the service has waited for the client to send more.
+    pub fn awaited_since(&self) -> Option<Nanos> {
+        self.waits.awaits_body_since()
     }
 
     /// When the last piece of the body was read.
@@ -103,7 +110,7 @@ impl Upload {
     fn stop_awaiting_continue(&self, next: Expect) {
         self.expect.set(next);
         if self.is_starved.get() {
-            self.wait_meter.start(clock::now());
+            self.waits.await_body(true, clock::now());
         }
     }
 
@@ -159,7 +166,7 @@ impl Upload {
             return;
         }
         if !self.awaits_continue() {
-            self.wait_meter.start(clock::now());
+            self.waits.await_body(true, clock::now());
         }
         self.context.task().wake();
     }
@@ -167,8 +174,11 @@ impl Upload {
     fn note_progress(&self) {
         self.moved_at.set(clock::now());
         if self.is_starved.replace(false) {
-            self.wait_meter.stop(self.moved_at());
+            self.waits.await_body(false, self.moved_at());
             self.context.task().wake();
+        } else {
+            // The client had this piece ready, so it is the service that has made room for it.
+            self.waits.note_progress(false, self.moved_at());
         }
         if self.awaits_continue() {
             self.expect.set(Expect::Nothing);

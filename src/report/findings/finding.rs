@@ -6,6 +6,7 @@ use serde::Serialize;
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     SaturatedPool,
+    Bursts,
     SlowRoute,
     HiddenQueue,
     StalledProxy,
@@ -18,6 +19,12 @@ pub enum FindingKind {
     RisingTrend,
     Spike,
     RecurringSpikes,
+    SteadyMisses,
+    SlowUploads,
+    SlowDownloads,
+    LongReplies,
+    ServiceDown,
+    Recovered,
 }
 
 #[derive(Clone, Debug, Serialize)]

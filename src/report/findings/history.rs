@@ -2,9 +2,10 @@
 
 use super::finding::{Finding, FindingKind, share};
 use crate::measure::{Percentile, Phase, Summary};
-use crate::report::dataset::{Objective, Timeline, shown};
+use crate::report::dataset::shown;
 use crate::text::{count, percent, three_digits, time};
 use crate::time::{from_seconds, seconds};
+use crate::verdict::{Objective, Timeline};
 
 const PARTS: usize = 6;
 const FEWEST_IN_A_PART: u64 = 40;
@@ -14,6 +15,8 @@ const RISE: f64 = 1.5;
 const SAME: f64 = 1.25;
 /// A rise below this share of the objective harms nobody.
 const HARMLESS_SHARE: f64 = 0.01;
+/// A rise must show in so many of the last intervals.
+const LASTING: usize = 3;
 const FEWEST_IN_A_SPIKE: u64 = 5;
 
 pub fn find(timeline: &Timeline, objective: Objective) -> Option<Finding> {
@@ -27,7 +30,8 @@ pub fn find(timeline: &Timeline, objective: Objective) -> Option<Finding> {
     let parts = (0..PARTS).map(|index| {
         Part::of(&busy[index * busy.len() / PARTS..(index + 1) * busy.len() / PARTS], timeline.step)
     });
-    let lasting = parts.collect::<Option<Vec<Part>>>().and_then(|parts| lasting_rise(&parts, objective));
+    let parts = parts.collect::<Option<Vec<Part>>>().filter(|parts| still_holds(parts, &busy, timeline.step));
+    let lasting = parts.and_then(|parts| lasting_rise(&parts, objective));
     lasting.or_else(|| spikes(&busy, timeline.step, objective))
 }
 
@@ -56,6 +60,24 @@ impl Part {
             mean: seconds(whole.served.mean()?),
         })
     }
+}
+
+/// Whether the last part's level is the service's present one. The backlog of a hang raises it too, but that
+/// follows a time without answers, and falls away again.
+fn still_holds(parts: &[Part], busy: &[(i64, &Summary)], step: i64) -> bool {
+    let [first, .., last] = parts else { return false };
+    let median = |summary: &Summary| summary.served.percentile(Percentile::P50).map_or(0.0, seconds);
+    let latest = &busy[busy.len() - LASTING..];
+
+    let is_falling = median(&latest.iter().map(|(_, each)| *each).collect()) < last.time / 2.0;
+    let is_silence = |pair: &[(i64, &Summary)]| {
+        (pair[1].0 - pair[0].0 - step) as f64 * first.rate >= FEWEST_IN_A_SPIKE as f64
+    };
+    let follows_silence =
+        busy.windows(2).any(|pair| pair[1].0 >= last.start.min(latest[0].0) && is_silence(pair));
+    let is_lasting =
+        latest.iter().filter(|(_, each)| median(each) >= SAME * first.time).count() > LASTING / 2;
+    is_lasting && !is_falling && !follows_silence
 }
 
 fn lasting_rise(parts: &[Part], objective: Objective) -> Option<Finding> {

@@ -2,22 +2,46 @@
 
 mod finding;
 mod history;
+mod misses;
+mod outage;
 mod outcomes;
+mod reasons;
+mod scope;
 #[cfg(test)]
 mod tests;
 mod waiting;
 
 pub use self::finding::{Finding, FindingKind};
-use super::dataset::{Dataset, Objective};
+use self::scope::Scope;
+use super::dataset::Dataset;
+use crate::verdict::Objective;
 
-/// Gives the worst finding first. `objective` judges what has no route of its own.
-pub fn find(dataset: &Dataset, objective: Objective) -> Vec<Finding> {
+/// Gives the worst finding first. An objective that is `given` stands in for those of the routes.
+pub fn find(dataset: &Dataset, given: Option<Objective>) -> Vec<Finding> {
+    let total = dataset.total();
+    let scopes = Scope::all(dataset, &total, given);
+    let objective = given.or(dataset.busiest_objective()).unwrap_or(Objective::USUAL);
+
     let mut found = waiting::find(dataset);
-    // Where waiting explains a rise or a spike, the rise or the spike is no news.
-    let explained = !found.is_empty();
-    let history = history::find(&dataset.timeline, objective);
-    found.extend(history.into_iter().filter(|each| !explained || each.kind == FindingKind::SlowerService));
-    found.extend(outcomes::find(dataset));
+    let is_waiting = !found.is_empty();
+    // Where something else explains the slow requests, it is no news that they rose or came in spikes.
+    let mut change = history::find(&dataset.timeline, objective)
+        .filter(|change| !is_waiting || change.kind == FindingKind::SlowerService);
+    let is_spike =
+        |change: &mut Finding| matches!(change.kind, FindingKind::Spike | FindingKind::RecurringSpikes);
+    let transfers = misses::long_transfers(&scopes);
+    change.take_if(|change| is_spike(change) && !transfers.is_empty());
+    if !is_waiting
+        && change.as_ref().is_none_or(|change| change.kind == FindingKind::Spike)
+        && let Some(steady) = misses::steady(&scopes, &dataset.timeline, given.is_none())
+    {
+        change = Some(steady);
+    }
+    found.extend(change);
+    found.extend(transfers);
+    found.extend(outcomes::find(dataset, &scopes));
+    found.extend(outage::service_down(dataset));
+    found.extend(outage::hang(dataset));
     found.sort_by(|a, b| b.harm.total_cmp(&a.harm));
     found
 }

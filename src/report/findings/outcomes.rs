@@ -1,24 +1,27 @@
 //! Findings about requests that were not served.
 
 use super::finding::{Finding, FindingKind, share};
-use crate::measure::Outcome;
+use super::reasons::{Explanation, explain};
+use super::scope::{Scope, worst};
+use crate::measure::{Mark, Outcome, Reason, Summary};
 use crate::report::dataset::Dataset;
-use crate::text::{count, percent, time};
+use crate::text::{count, percent};
+use crate::verdict::Timeline;
 
 const FEWEST: u64 = 3;
-/// How many times its objective the oldest request must be.
-const HANG: f64 = 4.0;
+/// From this share on, callers who leave are a finding however soon they do.
+const NEARLY_ALL: f64 = 0.9;
 
 struct Pattern {
     kind: FindingKind,
     outcomes: &'static [Outcome],
-    /// The outcome is a finding from this share of all requests on.
+    /// The outcome is a finding from this share of a route's requests on.
     from: f64,
     claim: &'static str,
-    verb: &'static str,
-    cause: &'static str,
+    past_claim: &'static str,
     impact: &'static str,
-    action: &'static str,
+    /// This serves where the source records no reasons.
+    explanation: Explanation,
 }
 
 const PATTERNS: [Pattern; 4] = [
@@ -27,104 +30,136 @@ const PATTERNS: [Pattern; 4] = [
         outcomes: &[Outcome::Rejected],
         from: 0.05,
         claim: "Requests are being rejected",
-        verb: "got a 429, or were refused as malformed, too large or too slow",
-        cause: "A rate limit has been reached, or a client is broken.",
+        past_claim: "Requests were rejected for a while",
         impact: "Those callers got no answer, and no percentile includes them.",
-        action: "Find out whose they are. If they are a load test's, its figures describe only the rest.",
+        explanation: Explanation {
+            event: "The answer to {n} requests was a 429, or a refusal of a broken request",
+            cause: "A rate limit has been reached, or a client is broken.",
+            action: "Find out whose they are. If they are a load test's, its figures describe only the rest.",
+        },
     },
     Pattern {
         kind: FindingKind::Shedding,
         outcomes: &[Outcome::Shed],
         from: 0.005,
         claim: "Requests are being shed",
-        verb: "got a 503 from truetail",
-        cause: "A queue was full, a wait passed queue_timeout, or a limit on connections was reached.",
-        impact: "Those callers got no answer, and their retries add to the load.",
-        action: "Add capacity, or raise the limit if the service has room. truetail_failures_total names the limit.",
+        past_claim: "Requests were shed for a while",
+        impact: "Those callers got a 503, and their retries add to the load.",
+        explanation: Explanation {
+            event: "truetail shed {n} requests",
+            cause: "A queue was full, a wait passed queue_timeout, or a limit on connections was reached.",
+            action: "Add capacity, or raise the limit if the service has room.",
+        },
     },
     Pattern {
         kind: FindingKind::CallersGivingUp,
         outcomes: &[Outcome::Abandoned],
         from: 0.03,
         claim: "Callers are giving up",
-        verb: "were abandoned before their answer",
-        cause: "Answers take longer than the callers' deadlines.",
+        past_claim: "Callers gave up for a while",
         impact: "The service may go on working for nobody, while the callers retry.",
-        action: "Find the slow phase. With max_concurrency, set queue_timeout below the callers' deadline.",
+        explanation: Explanation {
+            event: "Callers abandoned {n} requests before their answer",
+            cause: "Answers take longer than the callers' deadlines.",
+            action: "Find the slow phase, or have the callers allow more time.",
+        },
     },
     Pattern {
         kind: FindingKind::FailingService,
         outcomes: &[Outcome::Error, Outcome::Timeout],
         from: 0.005,
         claim: "The service is failing",
-        verb: "ended in an error or a timeout",
-        cause: "It answered with an error, refused or cut the connection, or did not answer in time.",
+        past_claim: "The service failed for a while",
         impact: "Those callers got no answer. Quick errors make the mean look better than before.",
-        action: "Read the service's log for that time. truetail_failures_total gives the reasons.",
+        explanation: Explanation {
+            event: "The service failed {n} requests",
+            cause: "The source does not say how: it may have been an error status, a broken connection or a timeout.",
+            action: "Read the service's log for that time.",
+        },
     },
 ];
 
-pub fn find(dataset: &Dataset) -> Vec<Finding> {
-    let tally = dataset.total().tally;
-    let found = PATTERNS.iter().filter_map(|pattern| {
-        let among = |tally: &crate::measure::Tally| {
-            pattern.outcomes.iter().fold(0, |sum: u64, each| sum.saturating_add(tally.count(*each)))
-        };
-        let failed = among(&tally);
-        let requests = tally.requests();
-        let worst = dataset
-            .routes
-            .iter()
-            .max_by_key(|(_, route)| among(&route.summary.tally))
-            .filter(|_| dataset.routes.len() > 1);
-        let most = worst.map_or(String::new(), |(name, _)| format!(", most of all on the route \"{name}\""));
-        (failed >= FEWEST && share(failed, requests) >= pattern.from).then(|| Finding {
-            kind: pattern.kind,
-            claim: pattern.claim.to_owned(),
-            evidence: format!(
-                "{} of {} requests ({}) {}{most}.",
-                count(failed),
-                count(requests),
-                percent(share(failed, requests)),
-                pattern.verb
-            ),
-            cause: pattern.cause.to_owned(),
-            impact: pattern.impact.to_owned(),
-            action: pattern.action.to_owned(),
-            confidence: "high",
-            harm: 2.0 * share(failed, requests),
-        })
-    });
-    found.chain(hanging(dataset)).collect()
+pub fn find(dataset: &Dataset, scopes: &[Scope<'_>]) -> Vec<Finding> {
+    let everyone = scopes.iter().fold(0, |sum, scope| scope.summary.ended().saturating_add(sum));
+    PATTERNS.iter().filter_map(|pattern| pattern.find(dataset, scopes, everyone)).collect()
 }
 
-fn hanging(dataset: &Dataset) -> Option<Finding> {
-    let stuck = dataset.routes.iter().filter(|(_, route)| {
-        let slowest_served = route
-            .summary
-            .served
-            .percentile(crate::measure::Percentile::MAX)
-            .map_or(0.0, crate::time::seconds);
-        route.in_flight >= FEWEST
-            && route.oldest_seconds > (HANG * route.objective.seconds).max(2.0 * slowest_served)
-    });
-    let (name, route) = stuck.max_by_key(|(_, route)| route.in_flight)?;
-    Some(Finding {
-        kind: FindingKind::HangingRequests,
-        claim: format!("Requests to the route \"{name}\" hang"),
-        evidence: format!(
-            "{} are in flight. The oldest has waited {}, far longer than any that was served.",
-            count(route.in_flight),
-            time(route.oldest_seconds)
-        ),
-        cause: "The service has stopped answering them: a lock, or a dependency without a timeout."
-            .to_owned(),
-        impact: "Their callers are still waiting, and no histogram of ended requests shows it yet."
-            .to_owned(),
-        action:
-            "Take a thread dump of the service, and restart it. A long poll needs clock = \"none\" instead."
-                .to_owned(),
-        confidence: "medium",
-        harm: 2.0,
-    })
+impl Pattern {
+    fn find(&self, dataset: &Dataset, scopes: &[Scope<'_>], everyone: u64) -> Option<Finding> {
+        let (scope, failed, place) = worst(scopes, |scope| {
+            let failed = self.count(scope.summary, scope.in_flight);
+            // A request without a usable head belongs to no route, so it is held against all of them.
+            let is_headless = self.kind == FindingKind::Rejections
+                && self
+                    .reasons(scope.summary)
+                    .first()
+                    .is_some_and(|(reason, _)| *reason != Reason::RateLimited);
+            let among = if is_headless { everyone } else { scope.summary.ended() };
+            (failed >= FEWEST && share(failed, among) >= self.from).then_some(failed)
+        })?;
+        let requests = scope.summary.ended();
+        let reasons = self.reasons(scope.summary);
+        let explained = reasons.first().map(|(reason, _)| explain(*reason));
+        let Explanation { event, cause, action } = explained.as_ref().unwrap_or(&self.explanation);
+        let most = reasons.first().map_or(failed, |(_, most)| failed.min(*most));
+        let mut evidence = event.replace("{n}", &amount(most, requests));
+        if most < requests {
+            evidence += &format!(" ({})", percent(share(most, requests)));
+        }
+        for (reason, more) in reasons.iter().skip(1) {
+            evidence += &format!("; {} more had the reason {}", count(*more), reason.label());
+        }
+        let finding = Finding {
+            kind: self.kind,
+            claim: format!("{}{place}", self.claim),
+            evidence: evidence + ".",
+            cause: (*cause).to_owned(),
+            impact: self.impact.to_owned(),
+            action: (*action).to_owned(),
+            confidence: "high",
+            harm: share(failed, requests) + share(failed, everyone),
+        };
+        let ended = dataset.timeline.end_of_trouble(self.from, |step| self.count(step, 0));
+        let Some(ended) = ended.filter(|_| dataset.down().next().is_none()) else { return Some(finding) };
+        Some(Finding {
+            // A file is about the past anyway. A snapshot is about now, and now nothing is wrong.
+            kind: if dataset.has_snapshots { FindingKind::Recovered } else { self.kind },
+            claim: format!("{}{place}, and that is over", self.past_claim),
+            evidence: format!("{} It ended at {}.", finding.evidence, Timeline::moment(ended)),
+            harm: finding.harm / 10.0,
+            ..finding
+        })
+    }
+
+    fn count(&self, summary: &Summary, in_flight: u64) -> u64 {
+        let all = summary.tally.count_any(self.outcomes);
+        match self.kind {
+            FindingKind::FailingService => {
+                all.saturating_add(summary.remarks.marks.get(Mark::UnclockedFailed))
+            }
+            // The honest view has only the leavers who were not forgiven.
+            FindingKind::CallersGivingUp if share(all, summary.ended()) < NEARLY_ALL => {
+                let failed = summary.tally.count_any(&[Outcome::Error, Outcome::Timeout, Outcome::Shed]);
+                summary.unserved().saturating_sub(failed.saturating_add(in_flight))
+            }
+            _ => all,
+        }
+    }
+
+    /// The recorded reasons for this pattern's outcomes, the most frequent first.
+    fn reasons(&self, summary: &Summary) -> Vec<(Reason, u64)> {
+        let all = summary.remarks.reasons.iter();
+        let mut reasons: Vec<(Reason, u64)> =
+            all.filter(|(reason, _)| self.outcomes.contains(&reason.outcome())).collect();
+        reasons.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        reasons
+    }
+}
+
+fn amount(part: u64, whole: u64) -> String {
+    if part >= whole {
+        format!("all {}", count(whole))
+    } else {
+        format!("{} of {}", count(part), count(whole))
+    }
 }

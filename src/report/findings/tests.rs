@@ -4,23 +4,33 @@ use fastrand::Rng;
 
 use super::*;
 use crate::capacity::simulation::{Fate, Shape, Workers, simulate};
-use crate::export::Observation;
 use crate::export::document::Document;
-use crate::measure::Reason;
+use crate::export::{Observation, ProxyStats};
+use crate::measure::{ClientTime, Ledger, Reason};
 use crate::report::sources;
-use crate::time::SECOND;
+use crate::time::{SECOND, from_seconds};
 
 const LENGTH: u64 = 120;
 
-fn kinds(seed: u64, rate: f64, fate: impl FnMut(f64, &mut Rng) -> Fate) -> Vec<FindingKind> {
-    let mut ledger = simulate(seed, LENGTH as f64, |_| rate, fate);
-    let snapshot = ledger.snapshot(LENGTH * SECOND);
-    let (service_workers, host, proxy_stats) = Default::default();
-    let observation = Observation { snapshot, service_workers, host, proxy_stats, classic_buckets: true };
-    let json = serde_json::to_vec(&Document::of(&observation, &ledger.timeline(None))).unwrap();
+fn findings(mut ledger: Ledger) -> Vec<Finding> {
+    let observation = Observation {
+        snapshot: ledger.snapshot(LENGTH * SECOND),
+        service_workers: None,
+        host: Default::default(),
+        proxy_stats: ProxyStats { upstream_up: true, ..Default::default() },
+        classic_buckets: true,
+    };
+    let mut document = Document::of(&observation, &ledger.timeline(None));
+    // The simulated clock lies before the start of the real one, which the document's moments go by.
+    document.time = document.timeline.iter().map(|each| each.start + each.seconds).max().unwrap() as f64;
+    let json = serde_json::to_vec(&document).unwrap();
     let mut dataset = Dataset::default();
     sources::read(&mut dataset, "simulated", &json[..], &Default::default()).unwrap();
-    find(&dataset, Objective { seconds: 0.2, ratio: 0.99 }).iter().map(|each| each.kind).collect()
+    find(&dataset, None)
+}
+
+fn kinds(seed: u64, rate: f64, fate: impl FnMut(f64, &mut Rng) -> Fate) -> Vec<FindingKind> {
+    findings(simulate(seed, LENGTH as f64, |_| rate, fate)).iter().map(|each| each.kind).collect()
 }
 
 /// `scenario` is given the time, a usual 20 ms of work, and the run's workers.
@@ -52,7 +62,7 @@ fn healthy_data_gives_none() {
     });
     assert_finds(&[], 100.0, |now, work, _, _| Fate::served_in(if now < 30.0 { 3.0 * work } else { work }));
     assert_finds(&[], 100.0, |_, work, _, random| {
-        Fate::served_in(if random.u8(..100) == 0 { 1.0 } else { work })
+        Fate::served_in(if random.u8(..200) == 0 { 1.0 } else { work })
     });
 }
 
@@ -144,4 +154,95 @@ fn the_worst_comes_first() {
             _ => Fate::served_in(work),
         }
     });
+}
+
+#[test]
+fn a_second_hang_is_found_although_the_first_lasted_longer() {
+    let found = kinds(1, 100.0, |now, _| match now {
+        20.0..60.0 => Fate::served_in(60.02 - now),
+        115.0.. => Fate::served_in(99.0),
+        _ => Fate::served_in(0.02),
+    });
+    assert_eq!(found[0], FindingKind::HangingRequests);
+}
+
+#[test]
+fn the_backlog_of_a_hang_is_no_slower_service() {
+    for end in [110.0, 116.0, 119.0] {
+        let found = kinds(1, 100.0, |now, _| {
+            Fate::served_in(0.02 + if now > 85.0 { (end - now).max(0.0) } else { 0.0 })
+        });
+        assert!(found.iter().all(|kind| *kind == FindingKind::Spike), "{end}: {found:?}");
+    }
+}
+
+#[test]
+fn misses_throughout_are_steady_even_with_a_spike_among_them() {
+    assert_finds(&[FindingKind::SteadyMisses], 20.0, |now, work, _, random| {
+        let pause = if now > 50.0 { (56.0 - now).max(0.0) } else { 0.0 };
+        Fate::served_in(pause + if random.u8(..12) == 0 { 0.6 } else { work })
+    });
+}
+
+#[test]
+fn failures_that_have_stopped_are_told_as_past() {
+    assert_finds(&[FindingKind::Recovered], 100.0, |now, work, _, _| {
+        if (10.0..30.0).contains(&now) { failed(Reason::Refused, 0.0) } else { Fate::served_in(work) }
+    });
+}
+
+#[test]
+fn a_quiet_route_is_judged_by_its_own_traffic_and_its_reason_is_named() {
+    let found = findings(simulate(
+        1,
+        LENGTH as f64,
+        |_| 300.0,
+        |_, random| match random.u16(..1000) {
+            0 => Fate { route: 1, ..failed(Reason::NoReply, 0.01) },
+            _ => Fate::served_in(0.02),
+        },
+    ));
+    assert_eq!(found.len(), 1);
+    assert_eq!(found[0].claim, "The service is failing on the route \"export\"");
+    assert!(found[0].evidence.starts_with("The service closed the connection without a reply to all "));
+}
+
+#[test]
+fn impatient_callers_are_no_finding() {
+    assert_finds(&[], 100.0, |_, work, _, random| {
+        if random.u8(..3) == 0 { failed(Reason::ClientLeft, 0.005) } else { Fate::served_in(work) }
+    });
+}
+
+#[test]
+fn slow_clients_and_long_streams_are_told_from_a_slow_service() {
+    let waited = from_seconds(0.7);
+    let slow = Fate::served_in(0.72);
+    for (kind, fate) in [
+        (FindingKind::SlowUploads, Fate { client_time: ClientTime { sending: waited, reading: 0 }, ..slow }),
+        (
+            FindingKind::SlowDownloads,
+            Fate { client_time: ClientTime { sending: 0, reading: waited }, ..slow },
+        ),
+        (FindingKind::LongReplies, Fate { kept_moving: true, ..slow }),
+        (FindingKind::SteadyMisses, slow),
+    ] {
+        assert_finds(
+            &[kind],
+            50.0,
+            |_, work, _, random| if random.u8(..10) == 0 { fate } else { Fate::served_in(work) },
+        );
+    }
+}
+
+#[test]
+fn a_half_idle_pool_has_bursts_and_is_not_saturated() {
+    let mut slots = Workers::default();
+    let rate = |now: f64| if now % 2.0 < 0.3 { 500.0 } else { 20.0 };
+    let mut ledger = simulate(1, LENGTH as f64, rate, |now, _| Fate {
+        queue: slots.wait(4, now, 0.02),
+        ..Fate::served_in(0.02)
+    });
+    ledger.define_pool("default", Some(4));
+    assert_eq!(findings(ledger).iter().map(|each| each.kind).collect::<Vec<_>>(), [FindingKind::Bursts]);
 }

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use super::finding::{Finding, FindingKind, share};
 use crate::capacity::Estimate;
 use crate::measure::{Phase, Tally};
-use crate::report::dataset::{Dataset, Route, Timeline};
+use crate::report::dataset::{Dataset, LimitedPool};
 use crate::text::{count, percent, several, three_digits, time};
 use crate::time::from_seconds;
+use crate::verdict::{RouteFacts, Timeline};
 
 /// From this share of a request's time on, a wait is the thing to explain.
 const LARGE_SHARE: f64 = 0.25;
@@ -15,15 +16,17 @@ const LARGE_SHARE: f64 = 0.25;
 const HARMLESS_SHARE: f64 = 0.05;
 const FEWEST: u64 = 10;
 const BUSY: f64 = 0.9;
+/// A pool whose slots are taken for a smaller share of the time is not saturated, however long the waits.
+const SATURATED: f64 = 0.7;
 /// A mean wait in the kernel, over one step of the timeline, that no running proxy has.
 const STALL_SECONDS: f64 = 0.01;
 
-type Named<'a> = (&'a String, &'a Route);
+type Named<'a> = (&'a String, &'a RouteFacts);
 
 pub fn find(dataset: &Dataset) -> Vec<Finding> {
     let mut pools = BTreeMap::<&String, Vec<Named<'_>>>::new();
     dataset.routes.iter().for_each(|each| pools.entry(&each.1.pool).or_default().push(each));
-    let is_missed = dataset.routes.values().any(|route| route.objective.is_missed(&route.summary.honest));
+    let is_missed = dataset.routes.values().any(|route| route.objective.is_missed(&route.summary.judged()));
     let estimates =
         dataset.sources.iter().filter_map(|source| Some((&source.name, source.estimate.as_ref()?)));
     let busiest = estimates
@@ -35,9 +38,10 @@ pub fn find(dataset: &Dataset) -> Vec<Finding> {
         .collect();
     let everyone = sum(pools.values().flatten()).requests();
     for (pool, routes) in pools {
-        let limit = dataset.pool_limits.get(pool).copied().flatten();
+        let limited = dataset.pools.get(pool).copied();
         found.extend(
-            slow_route(&routes, busiest.is_some()).or_else(|| saturated_pool(pool, limit, &routes, everyone)),
+            slow_route(&routes, busiest.is_some())
+                .or_else(|| saturated_pool(pool, limited, &routes, everyone)),
         );
     }
     found.extend(stalled_proxy(&dataset.timeline));
@@ -53,7 +57,7 @@ fn sum<'a>(routes: impl IntoIterator<Item = &'a Named<'a>>) -> Tally {
 fn late(routes: &[Named<'_>]) -> u64 {
     let each = routes
         .iter()
-        .map(|(_, route)| route.summary.honest.count_above(from_seconds(route.objective.seconds)));
+        .map(|(_, route)| route.summary.judged().count_above(from_seconds(route.objective.seconds)));
     each.fold(0, u64::saturating_add)
 }
 
@@ -64,15 +68,12 @@ fn waits_in_queue((_, route): &Named<'_>) -> bool {
     tally.spent(Phase::Queue) > least
 }
 
-/// The time for which these requests held a slot.
-fn held(tally: &Tally) -> f64 {
-    [Phase::Connect, Phase::Upload, Phase::Upstream, Phase::Transfer]
-        .map(|phase| tally.spent(phase))
-        .iter()
-        .sum()
-}
-
-fn saturated_pool(pool: &str, limit: Option<usize>, routes: &[Named<'_>], everyone: u64) -> Option<Finding> {
+fn saturated_pool(
+    pool: &str,
+    limited: Option<LimitedPool>,
+    routes: &[Named<'_>],
+    everyone: u64,
+) -> Option<Finding> {
     let waiting: Vec<Named<'_>> = routes.iter().copied().filter(waits_in_queue).collect();
     let tally = sum(routes);
     let waits = sum(&waiting);
@@ -84,31 +85,40 @@ fn saturated_pool(pool: &str, limit: Option<usize>, routes: &[Named<'_>], everyo
         [(name, _)] => format!("The requests to its route \"{name}\""),
         all => format!("The requests to {} of its routes", all.len()),
     };
-    Some(Finding {
-        kind: FindingKind::SaturatedPool,
+    let finding = Finding { kind: FindingKind::SaturatedPool,
         claim: format!("The pool \"{pool}\" is saturated"),
         evidence: format!("{whose} waited {} for a slot on average, which is {} of their time.", time(queued / waits.requests() as f64), percent(queued / waits.seconds())),
         cause: format!(
             "More requests arrive than {} can carry while each holds one for {}.",
-            limit.map_or("its slots".to_owned(), |limit| format!("its {}", several(limit as u64, "slot"))),
-            time(held(&tally) / requests as f64)
+            limited.map_or("its slots".to_owned(), |pool| format!("its {}", several(pool.limit as u64, "slot"))),
+            time(tally.slot_seconds() / requests as f64)
         ),
         impact: format!("{} of its {} requests missed the objective.", count(late(routes)), count(requests)),
         action: "Raise max_concurrency if the service has room, and else add instances or make the requests quicker.".to_owned(),
         confidence: "high",
-        harm: share(late(routes), everyone) + 0.01,
-    })
+        harm: share(late(routes), everyone) + 0.01, };
+    let Some(LimitedPool { busy, .. }) = limited.filter(|pool| pool.busy < SATURATED) else {
+        return Some(finding);
+    };
+    Some(Finding {
+kind: FindingKind::Bursts,
+claim: format!("Bursts queue for the pool \"{pool}\""),
+cause: format!("Its slots are taken only {} of the time, but many requests arrive at once.", percent(busy)),
+action: "Spread the callers out, or raise max_concurrency if the service can take a burst. Steady load is not the problem.".to_owned(),
+..finding
+})
 }
 
 fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
-    let (name, route) =
-        routes.iter().max_by(|a, b| held(&a.1.summary.tally).total_cmp(&held(&b.1.summary.tally)))?;
+    let (name, route) = routes
+        .iter()
+        .max_by(|a, b| a.1.summary.tally.slot_seconds().total_cmp(&b.1.summary.tally.slot_seconds()))?;
     let others: Vec<Named<'_>> = routes.iter().filter(|each| each.0 != *name).copied().collect();
     let slow = &route.summary.tally;
     let rest = sum(&others);
-    let slow_mean = held(slow) / slow.requests() as f64;
-    let rest_mean = held(&rest) / rest.requests() as f64;
-    let slots = held(slow) / (held(slow) + held(&rest));
+    let slow_mean = slow.slot_seconds() / slow.requests() as f64;
+    let rest_mean = rest.slot_seconds() / rest.requests() as f64;
+    let slots = slow.slot_seconds() / (slow.slot_seconds() + rest.slot_seconds());
     let requests = share(slow.requests(), sum(routes).requests());
     let wait_here = others.iter().any(waits_in_queue);
     let crowds_out = slots >= 0.5 && requests <= 0.5 && slow_mean >= 5.0 * rest_mean;

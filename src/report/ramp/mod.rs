@@ -11,10 +11,10 @@ pub use self::sidecar::Readings;
 pub use self::step::{Step, StepRecorder};
 use super::blocks::cells;
 use super::charts::{Chart, Line, Mark, Unit};
-use super::dataset::Objective;
 use super::page::{Block, Page, Tone};
 use crate::measure::Percentile;
 use crate::text::{percent, three_digits, time};
+use crate::verdict::Objective;
 
 const VERSION: u32 = 1;
 /// A difference below this is the machine's noise, whatever its share.

@@ -8,9 +8,9 @@ use super::sidecar::Readings;
 use crate::capacity::Little;
 use crate::load::{Call, Ending};
 use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Summary, Tally, honest_time};
-use crate::report::dataset::Objective;
 use crate::text::{percent, time};
 use crate::time::{Nanos, seconds};
+use crate::verdict::Objective;
 
 /// This share of what was sent must be served within the step.
 const MIN_ACHIEVED_SHARE: f64 = 0.95;
@@ -95,7 +95,7 @@ impl StepRecorder {
 
     /// `elapsed` is less than the hold if the step was cut short.
     pub fn step(&self, offered: f64, elapsed: Nanos, objective: Objective) -> Step {
-        let Summary { served, honest, tally } = &self.summary;
+        let Summary { served, honest, tally, .. } = &self.summary;
         let length = seconds(elapsed.clamp(1, self.hold));
         let count = tally.requests();
         let lag = self.lags.percentile(Percentile::P99).map(seconds);

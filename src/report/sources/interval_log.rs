@@ -8,9 +8,9 @@ use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 use super::reading::Reading;
 use crate::export::summary_json::decode_histogram;
 use crate::measure::{Outcome, Phase, Summary, Tally};
-use crate::report::dataset::WALL_CLOCK_FROM;
 use crate::text;
 use crate::time::seconds;
+use crate::verdict::WALL_CLOCK_FROM;
 
 pub fn recognise(start: &str) -> bool {
     start.contains(",HISTFA") || start.contains("Interval_Compressed_Histogram")
@@ -55,7 +55,7 @@ pub(super) fn read(reading: &mut Reading<'_>, input: impl BufRead) -> Result<()>
             tally.outcomes[Outcome::Ok as usize] = times.count();
             tally.phase_seconds[Phase::Upstream as usize] =
                 seconds(times.mean().unwrap_or(0)) * times.count() as f64;
-            let summary = Summary { served: times.pack(), honest: times.pack(), tally };
+            let summary = Summary { served: times.pack(), honest: times.pack(), tally, ..Summary::default() };
             let stamp = interval.start_timestamp().as_secs();
             let start = stamp.saturating_add(base_time.unwrap_or(if stamp < WALL_CLOCK_FROM as u64 {
                 start_time

@@ -8,11 +8,11 @@ use serde::Deserialize;
 
 use super::cells;
 use super::reading::{K6_DROPPED, K6_METRIC, Reading};
-use crate::measure::{Outcome, Phase, Phases, Tally};
+use crate::measure::{Judgement, Mark, Outcome, Phase, Phases, Reason, Summary, Tally};
 use crate::record::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
-use crate::report::dataset::Objective;
 use crate::text;
 use crate::time::{MILLISECOND, SECOND, from_seconds};
+use crate::verdict::Objective;
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -84,7 +84,7 @@ fn parse_access_entry(line: &str) -> Result<AccessEntry<'_>> {
 
 fn access_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
     let entry = parse_access_entry(line)?;
-    if entry.kind != EntryKind::Request {
+    if entry.kind == EntryKind::Probe {
         return Ok(());
     }
     if entry.filter != AccessLogFilter::All && reading.source.summary.tally.requests() == 0 {
@@ -97,13 +97,25 @@ fn access_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
     for phase in Phase::ALL {
         phases[phase] = cells::duration(entry.phases.get(phase.label()).copied().unwrap_or(0.0), SECOND)?;
     }
-    let tally = Tally::of(outcome, &phases);
-    let honest = entry.honest.map(from_seconds);
+    let tally = if entry.kind == EntryKind::Request { Tally::of(outcome, &phases) } else { Tally::default() };
+    let reason = entry.reason.and_then(Reason::from_label);
+    let judgement = Judgement {
+        honest: entry.honest.map(from_seconds),
+        client_time: from_seconds(entry.client_time),
+        is_missed: entry.missed.unwrap_or(entry.honest.is_some_and(|time| time > entry.objective)),
+        mark: entry.mark.and_then(Mark::from_label),
+        ..Judgement::default()
+    };
+    let record = |summary: &mut Summary| {
+        summary.record(&tally, judgement.honest);
+        summary.remarks.record(reason, &judgement, |time| time);
+    };
+    let second = cells::date(entry.time).with_context(|| format!("{:?} is no time", entry.time))?;
     let objective = Objective { seconds: entry.objective, ratio: entry.objective_ratio };
     reading.dataset.note_charge(entry.timeout);
-    reading.dataset.route(&entry.route, &entry.pool, objective)?.summary.record(&tally, honest);
-    let second = cells::date(entry.time).with_context(|| format!("{:?} is no time", entry.time))?;
-    reading.dataset.record(&mut reading.source, Some(second), &tally, honest);
+    record(&mut reading.dataset.route(&entry.route, &entry.pool, objective)?.summary);
+    record(reading.dataset.timeline.at(second));
+    record(&mut reading.source.summary);
     Ok(())
 }
 

@@ -37,8 +37,7 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
         sample.iter().rposition(|byte| *byte == b'\n').filter(|_| sample.len() as u64 == SAMPLE_SIZE);
     let start = String::from_utf8_lossy(&sample[..last_line_end.unwrap_or(sample.len())]).into_owned();
     let input = BufReader::new(Cursor::new(sample).chain(input));
-    let mut reading =
-        Reading { dataset, source: Source { name: name.to_owned(), ..Source::default() }, options };
+    let mut reading = Reading { dataset, source: Source::named(name), options };
     if let Some(kind) = json_lines::recognise(&start) {
         json_lines::read(&mut reading, kind, input)?;
     } else if start.trim_start().starts_with('{') {
@@ -105,7 +104,7 @@ pub async fn fetch_snapshot(admin: &Url) -> Result<Document> {
 }
 
 pub async fn read_live(dataset: &mut Dataset, name: &str, admin: &Url, options: &Options) -> Result<()> {
-    let mut source = Source { name: name.to_owned(), ..Source::default() };
+    let mut source = Source::named(name);
     dataset.add_snapshot(&mut source, &fetch_snapshot(admin).await?, options.window)?;
     dataset.sources.push(source);
     Ok(())

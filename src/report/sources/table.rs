@@ -8,8 +8,8 @@ use super::cells::{self, Number};
 use super::columns::Columns;
 use super::reading::{K6_DROPPED, K6_METRIC, Reading};
 use super::shape::{Shape, rows};
-use crate::report::dataset::WALL_CLOCK_FROM;
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, seconds};
+use crate::verdict::WALL_CLOCK_FROM;
 
 const FOOTERS: [&str; 9] = ["total", "totals", "sum", "average", "avg", "mean", "median", "min", "max"];
 

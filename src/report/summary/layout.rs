@@ -2,15 +2,15 @@
 
 use super::{Figures, Grouping, PageOfCalls, Report};
 use crate::measure::{Percentile, Percentiles};
-use crate::report::blocks::{cells, findings_block};
+use crate::report::blocks::{cells, findings_block, verdict_block};
 use crate::report::charts;
-use crate::report::page::{Block, Page, Tone};
+use crate::report::page::{Block, Page};
 use crate::report::statistics::Doubt;
 use crate::text::{count, percent, several, time};
 
 impl Report {
     pub fn page(mut self) -> Page {
-        let mut blocks = vec![Block::Heading("Summary"), self.verdict(), self.views()];
+        let mut blocks = vec![Block::Heading("Summary"), self.banner(), self.views()];
         blocks.push(Block::List(self.remarks()));
         blocks.append(&mut self.details);
         if self.parts.len() > 1 {
@@ -58,21 +58,11 @@ impl Report {
         Page { title: "truetail report", blocks }
     }
 
-    fn verdict(&self) -> Block {
-        let Some(p99) = self.whole.honest.get(Percentile::P99) else {
-            return Block::Verdict(Tone::Neutral, "There are no requests to judge.".to_owned());
-        };
-        let (tone, words) = match self.targets.iter().filter(|target| target.missed).count() {
-            0 => (Tone::Good, "Every objective is met.".to_owned()),
-            _ if self.targets.len() == 1 => {
-                (Tone::Bad, format!("The objective, {}, is missed.", self.targets[0].objective))
-            }
-            missed => (Tone::Bad, format!("{missed} of {} routes miss their objective.", self.targets.len())),
-        };
-        Block::Verdict(
-            tone,
-            format!("{}, with an honest p99 of {}. {words}", several(self.whole.count, "request"), time(p99)),
-        )
+    fn banner(&self) -> Block {
+        let figures = self.whole.honest.get(Percentile::P99).map(|p99| {
+            format!("{}, with an honest p99 of {}.", several(self.whole.count, "request"), time(p99))
+        });
+        verdict_block(&self.verdict, figures)
     }
 
     fn views(&self) -> Block {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::blocks::{SHOWN, outcome_shares, phase_shares};
 use super::charts::{self, Chart};
-use super::dataset::{Dataset, Objective, Timeline};
+use super::dataset::Dataset;
 use super::findings::{self, Finding};
 use super::page::Block;
 use super::statistics::{self, Doubt};
@@ -14,6 +14,7 @@ use crate::capacity::Estimate;
 use crate::export::summary_json;
 use crate::measure::{Outcome, Percentile, Percentiles, Summary};
 use crate::time::{Nanos, seconds};
+use crate::verdict::{Objective, Target, Timeline, Verdict};
 
 const VERSION: u32 = 1;
 
@@ -69,15 +70,6 @@ impl Figures {
 }
 
 #[derive(Serialize)]
-struct Target {
-    route: Option<String>,
-    #[serde(flatten)]
-    objective: Objective,
-    reached: Option<f64>,
-    missed: bool,
-}
-
-#[derive(Serialize)]
 struct Corrected {
     expected_interval: f64,
     count: u64,
@@ -101,6 +93,7 @@ struct Capacity {
 #[derive(Serialize)]
 pub struct Report {
     version: u32,
+    pub verdict: Verdict,
     #[serde(flatten)]
     whole: Figures,
     parts_by: Grouping,
@@ -136,10 +129,15 @@ impl Report {
                     .to_owned(),
             );
         }
-        let in_flight = dataset.sources.iter().fold(0, |sum, source| source.in_flight.saturating_add(sum));
-        let targets = targets(dataset, &total, in_flight, options.objective);
-        if targets.iter().any(|each| each.missed && each.reached <= Some(each.objective.seconds)) {
+        let targets = dataset.targets(&total, options.objective);
+        if targets.iter().any(Target::hides_failures) {
             limitations.push("Unserved requests are charged a timeout that is within the objective. They are misses all the same.".to_owned());
+        }
+        if total.remarks.with_client_time.count() > 0 {
+            limitations.push(
+                "The percentiles include waiting for slow clients. The targets leave that time out."
+                    .to_owned(),
+            );
         }
         let parts = parts(dataset, parts_by);
         let p99s: Vec<f64> = parts.iter().filter_map(|part| part.honest.get(Percentile::P99)).collect();
@@ -162,7 +160,8 @@ impl Report {
         }
         Report {
             version: VERSION,
-            whole: Figures::of("all", &total, in_flight),
+            verdict: dataset.verdict(&total, &targets),
+            whole: Figures::of("all", &total, dataset.in_flight()),
             parts_by,
             parts,
             average_of_p99s: (p99s.len() > 1).then(|| p99s.iter().sum::<f64>() / p99s.len() as f64),
@@ -180,16 +179,11 @@ impl Report {
                 }
             }),
             targets,
-            findings: findings::find(dataset, objective),
+            findings: findings::find(dataset, options.objective),
             capacity: capacity.collect(),
             limitations,
             details,
         }
-    }
-
-    /// Without a request, nothing shows that it was met.
-    pub fn meets_objectives(&self) -> bool {
-        self.whole.honest_count > 0 && self.targets.iter().all(|target| !target.missed)
     }
 }
 
@@ -209,25 +203,5 @@ fn parts(dataset: &Dataset, by: Grouping) -> Vec<Figures> {
             let minutes = dataset.timeline.in_steps_of(60).intervals.into_iter();
             minutes.map(|(start, summary)| Figures::of(&Timeline::label(start), &summary, 0)).collect()
         }
-    }
-}
-
-/// Each route's own objective, unless one is given for all.
-fn targets(dataset: &Dataset, total: &Summary, in_flight: u64, given: Option<Objective>) -> Vec<Target> {
-    let target = |route: Option<&String>, objective: Objective, summary: &Summary, in_flight: u64| Target {
-        route: route.cloned(),
-        objective,
-        reached: objective.reached(&summary.honest).map(seconds),
-        missed: objective.is_missed(&summary.honest) || dataset.hides_failures(objective, summary, in_flight),
-    };
-    let with_routes =
-        dataset.routes.values().fold(0, |sum, route| route.summary.honest.count().saturating_add(sum));
-    match given {
-        None if with_routes == total.honest.count() && with_routes > 0 => {
-            let busy = dataset.routes.iter().filter(|(_, route)| route.summary.honest.count() > 0);
-            busy.map(|(name, route)| target(Some(name), route.objective, &route.summary, route.in_flight))
-                .collect()
-        }
-        _ => vec![target(None, given.unwrap_or(Objective::USUAL), total, in_flight)],
     }
 }

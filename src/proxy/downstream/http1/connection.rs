@@ -91,6 +91,7 @@ async fn run_hyper(
         .max_buf_size(settings.max_head_size.max(STREAM_WINDOW as usize))
         .serve_connection(TokioIo::new(io), service);
     let watch = |cx: &mut Context<'_>| {
+        context.await_reader(context.client().socket.blocked_since().is_some());
         let progress = progress.borrow();
         if progress.is_idle(context) {
             context.task().timer.poll(cx, progress.idle_since() + PARK_AFTER).map(|()| End::Parked)

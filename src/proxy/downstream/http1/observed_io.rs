@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::progress::Progress;
 use crate::net::{BatchedWriter, OnSent};
-use crate::proxy::downstream::transport::{Transport, is_blank};
+use crate::proxy::downstream::transport::Transport;
 use crate::proxy::message::response::encode_head;
 use crate::proxy::request::RequestContext;
 
@@ -79,10 +79,8 @@ impl AsyncRead for ObservedIo {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        ready!(self.transport.poll_read(cx, buffer))?;
-        if !self.context.is_reading_body() && !is_blank(&buffer.filled()[before..]) {
-            self.progress.borrow_mut().note_head_bytes(self.context.client().socket.arrival());
-        }
+        let arrivals = ready!(self.transport.poll_read(cx, buffer))?;
+        self.progress.borrow_mut().note_read(&self.context, &buffer.filled()[before..], arrivals);
         Poll::Ready(Ok(()))
     }
 }

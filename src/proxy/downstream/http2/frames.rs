@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use crate::net::Arrival;
+use crate::net::{Arrival, Arrivals};
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
@@ -48,14 +48,20 @@ impl FrameScanner {
         }
     }
 
-    pub fn feed(&mut self, mut bytes: &[u8], arrival: Arrival) {
+    pub fn feed(&mut self, mut bytes: &[u8], arrivals: Arrivals) {
+        let length = bytes.len();
         while !bytes.is_empty() {
             let used = if self.payload_left > 0 {
                 let skipped = self.payload_left.min(bytes.len());
                 self.payload_left -= skipped;
                 skipped
             } else {
-                self.feed_header(bytes, arrival)
+                // A frame is sent at once, so the last of a read came when the read's last byte did.
+                let is_last = frame_size(bytes) == Some(bytes.len());
+                self.feed_header(
+                    bytes,
+                    if is_last { arrivals.last } else { arrivals.after(length - bytes.len(), length) },
+                )
             };
             bytes = &bytes[used..];
             if self.payload_left == 0
@@ -90,13 +96,19 @@ impl FrameScanner {
     }
 }
 
+/// The size of the frame that these bytes begin with.
+fn frame_size(bytes: &[u8]) -> Option<usize> {
+    let [l0, l1, l2] = *bytes.first_chunk()?;
+    Some(HEADER_SIZE + u32::from_be_bytes([0, l0, l1, l2]) as usize)
+}
+
 /// Panics unless the same heads are found, in the order of their streams, when the frames come `step` bytes at a time.
 #[cfg(any(test, fuzzing))]
 pub fn check_frames(frames: &[u8], step: usize) {
     let heads = |step: usize| -> Vec<(u32, bool)> {
         let mut scanner = FrameScanner::new();
         for chunk in [PREFACE, frames].concat().chunks(step) {
-            scanner.feed(chunk, Arrival::default());
+            scanner.feed(chunk, Arrivals::default());
         }
         scanner.heads.iter().map(|head| (head.stream, head.whole)).collect()
     };
@@ -125,7 +137,7 @@ mod tests {
             let bytes = [PREFACE.to_vec(), frames.map(|(k, f, s, l)| frame(k, f, s, l)).concat()].concat();
             let mut scanner = FrameScanner::new();
             for (at, chunk) in (0..).zip(bytes.chunks(size)) {
-                scanner.feed(chunk, Arrival { at, waited: 0 });
+                scanner.feed(chunk, Arrival::exact(at, at).into());
             }
             let found: Vec<_> = scanner.heads.iter().map(|head| (head.stream, head.whole, head.arrival.at as usize)).collect();
             prop_assert_eq!(found, [(1, true, 39 / size), (3, true, 113 / size), (7, false, 129 / size)]);

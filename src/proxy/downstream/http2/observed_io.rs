@@ -98,9 +98,9 @@ impl AsyncRead for ObservedIo {
         let before = buffer.filled().len();
         match ready!(io.transport.borrow_mut().poll_read(cx, buffer)) {
             Err(error) => io.note_error(error),
-            Ok(()) if buffer.filled().len() == before => io.is_gone.set(true),
-            Ok(()) => {
-                io.scanner.borrow_mut().feed(&buffer.filled()[before..], io.client.socket.arrival());
+            Ok(_) if buffer.filled().len() == before => io.is_gone.set(true),
+            Ok(arrivals) => {
+                io.scanner.borrow_mut().feed(&buffer.filled()[before..], arrivals);
                 return Poll::Ready(Ok(()));
             }
         }

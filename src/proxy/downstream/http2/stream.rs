@@ -23,6 +23,8 @@ use crate::proxy::request::{Exchange, Reply, RequestContext};
 use crate::proxy::task::ClientTask;
 use crate::time::Nanos;
 
+const LONG_REPLY_BYTES: usize = 16 << 10;
+
 pub struct Stream {
     pub request: Request<h2::RecvStream>,
     pub respond: SendResponse<Chunk>,
@@ -91,7 +93,7 @@ async fn send(
     // Where the clock stops at the headers, the request's stopwatch is already waiting.
     io.deliver_at_flush(context.take_undelivered());
     let tracker = Rc::new(ReplyTracker::new(io.clone()));
-    let mut outlet = ToClient { context, io, excused_until: 0, tracker };
+    let mut outlet = ToClient { context, io, excused_until: 0, bytes_sent: 0, tracker };
     if !reply.is_end_stream()
         && let Err(error) = pump(&mut reply, &mut stream, &mut outlet).await
     {
@@ -100,6 +102,8 @@ async fn send(
         return drop(context.take_undelivered());
     }
     drop(reply);
+    // h2 does not say when the socket holds up the end of a reply, but only a long one or a full socket can.
+    context.await_reader(outlet.bytes_sent > LONG_REPLY_BYTES || io.is_write_blocked());
     outlet.tracker.track(context.take_undelivered());
 }
 
@@ -107,17 +111,21 @@ struct ToClient<'a> {
     context: &'a RequestContext,
     io: &'a SharedIo,
     excused_until: Nanos,
+    bytes_sent: usize,
     tracker: Rc<ReplyTracker>,
 }
 
 impl Outlet for ToClient<'_> {
     type Chunk = Chunk;
 
-    fn wrap(&self, bytes: Bytes) -> Chunk {
+    fn wrap(&mut self, bytes: Bytes) -> Chunk {
+        self.context.await_reader(false);
+        self.bytes_sent = self.bytes_sent.saturating_add(bytes.len());
         Chunk { bytes, tracker: self.tracker.clone() }
     }
 
     fn poll_timeout(&mut self, cx: &mut Context<'_>, since: Nanos) -> Poll<()> {
+        self.context.await_reader(true);
         while self.context.interruption().is_none() {
             let until = since.max(self.excused_until) + self.context.worker().settings().client_timeout;
             ready!(self.context.task().timer.poll(cx, until));

@@ -1,0 +1,67 @@
+//! Findings about a service that is down or hangs at this moment. Only a snapshot shows that.
+
+use super::finding::{Finding, FindingKind};
+use crate::report::dataset::Dataset;
+use crate::text::{several, time};
+use crate::time::seconds;
+use crate::verdict::RouteFacts;
+
+/// While other requests are answered, it takes so many stuck ones, and the oldest must be so many objectives old.
+const FEWEST_STUCK: u64 = 3;
+const OBJECTIVES: f64 = 4.0;
+
+pub fn service_down(dataset: &Dataset) -> Option<Finding> {
+    let down: Vec<&str> = dataset.down().collect();
+    let place = if dataset.sources.len() > 1 { format!(" at {}", down.join(", ")) } else { String::new() };
+    (!down.is_empty()).then(|| Finding {
+        kind: FindingKind::ServiceDown,
+        claim: format!("The service is down{place}"),
+        evidence: "Connections to it are refused, or get no reply.".to_owned(),
+        cause: "It has crashed or has not started, or upstream names the wrong address.".to_owned(),
+        impact: "Every request that comes will fail.".to_owned(),
+        action: "See whether its process runs, why it last ended, and on which port it listens.".to_owned(),
+        confidence: "high",
+        harm: 3.0,
+    })
+}
+
+pub fn hang(dataset: &Dataset) -> Option<Finding> {
+    let hung = dataset.routes.iter().filter(|(_, route)| hangs(route));
+    let (name, route) = hung.max_by_key(|(_, route)| route.stuck.count)?;
+    let others = if route.is_silent() {
+        format!("Nobody has been answered for {}.", time(route.stuck.silent_seconds))
+    } else {
+        "Others are answered far sooner.".to_owned()
+    };
+    Some(Finding {
+        kind: FindingKind::HangingRequests,
+        claim: format!("Requests to the route \"{name}\" hang"),
+        evidence: format!(
+            "The service makes no progress with {}, and the oldest has waited {}. {others}",
+            several(route.stuck.count, "request"),
+            time(route.stuck.oldest_seconds)
+        ),
+        cause: "The service has stopped answering them: a lock, or a dependency without a timeout."
+            .to_owned(),
+        impact: "Their callers are still waiting, and no histogram of ended requests shows it yet."
+            .to_owned(),
+        action:
+            "Take a thread dump of the service, and restart it. A long poll needs clock = \"none\" instead."
+                .to_owned(),
+        confidence: if route.is_silent() { "high" } else { "medium" },
+        harm: 2.5,
+    })
+}
+
+/// A slow or overloaded service answers in about the time that its stuck requests have waited. The latest answers
+/// say what that time is, because those that ended an earlier hang would hide this one.
+fn hangs(route: &RouteFacts) -> bool {
+    let served = route.latest.as_ref().map(|latest| &latest.served).filter(|served| served.count() > 0);
+    let served = served.unwrap_or(&route.summary.served);
+    let ranks = [served.count() / 10 + 1, served.count() - served.count() / 100];
+    let [quick, slow] = served.at_ranks(ranks).unwrap_or_default().map(seconds);
+    let stuck = route.stuck;
+    let is_old = stuck.oldest_seconds > OBJECTIVES * route.objective.seconds;
+    let is_frozen = route.is_silent() && stuck.silent_seconds > 2.0 * quick && (stuck.count > 1 || is_old);
+    is_frozen || (stuck.count >= FEWEST_STUCK && is_old && stuck.oldest_seconds > 2.0 * slow)
+}

@@ -1,0 +1,14 @@
+//! The one answer to "is it well, and if not, why". The live page's banner, the summary of `report` and its exit
+//! status all come from [`decide`]. This module is pure.
+
+mod decision;
+mod facts;
+mod objective;
+#[cfg(test)]
+mod tests;
+mod timeline;
+
+pub use decision::{State, Verdict, decide};
+pub use facts::{Facts, RouteFacts, Stuck};
+pub use objective::{Objective, Target};
+pub use timeline::{Timeline, WALL_CLOCK_FROM};
