@@ -3,6 +3,8 @@
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
+  # With the URL at which your team reads docs/runbook.md, each alert links to its own section.
+  # external_labels: {truetail_runbook: "https://wiki.example.com/truetail/runbook"}
 
 rule_files: [rules.yml]
 

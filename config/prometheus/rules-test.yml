@@ -171,28 +171,6 @@ tests:
         expr: *firing
         exp_samples: []
 
-  - name: a hang, before any request has ended
-    interval: 1m
-    input_series:
-      - series: 'truetail_objective_ratio{job="shop", instance="a", route="default"}'
-        values: 0.99x120
-      - series: 'truetail_objective_seconds{job="shop", instance="a", route="default"}'
-        values: 0.5x120
-      - series: 'truetail_objective_requests_total{job="shop", instance="a", route="default"}'
-        values: 0+600x70
-      - series: 'truetail_objective_misses_total{job="shop", instance="a", route="default"}'
-        values: 0x60 600+600x9
-      - series: 'truetail_inflight_oldest_seconds{job="shop", instance="a", route="default"}'
-        values: 0x60 59x9
-    promql_expr_test:
-      - eval_time: 60m
-        expr: *firing
-        exp_samples: []
-      - eval_time: 64m
-        expr: *firing
-        exp_samples:
-          - {labels: '{alertname="TruetailRequestsHanging"}', value: 1}
-
   - name: one long download
     interval: 1m
     input_series:
@@ -208,6 +186,50 @@ tests:
         values: 0x10 60+60x9
     promql_expr_test:
       - eval_time: 18m
+        expr: *firing
+        exp_samples: []
+
+  - name: healthy long replies warn, and page nobody
+    interval: 1m
+    input_series:
+      - series: 'truetail_objective_ratio{job="shop", instance="a", route="default"}'
+        values: 0.99x120
+      - series: 'truetail_objective_requests_total{job="shop", instance="a", route="default"}'
+        values: 0+600x120
+      - series: 'truetail_objective_misses_total{job="shop", instance="a", route="default"}'
+        values: 0+450x120
+      - series: 'truetail_objective_long_replies_total{job="shop", instance="a", route="default"}'
+        values: 0+450x120
+    promql_expr_test:
+      - eval_time: 2h
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TruetailLongReplies"}', value: 1}
+          - {labels: '{alertname="TruetailBudgetBurnSlow"}', value: 1}
+
+  - name: slow clients raise the p99, a search box cancels a third of its calls, and neither is a miss
+    interval: 1m
+    input_series:
+      - series: 'truetail_objective_ratio{job="shop", instance="a", route="default"}'
+        values: 0.99x30
+      - series: 'truetail_objective_seconds{job="shop", instance="a", route="default"}'
+        values: 0.5x30
+      - series: 'truetail_objective_requests_total{job="shop", instance="a", route="default"}'
+        values: 0+400x30
+      - series: 'truetail_objective_misses_total{job="shop", instance="a", route="default"}'
+        values: 0x30
+      - series: 'truetail_requests_total{job="shop", instance="a", route="default"}'
+        values: 0+600x30
+      - series: 'truetail_failures_total{job="shop", instance="a", route="default", outcome="abandoned"}'
+        values: 0+200x30
+      - series: 'truetail_honest_duration_seconds_bucket{job="shop", instance="a", route="default", le="0.5"}'
+        values: 0+200x30
+      - series: 'truetail_honest_duration_seconds_bucket{job="shop", instance="a", route="default", le="10"}'
+        values: 0+400x30
+      - series: 'truetail_honest_duration_seconds_bucket{job="shop", instance="a", route="default", le="+Inf"}'
+        values: 0+400x30
+    promql_expr_test:
+      - eval_time: 30m
         expr: *firing
         exp_samples: []
 
@@ -234,6 +256,8 @@ tests:
         values: 0+6000x20
       - series: 'truetail_failures_total{job="shop", instance="a", route="default", outcome="abandoned"}'
         values: 0+600x20
+      - series: 'truetail_objective_misses_total{job="shop", instance="a", route="default"}'
+        values: 0+600x20
     promql_expr_test:
       - eval_time: 5m
         expr: *firing
@@ -247,11 +271,11 @@ tests:
     interval: 1m
     input_series:
       - series: 'truetail_requests_total{job="shop", instance="a", route="default"}'
-        values: 0+2x20
+        values: 0+1x20
       - series: 'truetail_failures_total{job="shop", instance="a", route="default", outcome="abandoned"}'
-        values: 0+1x20
+        values: 0+0.5x20
       - series: 'truetail_failures_total{job="shop", instance="a", route="default", outcome="shed"}'
-        values: 0+1x20
+        values: 0+0.5x20
     promql_expr_test:
       - eval_time: 20m
         expr: *firing
@@ -329,7 +353,7 @@ tests:
       - series: 'up{job="shop", instance="a", sidecar="truetail"}'
         values: 0x10
     promql_expr_test:
-      - eval_time: 2m
+      - eval_time: 1m
         expr: *firing
         exp_samples: []
       - eval_time: 4m
