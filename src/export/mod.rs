@@ -3,6 +3,7 @@
 pub mod document;
 mod encode;
 mod family;
+pub mod hdr_encoding;
 mod negotiate;
 mod observation;
 mod proxy_stats;

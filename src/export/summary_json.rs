@@ -2,20 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use hdrhistogram::serialization::{self, Serializer as _, V2DeflateSerializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Map, Value};
 
+use super::hdr_encoding;
 use crate::measure::{
-    Counter, Distribution, Mark, Outcome, Packed, Percentile, Percentiles, Phase, Reason, Remarks, Summary,
-    Tally,
+    Counter, Mark, Outcome, Packed, Percentile, Percentiles, Phase, Reason, Remarks, Summary, Tally,
 };
-use crate::time::{MICROSECOND, Nanos, from_seconds, seconds};
-
-/// An hour, in microseconds. Some libraries merge only histograms of one range, so the range grows only when it must.
-const USUAL_RANGE: u64 = 3_600_000_000;
+use crate::time::{MICROSECOND, from_seconds, seconds};
 
 /// Percentiles are written as `{"50": 0.015, ...}`.
 impl Serialize for Percentiles {
@@ -42,7 +36,7 @@ struct DistributionJson {
 impl Serialize for Packed {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let times = self.unpack();
-        let histogram = encode(&times).map_err(ser::Error::custom)?;
+        let histogram = hdr_encoding::encode(&times).map_err(ser::Error::custom)?;
         let mean = times.mean().map(seconds);
         let percentiles = Percentiles::of(&times);
         DistributionJson { count: times.count(), mean, percentiles, histogram }.serialize(serializer)
@@ -52,7 +46,8 @@ impl Serialize for Packed {
 impl<'de> Deserialize<'de> for Packed {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let view = DistributionJson::deserialize(deserializer)?;
-        let times = decode_histogram(&view.histogram, MICROSECOND).map_err(de::Error::custom)?;
+        let times = hdr_encoding::decode(&view.histogram, MICROSECOND)
+            .map_err(|error| de::Error::custom(format!("{error:#}")))?;
         if times.count() != view.count {
             return Err(de::Error::custom("a histogram does not hold as many samples as its count says"));
         }
@@ -62,28 +57,6 @@ impl<'de> Deserialize<'de> for Packed {
             .fold(times, |times, (mean, max)| times.with_exact(from_seconds(*mean), from_seconds(*max)))
             .pack())
     }
-}
-
-fn encode(times: &Distribution) -> anyhow::Result<String> {
-    let highest = times.percentile(Percentile::MAX).unwrap_or(0).div_ceil(MICROSECOND).max(USUAL_RANGE);
-    let mut histogram = hdrhistogram::Histogram::<u64>::new_with_bounds(1, highest, 3)?;
-    let mut bytes = Vec::new();
-    times.iter().try_for_each(|(time, count)| histogram.record_n(time.div_ceil(MICROSECOND), count))?;
-    V2DeflateSerializer::new().serialize(&histogram, &mut bytes)?;
-    Ok(BASE64.encode(bytes))
-}
-
-/// A histogram in base64, whose values are multiples of `unit`.
-pub fn decode_histogram(text: &str, unit: Nanos) -> Result<Distribution, String> {
-    let bytes = BASE64.decode(text).map_err(|_| "a histogram is not in base64")?;
-    let histogram: hdrhistogram::Histogram<u64> = serialization::Deserializer::new()
-        .deserialize(&mut bytes.as_slice())
-        .map_err(|error| format!("a histogram is not in HdrHistogram's V2 encoding ({error})"))?;
-    let mut times = Distribution::default();
-    histogram.iter_recorded().for_each(|each| {
-        times.record_many(each.value_iterated_to().saturating_mul(unit), each.count_at_value())
-    });
-    Ok(times)
 }
 
 /// The count of each outcome, under its label.
@@ -172,6 +145,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::measure::Distribution;
     use crate::measure::fixtures::{assert_agrees, times};
 
     proptest! {

@@ -4,12 +4,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::heading::{DURATIONS, Heading};
 use super::reading::Options;
+use super::refusals;
 use super::shape::Shape;
 use crate::time::{MILLISECOND, Nanos, SECOND};
 
 const STATUSES: [&str; 6] = ["status", "statuscode", "code", "responsecode", "httpstatus", "httpcode"];
+const GRPC_STATUSES: [&str; 2] = ["grpcstatus", "grpccode"];
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Columns {
     pub width: usize,
     pub duration: usize,
@@ -17,9 +19,14 @@ pub struct Columns {
     pub moment: Option<(usize, Option<Nanos>)>,
     /// The column of the date, where the moment is only a time of day.
     pub day: Option<usize>,
-    pub statuses: Vec<usize>,
+    pub status: Option<usize>,
+    /// Whether the statuses are gRPC's.
+    pub is_grpc: bool,
+    pub success: Option<usize>,
     /// The column of the metric's name in k6's CSV, which has a row for each metric.
     pub metric: Option<usize>,
+    /// The metric that `--column` names, where it names no column.
+    pub chosen_metric: Option<String>,
 }
 
 impl Columns {
@@ -33,7 +40,7 @@ impl Columns {
             options.column.as_ref().and_then(|column| column.parse::<usize>().ok()?.checked_sub(1));
         ensure!(by_number.is_none_or(|index| index < width), "it has only {width} columns, counted from 1");
         if let Some(header) = &shape.header {
-            return Columns::named(header, by_number, options);
+            return Columns::named(shape, header, by_number, options);
         }
         ensure!(
             options.column.is_none() || by_number.is_some(),
@@ -49,18 +56,10 @@ impl Columns {
         })?;
         let moment = filled.first().filter(|first| **first != duration).map(|first| (*first, None));
         let width = if by_number.is_some() { width } else { shape.width };
-        Ok(Columns {
-            width,
-            duration,
-            unit: options.unit,
-            moment,
-            day: None,
-            statuses: Vec::new(),
-            metric: None,
-        })
+        Ok(Columns { width, duration, unit: options.unit, moment, ..Columns::default() })
     }
 
-    fn named(header: &[String], by_number: Option<usize>, options: &Options) -> Result<Self> {
+    fn named(shape: &Shape, header: &[String], by_number: Option<usize>, options: &Options) -> Result<Self> {
         let headings: Vec<Heading> = header.iter().map(|cell| Heading::of(cell)).collect();
         let named = |names: &[&str]| {
             names.iter().find_map(|name| headings.iter().position(|each| each.name == *name))
@@ -82,6 +81,10 @@ impl Columns {
                 .or_else(|| named(&[&Heading::of(column).name])),
             None => known.map(|(index, _)| index).or_else(|| only_duration(&headings)),
         });
+        let metric = named(&["metricname"]);
+        let chosen_metric = options.column.clone().filter(|_| duration.is_none() && metric.is_some());
+        let duration = duration.or(chosen_metric.as_ref().and(named(&["metricvalue"])));
+        refusals::check_table(shape, duration)?;
         let Some(duration) = duration else {
             bail!("choose the column of durations with --column; there are {}", header.join(", "))
         };
@@ -102,8 +105,11 @@ impl Columns {
             unit: stated.or(options.unit).or(known.map(|(_, unit)| unit)),
             moment: headings.iter().enumerate().find(is_moment).map(|(index, heading)| (index, heading.unit)),
             day,
-            statuses: named(&STATUSES).into_iter().chain(named(&["success"])).collect(),
-            metric: named(&["metricname"]),
+            status: named(&GRPC_STATUSES).or(named(&STATUSES)),
+            is_grpc: named(&GRPC_STATUSES).is_some(),
+            success: named(&["success"]),
+            metric,
+            chosen_metric,
         })
     }
 }

@@ -30,6 +30,32 @@ pub const MOMENTS: [&str; 12] = [
     "second",
 ];
 
+const STATISTICS: [&str; 9] =
+    ["avg", "average", "mean", "median", "min", "max", "percentile", "pct", "quantile"];
+
+/// The words in lower case. They are split at punctuation, and in camelCase.
+pub fn words(cell: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut after_lower = false;
+    for each in cell.chars() {
+        spaced.extend((after_lower && each.is_uppercase()).then_some(' '));
+        spaced.push(if each.is_alphanumeric() { each } else { ' ' });
+        after_lower = each.is_ascii_lowercase();
+    }
+    spaced.split_whitespace().map(str::to_lowercase).collect()
+}
+
+/// Whether a heading names a figure of many requests, as `p99_ms`, `95%` and `Average` do.
+pub fn names_statistic(cell: &str) -> bool {
+    let is_rank = |digits: &str| digits.parse::<u32>().is_ok_and(|rank| rank >= 50);
+    let is_statistic = |word: &String| {
+        STATISTICS.contains(&word.as_str())
+            || word.strip_prefix('p').is_some_and(is_rank)
+            || word.strip_suffix("th").is_some_and(is_rank)
+    };
+    cell.contains('%') || words(cell).iter().any(is_statistic)
+}
+
 /// A heading in lower case without its punctuation, and the unit that it names.
 pub struct Heading {
     pub name: String,
@@ -38,17 +64,9 @@ pub struct Heading {
 
 impl Heading {
     pub fn of(cell: &str) -> Self {
-        // Words are split at punctuation, and in camelCase.
-        let mut spaced = String::new();
-        let mut after_lower = false;
-        for each in cell.chars() {
-            spaced.extend((after_lower && each.is_uppercase()).then_some(' '));
-            spaced.push(if each.is_alphanumeric() { each } else { ' ' });
-            after_lower = each.is_ascii_lowercase();
-        }
         // Requests/s is no time.
-        let spaced = if cell.ends_with("/s") { String::new() } else { spaced.to_lowercase() };
-        let words = spaced.split_whitespace().filter(|word| *word != "in");
+        let words = if cell.ends_with("/s") { Vec::new() } else { words(cell) };
+        let words = words.iter().map(String::as_str).filter(|word| *word != "in");
         Heading {
             unit: words.clone().filter_map(cells::unit).next_back(),
             name: words.filter(|word| cells::unit(word).is_none()).collect(),

@@ -1,23 +1,23 @@
-//! truetail's access log, and k6's `--out json`: one object a line.
+//! Files with one JSON object on each line: truetail's access log, and the results of k6 and vegeta.
 
-use std::borrow::Cow;
 use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::cells;
-use super::reading::{K6_DROPPED, K6_METRIC, Reading};
+use super::reading::Reading;
+use super::{cells, k6, vegeta};
 use crate::measure::{Judgement, Mark, Outcome, Phase, Phases, Reason, Summary, Tally};
 use crate::record::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
 use crate::text;
-use crate::time::{MILLISECOND, SECOND, from_seconds};
+use crate::time::{SECOND, from_seconds};
 use crate::verdict::Objective;
 
 #[derive(Clone, Copy)]
 pub enum Format {
     AccessLog,
     K6,
+    Vegeta,
 }
 
 pub fn recognise(start: &str) -> Option<Format> {
@@ -27,6 +27,7 @@ pub fn recognise(start: &str) -> Option<Format> {
         has(["outcome", "phases"])
             .then_some(Format::AccessLog)
             .or(has(["metric", "data"]).then_some(Format::K6))
+            .or(has(["latency", "seq"]).then_some(Format::Vegeta))
     })
 }
 
@@ -43,7 +44,8 @@ pub(super) fn read(reading: &mut Reading<'_>, kind: Format, input: impl BufRead)
             Format::AccessLog if line.starts_with('{') && !line.contains("\"level\":") => {
                 access_entry(reading, &line)
             }
-            Format::K6 if line.starts_with('{') => k6_entry(reading, &line),
+            Format::K6 if line.starts_with('{') => k6::add_json(reading, &line),
+            Format::Vegeta if line.starts_with('{') => vegeta::add_json(reading, &line),
             // A container's output also has the program's other messages.
             _ => {
                 foreign += 1;
@@ -116,40 +118,5 @@ fn access_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
     record(&mut reading.dataset.route(&entry.route, &entry.pool, objective)?.summary);
     record(reading.dataset.timeline.at(second));
     record(&mut reading.source.summary);
-    Ok(())
-}
-
-#[derive(Deserialize)]
-struct K6Entry<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    #[serde(borrow)]
-    metric: Cow<'a, str>,
-    data: K6Data<'a>,
-}
-
-#[derive(Deserialize)]
-struct K6Data<'a> {
-    #[serde(borrow)]
-    time: Option<Cow<'a, str>>,
-    value: Option<f64>,
-    tags: Option<K6Tags<'a>>,
-}
-
-#[derive(Deserialize)]
-struct K6Tags<'a> {
-    status: Option<&'a str>,
-}
-
-fn k6_entry(reading: &mut Reading<'_>, line: &str) -> Result<()> {
-    let K6Entry { kind, metric, data } = serde_json::from_str(line)?;
-    if (kind, &*metric) == ("Metric", K6_DROPPED) {
-        reading.note_dropped_iterations();
-    }
-    if kind == "Point" && metric == reading.options.column.as_deref().unwrap_or(K6_METRIC) {
-        let time = cells::duration(data.value.context("the point has no value")?, MILLISECOND)?;
-        let status = data.tags.and_then(|tags| tags.status?.parse().ok());
-        reading.sample(data.time.as_deref().and_then(cells::date), time, status);
-    }
     Ok(())
 }

@@ -4,12 +4,19 @@ mod cells;
 mod columns;
 mod heading;
 mod interval_log;
+mod jmeter;
 mod json_lines;
+mod k6;
 mod reading;
+mod refusals;
 mod shape;
+mod status;
 mod table;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tool_tests;
+mod vegeta;
 
 use std::io::{BufReader, Cursor, Read};
 
@@ -32,10 +39,14 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
     let mut input = text::decode(text::unpack(input)?)?;
     let mut sample = Vec::new();
     input.by_ref().take(SAMPLE_SIZE).read_to_end(&mut sample)?;
-    ensure!(!sample.contains(&0), "it is not text, or is UTF-16 without its mark; save it as CSV in UTF-8");
+    let is_binary = sample.contains(&0);
     let last_line_end =
         sample.iter().rposition(|byte| *byte == b'\n').filter(|_| sample.len() as u64 == SAMPLE_SIZE);
     let start = String::from_utf8_lossy(&sample[..last_line_end.unwrap_or(sample.len())]).into_owned();
+    if is_binary {
+        refusals::check_start(&start)?;
+        anyhow::bail!("it is not text, or is UTF-16 without its mark; save it as CSV in UTF-8");
+    }
     let input = BufReader::new(Cursor::new(sample).chain(input));
     let mut reading = Reading { dataset, source: Source::named(name), options };
     if let Some(kind) = json_lines::recognise(&start) {
@@ -48,7 +59,10 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
         anyhow::bail!("it is a scrape of /metrics; save /api/v1/snapshot instead");
     } else if interval_log::recognise(&start) {
         interval_log::read(&mut reading, input)?;
+    } else if vegeta::recognise_csv(&start, options) {
+        vegeta::read_csv(&mut reading, input)?;
     } else {
+        refusals::check_start(&start)?;
         table::read(&mut reading, &start, input)?;
     }
     if reading.source.summary.tally.requests() == 0 && reading.source.in_flight == 0 {
@@ -78,11 +92,11 @@ fn parse_snapshot(input: impl Read) -> Result<Document> {
     );
 
     let head: Head = serde_json::from_slice(&bytes)
-        .context("it is neither a snapshot, an access log nor k6's --out json")?;
+        .context("it is neither a snapshot, an access log, k6's --out json nor vegeta's results")?;
     let version = head
         .version
         .filter(|_| head.histogram_unit.is_some())
-        .context("it is JSON, but no snapshot; a result of report or ramp is no source")?;
+        .context("it is JSON, but no snapshot; a summary of percentiles, from report, ramp or a load tester, is no source, so export the single requests")?;
     ensure!(
         version <= Document::VERSION,
         "it is a snapshot of version {version}, which needs a newer truetail"

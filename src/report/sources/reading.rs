@@ -1,12 +1,8 @@
 //! One source while it is being read, whatever its kind.
 
-use crate::measure::{Code, Outcome, Tally, honest_time};
+use crate::measure::{Outcome, Tally, honest_time};
 use crate::report::dataset::{Dataset, Source};
 use crate::time::{Nanos, seconds};
-
-pub const K6_METRIC: &str = "http_req_duration";
-
-pub const K6_DROPPED: &str = "dropped_iterations";
 
 /// What settles an ambiguous source.
 #[derive(Clone, Debug, Default)]
@@ -27,21 +23,11 @@ pub struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// A load tester's sample. Status 0 is one that got no answer.
-    pub fn sample(&mut self, second: Option<i64>, time: Nanos, status: Option<u16>) {
-        let outcome = match status {
-            None => Outcome::Ok,
-            Some(0) => Outcome::Error,
-            Some(499) => Outcome::Abandoned,
-            Some(status) => Code::Http(status).outcome(),
-        };
+    /// A load tester's sample.
+    pub fn sample(&mut self, second: Option<i64>, time: Nanos, outcome: Outcome) {
         self.dataset.note_charge(seconds(self.options.timeout));
         let honest = honest_time(outcome, time, self.options.timeout);
         self.dataset.record(&mut self.source, second, &Tally::of_time(outcome, time), honest);
-    }
-
-    pub fn note_dropped_iterations(&mut self) {
-        self.note("k6 ran out of virtual users and dropped iterations, so the slowest moments have too few samples.");
     }
 
     pub fn note(&mut self, limitation: &str) {

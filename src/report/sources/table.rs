@@ -2,12 +2,15 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::cells::{self, Number};
 use super::columns::Columns;
-use super::reading::{K6_DROPPED, K6_METRIC, Reading};
+use super::jmeter::Repeats;
+use super::reading::Reading;
 use super::shape::{Shape, rows};
+use super::{k6, status};
+use crate::measure::Outcome;
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, seconds};
 use crate::verdict::WALL_CLOCK_FROM;
 
@@ -34,13 +37,26 @@ pub(super) fn read(reading: &mut Reading<'_>, start: &str, input: impl Read) -> 
         numbers(columns.duration).chain(columns.moment.iter().flat_map(|(index, _)| numbers(*index)));
     let mark = options.decimal_mark.or_else(|| telling.find_map(|each| each.decimal_mark()));
     let mut table = Table { columns: &columns, mark, plain_commas: shape.delimiter == b',', is_dated: false };
+    let mut repeats = shape.header.as_deref().and_then(Repeats::of);
     for row in rows(input, shape.delimiter) {
         let (line, cells) = row?;
         // Files that were joined repeat their header.
-        if line >= *first_line && Some(&cells) != shape.header.as_ref() {
+        let is_sample = line >= *first_line
+            && Some(&cells) != shape.header.as_ref()
+            && !repeats.as_mut().is_some_and(|repeats| repeats.is_repeat(&cells));
+        if is_sample {
             table.add(reading, &cells).with_context(|| format!("line {line}"))?;
         }
     }
+    if let Some(repeats) = repeats {
+        repeats.finish(reading)?;
+    }
+    note_limitations(reading, &shape, &table, *first_line);
+    Ok(())
+}
+
+fn note_limitations(reading: &mut Reading<'_>, shape: &Shape, table: &Table<'_>, first_line: u64) {
+    let columns = table.columns;
     let name = shape.header.as_ref().and_then(|header| header.get(columns.duration));
     let name = name.map_or_else(|| (columns.duration + 1).to_string(), |name| format!("{name:?}"));
     let units = [
@@ -54,10 +70,12 @@ pub(super) fn read(reading: &mut Reading<'_>, start: &str, input: impl Read) -> 
     if !table.is_dated {
         reading.note("it has no times in seconds or ISO 8601, so nothing is shown over time.");
     }
-    if columns.statuses.is_empty() {
+    if columns.status.or(columns.success).is_none() {
         reading.note("it has no column named status or success, so every sample counts as served.");
     }
-    Ok(())
+    if shape.header.iter().flatten().any(|heading| heading == "DNS+dialup") {
+        reading.note("hey writes no row for a request that timed out or got no answer, so the worst are missing. Compare the count with its -n, or run it through truetail.");
+    }
 }
 
 struct Table<'a> {
@@ -78,13 +96,9 @@ impl Table<'_> {
             cells.len(),
             columns.width
         );
-        match columns.metric.map(cell) {
-            None | Some(K6_METRIC) => {}
-            Some(K6_DROPPED) => {
-                reading.note_dropped_iterations();
-                return Ok(());
-            }
-            Some(_) => return Ok(()),
+        let metric = columns.metric.map(cell);
+        if metric.is_some_and(|metric| !k6::is_wanted(reading, metric, columns.chosen_metric.as_deref())) {
+            return Ok(());
         }
         let last_word = cell(0).trim_end_matches(':').rsplit(' ').next().unwrap_or_default();
         ensure!(
@@ -112,10 +126,14 @@ impl Table<'_> {
             "it has no time, as the rows above have; remove it if it is no sample"
         );
         self.is_dated = second.is_some();
-        let statuses =
-            columns.statuses.iter().map(|index| status(cell(*index))).collect::<Result<Vec<u16>>>()?;
-        // A check that failed counts, whatever the status was.
-        reading.sample(second, time, statuses.into_iter().max_by_key(|status| (*status == 0, *status)));
+        let outcome = match columns.status.map(cell) {
+            None => Outcome::Ok,
+            Some(status) if columns.is_grpc || metric.is_some_and(k6::is_grpc) => status::of_grpc(status)?,
+            Some(status) => status::of_cell(status)?,
+        };
+        // A check that failed counts where the status was good. JMeter also fails a 429, which stays a rejection.
+        let checked = columns.success.map(cell).map_or(Ok(Outcome::Ok), status::of_cell)?;
+        reading.sample(second, time, if outcome == Outcome::Ok { checked } else { outcome });
         Ok(())
     }
 }
@@ -128,20 +146,4 @@ fn in_seconds(moment: f64, unit: Option<Nanos>) -> i64 {
             .find(|unit| moment * seconds(*unit) < 1e3 * WALL_CLOCK_FROM as f64)
     };
     (moment * seconds(unit.or_else(guess).unwrap_or(1))).floor() as i64
-}
-
-/// Load testers write 0, or the error's name, for a request that got no answer.
-fn status(cell: &str) -> Result<u16> {
-    let digits = cell.split([' ', '.', ',']).next().unwrap_or_default();
-    let word = cell.to_lowercase();
-    match digits.parse::<u16>() {
-        Ok(status @ (0 | 100..600)) => Ok(status),
-        _ if ["ok", "success", "true", "yes", "1", "pass", "passed"].contains(&word.as_str()) => Ok(200),
-        _ if word.is_empty()
-            || ["error", "fail", "timeout", "false", "no", "ko"].iter().any(|each| word.contains(each)) =>
-        {
-            Ok(0)
-        }
-        _ => bail!("{cell:?} is not an HTTP status"),
-    }
 }
