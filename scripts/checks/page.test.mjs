@@ -68,6 +68,25 @@ test("the live page goes from no traffic, to findings and charts, to unreachable
   await shoot(saved, "report");
 });
 
+test("the banner is not green while the service is down, or while two callers hang", async (context) => {
+  const banner = (page, hasText) => page.locator("#verdict", { hasText }).waitFor({ timeout: 15_000 });
+  const colour = (page) => page.locator(".verdict").evaluate((node) => node.ownerDocument.defaultView.getComputedStyle(node).color);
+  const frozen = await rig.startProxy(await rig.startService());
+  const page = await open(context, `http://${frozen.admin}/`);
+  await rig.load(300, 2, () => rig.get(frozen, "/"));
+  await banner(page, "is met");
+  const green = await colour(page);
+
+  for (let callers = 0; callers < 2; callers++) rig.get(frozen, "/?ms=600000");
+  await banner(page, "has answered nobody");
+  assert.notEqual(await colour(page), green);
+  await shoot(page, "hang");
+
+  const dead = await open(context, `http://${(await rig.startProxy(await rig.freePort())).admin}/`);
+  await banner(dead, "The service is down");
+  assert.equal(await colour(dead), await colour(page));
+});
+
 test("a ramp's HTML plots latency and throughput", async (context) => {
   const url = `http://127.0.0.1:${await rig.startService(2)}/?ms=20`;
   const html = await output(rig.truetail, "ramp", url, "--rates=20,50,80,150", "--hold=2s", "--format=html");

@@ -9,6 +9,7 @@ import YAML from "yaml";
 import * as rig from "./rig.mjs";
 
 const TRACE = "0af7651916cd43dd8448eb211c80319c";
+const UNIT_TESTS = ["config/prometheus/rules-test.yml", "config/prometheus/pages-test.yml"];
 const rules = YAML.parse(rig.read("config/prometheus/rules.yml")).groups.flatMap((group) => group.rules);
 
 async function startPrometheus(name, suite, forms, jobs) {
@@ -60,7 +61,7 @@ await rig.sleep(4000);
 
 test("the rules pass their unit tests in both versions, and the example settings are valid", () => {
   for (const suite of ["bookworm", "sid"]) {
-    rig.run(rig.debian(suite, "promtool"), ["test", "rules", "config/prometheus/rules-test.yml"]);
+    rig.run(rig.debian(suite, "promtool"), ["test", "rules", ...UNIT_TESTS]);
   }
   rig.run(rig.debian("sid", "promtool"), ["check", "config", "config/prometheus/prometheus.yml"]);
 });
@@ -69,8 +70,9 @@ test("each alert has a severity, a summary, a section in the runbook, and a unit
   for (const { alert, labels, annotations } of rules.filter((rule) => rule.alert)) {
     assert.ok(["critical", "warning"].includes(labels.severity) && annotations.summary, alert);
     assert.equal(annotations.runbook, `docs/runbook.md#${alert.toLowerCase()}`);
+    assert.ok(annotations.runbook_url.includes(`#${alert.toLowerCase()}{{`), alert);
     assert.ok(rig.read("docs/runbook.md").includes(`\n## ${alert}\n`), alert);
-    assert.ok(rig.read("config/prometheus/rules-test.yml").includes(`alertname="${alert}"`), alert);
+    assert.ok(UNIT_TESTS.some((file) => rig.read(file).includes(`alertname="${alert}"`)), alert);
   }
 });
 
@@ -114,7 +116,9 @@ test("every recording rule and dashboard query has data", async () => {
   const panels = ["overview", "saturation"].flatMap((name) => JSON.parse(rig.read(`dashboards/${name}.json`)).panels);
   const queries = panels.flatMap((panel) => panel.targets.map(({ expr }) => expr.replace(/\$(\w+)/g, (_, key) => variables[key])));
   for (const { name, forms, series } of servers) {
-    const applies = ({ record }) => record && (forms.includes("classic") || !record.includes("_bucket:"));
+    // This rule is empty until failures explain a route's misses.
+    const needsFailures = "job_route_reason:truetail_misses:top5m";
+    const applies = ({ record }) => record && record !== needsFailures && (forms.includes("classic") || !record.includes("_bucket:"));
     const records = rules.filter(applies).map(({ record }) => `${record}{job="shop"}`);
     for (const query of [...records, ...queries]) {
       const found = await series(query);
@@ -122,6 +126,16 @@ test("every recording rule and dashboard query has data", async () => {
     }
   }
   assert.ok(queries.every((query) => !/avg|window_duration/.test(query)));
+});
+
+test("the runbook's queries are valid", async () => {
+  const queries = [...rig.read("docs/runbook.md").matchAll(/```promql\n([^`]+)```/g)].flatMap(([, block]) => block.split("\n\n"));
+  assert.ok(queries.length >= 5);
+  const exported = await (await fetch(`http://${fast.admin}/metrics`)).text();
+  for (const query of queries) {
+    await servers[0].series(query);
+    for (const [name] of query.matchAll(/\btruetail_\w+/g)) assert.ok(exported.includes(name), name);
+  }
 });
 
 test("a hung service makes its alert's expression true while it still hangs", async () => {

@@ -78,6 +78,12 @@ export async function freePort() {
   return port;
 }
 
+/** Resolves to the port of a server that answers with `handle`. */
+export function serve(handle) {
+  servers.push(http.createServer(handle));
+  return listen(servers.at(-1));
+}
+
 /** `?ms=N` holds one of `workers` for that long, and `?status=N` sets the status. */
 export async function startService(workers = Infinity) {
   const waiting = [];
@@ -92,12 +98,10 @@ export async function startService(workers = Infinity) {
     };
     setTimeout(answer, Number(query.get("ms"))).unref();
   };
-  const server = http.createServer((request, response) => {
+  return serve((request, response) => {
     waiting.push([new URL(request.url, "http://service").searchParams, response]);
     next();
   });
-  servers.push(server);
-  return listen(server);
 }
 
 export async function startProxy(service, ...flags) {

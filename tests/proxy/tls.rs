@@ -124,3 +124,18 @@ async fn the_service_is_verified_and_picks_its_version() {
         assert!(proxy.get("/").await.body.contains(version));
     }
 }
+
+#[tokio::test]
+async fn a_balancers_tls_health_check_is_no_request() {
+    let identity = Identity::new();
+    let proxy = Proxy::start(Service::start().await.0, &identity.settings()).await;
+    for protocol in ["http/1.1", "h2"] {
+        identity.connect(&proxy, protocol).await.unwrap().shutdown().await.unwrap();
+        // HAProxy ends its checks with a reset.
+        Peer(identity.connect(&proxy, protocol).await.unwrap().into_inner().0).reset();
+    }
+    let sender = handshake(identity.connect(&proxy, "h2").await.unwrap()).await;
+    answer(ask(&sender, request("GET", "/"))).await.unwrap();
+    proxy.until("client_connections", 1).await;
+    proxy.settled("ok=1").await;
+}

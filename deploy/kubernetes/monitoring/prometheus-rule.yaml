@@ -45,16 +45,20 @@ spec:
           expr: |
             histogram_quantile(0.99, sum by (namespace, job) (rate(truetail_request_duration_seconds{outcome="ok"}[5m])))
             or histogram_quantile(0.99, sum without (route) (job_route:truetail_served_duration_seconds_bucket:rate5m))
+        # The p99 includes the time of slow clients, so the misses must bear it out.
         - alert: TruetailHonestP99High
           expr: |
             job_route:truetail_honest_duration_seconds:p99_5m > max by (namespace, job, route) (truetail_objective_seconds)
             and max by (namespace, job, route) (truetail_objective_ratio) >= 0.99
             and sum by (namespace, job, route) (increase(truetail_objective_requests_total[5m])) >= 100
+            and job_route:truetail_objective_late:increase5m
+              > 0.01 * sum by (namespace, job, route) (increase(truetail_objective_requests_total[5m]))
           for: 10m
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.job }} {{ $labels.route }}: the honest p99 is {{ $value | humanizeDuration }}, above the objective"
             runbook: docs/runbook.md#truetailhonestp99high
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailhonestp99high{{ end }}"
 
     # A burn rate of 1 uses up the error budget in exactly its period. These counters see a hang at once.
     - name: truetail-budget
@@ -96,21 +100,64 @@ spec:
             sum by (namespace, job, route) (rate(truetail_objective_misses_total[3d]))
             / sum by (namespace, job, route) (rate(truetail_objective_requests_total[3d]))
             / job_route:truetail_objective_budget:ratio
+        # These are the misses without the long replies, which began in time and kept coming, and so page nobody.
+        - record: job_route:truetail_objective_late:increase5m
+          expr: |
+            sum by (namespace, job, route) (increase(truetail_objective_misses_total[5m]))
+            - sum by (namespace, job, route) (increase(truetail_objective_long_replies_total[5m]))
+            or sum by (namespace, job, route) (increase(truetail_objective_misses_total[5m]))
+        - record: job_route:truetail_objective_late:increase30m
+          expr: |
+            sum by (namespace, job, route) (increase(truetail_objective_misses_total[30m]))
+            - sum by (namespace, job, route) (increase(truetail_objective_long_replies_total[30m]))
+            or sum by (namespace, job, route) (increase(truetail_objective_misses_total[30m]))
+        - record: job_route:truetail_objective_late:increase1h
+          expr: |
+            sum by (namespace, job, route) (increase(truetail_objective_misses_total[1h]))
+            - sum by (namespace, job, route) (increase(truetail_objective_long_replies_total[1h]))
+            or sum by (namespace, job, route) (increase(truetail_objective_misses_total[1h]))
+        - record: job_route:truetail_objective_late:increase6h
+          expr: |
+            sum by (namespace, job, route) (increase(truetail_objective_misses_total[6h]))
+            - sum by (namespace, job, route) (increase(truetail_objective_long_replies_total[6h]))
+            or sum by (namespace, job, route) (increase(truetail_objective_misses_total[6h]))
+        # This is the commonest reason of failure, where it explains more of the misses than slow replies do.
+        - record: job_route_reason:truetail_misses:top5m
+          expr: |
+            topk by (namespace, job, route) (
+              1, sum by (namespace, job, route, reason) (rate(truetail_failures_total{outcome!="rejected"}[5m]))
+            )
+            and on (namespace, job, route) sum by (namespace, job, route) (rate(truetail_failures_total{outcome!="rejected"}[5m]))
+              > 0.5 * sum by (namespace, job, route) (rate(truetail_objective_misses_total[5m]))
         # 2% of a 30-day budget in an hour, or 5% in six. The least number of misses guards low traffic.
         - alert: TruetailBudgetBurnFast
           expr: |
             (
-              job_route:truetail_objective_burn:rate1h > 14.4 and job_route:truetail_objective_burn:rate5m > 14.4
-              and sum by (namespace, job, route) (increase(truetail_objective_misses_total[1h])) >= 10
+              job_route:truetail_objective_late:increase1h
+                / sum by (namespace, job, route) (increase(truetail_objective_requests_total[1h]))
+                / job_route:truetail_objective_budget:ratio > 14.4
+              and job_route:truetail_objective_late:increase5m
+                / sum by (namespace, job, route) (increase(truetail_objective_requests_total[5m]))
+                / job_route:truetail_objective_budget:ratio > 14.4
+              and job_route:truetail_objective_late:increase1h >= 10
             ) or (
-              job_route:truetail_objective_burn:rate6h > 6 and job_route:truetail_objective_burn:rate30m > 6
-              and sum by (namespace, job, route) (increase(truetail_objective_misses_total[6h])) >= 20
+              job_route:truetail_objective_late:increase6h
+                / sum by (namespace, job, route) (increase(truetail_objective_requests_total[6h]))
+                / job_route:truetail_objective_budget:ratio > 6
+              and job_route:truetail_objective_late:increase30m
+                / sum by (namespace, job, route) (increase(truetail_objective_requests_total[30m]))
+                / job_route:truetail_objective_budget:ratio > 6
+              and job_route:truetail_objective_late:increase6h >= 20
             )
           for: 2m
           labels: {severity: critical}
           annotations:
-            summary: "{{ $labels.job }} {{ $labels.route }}: the error budget burns {{ $value | humanize }} times too fast"
+            summary: >-
+              {{ $labels.job }} {{ $labels.route }}: the error budget burns {{ $value | humanize }} times too fast, mostly through
+              {{ with printf `job_route_reason:truetail_misses:top5m{namespace=%q, job=%q, route=%q}`
+              $labels.namespace $labels.job $labels.route | query }}{{ . | first | label "reason" }}{{ else }}slow replies{{ end }}
             runbook: docs/runbook.md#truetailbudgetburnfast
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailbudgetburnfast{{ end }}"
         # 10% in a day, or 10% in three.
         - alert: TruetailBudgetBurnSlow
           expr: |
@@ -124,22 +171,197 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: "{{ $labels.job }} {{ $labels.route }}: the error budget burns {{ $value | humanize }} times too fast"
+            summary: >-
+              {{ $labels.job }} {{ $labels.route }}: the error budget burns {{ $value | humanize }} times too fast, mostly through
+              {{ with printf `job_route_reason:truetail_misses:top5m{namespace=%q, job=%q, route=%q}`
+              $labels.namespace $labels.job $labels.route | query }}{{ . | first | label "reason" }}{{ else }}slow replies{{ end }}
             runbook: docs/runbook.md#truetailbudgetburnslow
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailbudgetburnslow{{ end }}"
 
-    - name: truetail-requests
+    # These page within three minutes. A cause waits less than its symptoms, so that alertmanager.yml can hold them back.
+    - name: truetail-outages
       rules:
-        # Most requests must be overdue, so that one long download wakes nobody.
+        # A target is known by the label that our scrape settings add, or by having been truetail within a day.
+        - record: instance:truetail_target:up
+          expr: |
+            up{sidecar="truetail"}
+            or (up and on (namespace, job, instance) max_over_time(truetail_build_info[1d]))
+        # The codes that truetail itself sends are left out. A window of a minute is empty where scrapes are rare.
+        - record: instance_route:truetail_answers:rate1m
+          expr: |
+            sum without (method, code) (
+              rate(truetail_requests_total{code!~"400|408|414|431|499|50[234]|CANCELLED|DEADLINE_EXCEEDED|UNAVAILABLE"}[1m])
+              or rate(truetail_requests_total{code!~"400|408|414|431|499|50[234]|CANCELLED|DEADLINE_EXCEEDED|UNAVAILABLE"}[3m])
+            )
+            or 0 * truetail_objective_seconds
+        - record: instance:truetail_restarts:increase5m
+          expr: |
+            (increase(truetail_upstream_outages_total[5m]) + changes(process_start_time_seconds[5m]))
+            or increase(truetail_upstream_outages_total[5m])
+        # This is 1 while connections wait for a service that answers nothing, and is busy with no reply that moves.
+        - record: instance:truetail_frozen:bool
+          expr: |
+            group without (side) (truetail_accept_queue{side="upstream"} > 0)
+            unless on (namespace, job, instance) (
+              instance_route:truetail_answers:rate1m > 0 or truetail_inflight_requests > truetail_inflight_stuck_requests
+            )
+            or 0 * truetail_upstream_up
+        # An instance that is out pages if most of its fleet is out with it, and else warns.
+        - record: job:truetail_instances_out:ratio
+          expr: |
+            avg by (namespace, job) (
+              group by (namespace, job, instance) (
+                instance:truetail_target:up == 0
+                or truetail_upstream_up == 0
+                or instance:truetail_restarts:increase5m >= 3
+                or instance:truetail_frozen:bool == 1
+              )
+              or 0 * group by (namespace, job, instance) (instance:truetail_target:up or truetail_upstream_up)
+            )
+        - alert: TruetailServiceDown
+          expr: |
+            truetail_upstream_up == 0
+            and on (namespace, job) job:truetail_instances_out:ratio > 0.5
+          for: 90s
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.job }} on {{ $labels.instance }}: the service accepts no connections"
+            runbook: docs/runbook.md#truetailservicedown
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailservicedown{{ end }}"
+        - alert: TruetailServiceDown
+          expr: |
+            truetail_upstream_up == 0
+            unless on (namespace, job) job:truetail_instances_out:ratio > 0.5
+          for: 90s
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.job }} on {{ $labels.instance }}: the service accepts no connections"
+            runbook: docs/runbook.md#truetailservicedown
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailservicedown{{ end }}"
+        - alert: TruetailTargetDown
+          expr: |
+            instance:truetail_target:up == 0
+            and on (namespace, job) job:truetail_instances_out:ratio > 0.5
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.job }} on {{ $labels.instance }}: truetail cannot be scraped"
+            runbook: docs/runbook.md#truetailtargetdown
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailtargetdown{{ end }}"
+        - alert: TruetailTargetDown
+          expr: |
+            instance:truetail_target:up == 0
+            unless on (namespace, job) job:truetail_instances_out:ratio > 0.5
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.job }} on {{ $labels.instance }}: truetail cannot be scraped"
+            runbook: docs/runbook.md#truetailtargetdown
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailtargetdown{{ end }}"
+        - alert: TruetailCrashLooping
+          expr: |
+            round(instance:truetail_restarts:increase5m >= 3)
+            and on (namespace, job) job:truetail_instances_out:ratio > 0.5
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.job }} on {{ $labels.instance }}: the service or its proxy has gone away {{ $value }} times in 5 minutes"
+            runbook: docs/runbook.md#truetailcrashlooping
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailcrashlooping{{ end }}"
+        - alert: TruetailCrashLooping
+          expr: |
+            round(instance:truetail_restarts:increase5m >= 3)
+            unless on (namespace, job) job:truetail_instances_out:ratio > 0.5
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.job }} on {{ $labels.instance }}: the service or its proxy has gone away {{ $value }} times in 5 minutes"
+            runbook: docs/runbook.md#truetailcrashlooping
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailcrashlooping{{ end }}"
+        - alert: TruetailServiceFrozen
+          expr: |
+            instance:truetail_frozen:bool == 1
+            and on (namespace, job) job:truetail_instances_out:ratio > 0.5
+          for: 90s
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.job }} on {{ $labels.instance }}: the service listens, but takes no connection from its queue"
+            runbook: docs/runbook.md#truetailservicefrozen
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailservicefrozen{{ end }}"
+        - alert: TruetailServiceFrozen
+          expr: |
+            instance:truetail_frozen:bool == 1
+            unless on (namespace, job) job:truetail_instances_out:ratio > 0.5
+          for: 90s
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.job }} on {{ $labels.instance }}: the service listens, but takes no connection from its queue"
+            runbook: docs/runbook.md#truetailservicefrozen
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailservicefrozen{{ end }}"
+        # The first part wants a quarter of a minute's requests stuck, and far older than those that get an answer, as
+        # they are not in an overload. The second bridges the moment at which a few callers time out and ask again.
         - alert: TruetailRequestsHanging
           expr: |
-            truetail_inflight_oldest_seconds > 4 * truetail_objective_seconds
-            and rate(truetail_objective_misses_total[2m]) > 0.5 * rate(truetail_objective_requests_total[2m])
-            and increase(truetail_objective_misses_total[2m]) >= 3
-          for: 1m
+            (
+              truetail_inflight_oldest_seconds > 4 * truetail_objective_seconds
+              and truetail_inflight_stuck_requests >= 2
+              and 3 * truetail_inflight_stuck_requests >= 60 * instance_route:truetail_answers:rate1m
+              unless truetail_inflight_oldest_seconds
+                <= 2 * max without (view, window, percentile) (truetail_window_duration_seconds{view="served", percentile="50"})
+            ) or (
+              max_over_time(truetail_inflight_oldest_seconds[45s]) > 4 * truetail_objective_seconds
+              and max_over_time(truetail_inflight_stuck_requests[45s]) >= 2
+              and instance_route:truetail_answers:rate1m == 0
+            )
+          for: 90s
           labels: {severity: critical}
           annotations:
             summary: "{{ $labels.job }} on {{ $labels.instance }}: requests to {{ $labels.route }} hang, the oldest for {{ $value | humanizeDuration }}"
             runbook: docs/runbook.md#truetailrequestshanging
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailrequestshanging{{ end }}"
+        - record: job_route:truetail_requests:rate1m
+          expr: sum by (namespace, job, route) (rate(truetail_requests_total[1m]) or rate(truetail_requests_total[3m]))
+        - record: job_route:truetail_objective_late:increase1m
+          expr: |
+            sum by (namespace, job, route) (increase(truetail_objective_misses_total[1m]))
+            - sum by (namespace, job, route) (increase(truetail_objective_long_replies_total[1m]))
+            or sum by (namespace, job, route) (increase(truetail_objective_misses_total[1m]))
+        # Callers who leave are failures only while the objective's counters say that they were not served.
+        - record: job_route_reason:truetail_failures:rate1m
+          expr: |
+            sum by (namespace, job, route, outcome, reason) (
+              rate(truetail_failures_total{outcome=~"error|timeout|shed"}[1m])
+              or rate(truetail_failures_total{outcome=~"error|timeout|shed"}[3m])
+              or rate(truetail_failures_total{outcome="abandoned"}[1m])
+                and on (namespace, job, route)
+                job_route:truetail_objective_late:increase1m > 0.25 * 60 * job_route:truetail_requests:rate1m
+            )
+        - alert: TruetailRequestsFailing
+          expr: |
+            clamp_max(sum by (namespace, job, route) (job_route_reason:truetail_failures:rate1m) / job_route:truetail_requests:rate1m, 1) > 0.25
+            and sum by (namespace, job, route) (increase(truetail_failures_total{outcome!="rejected"}[3m])) >= 5
+          for: 105s
+          labels: {severity: critical}
+          annotations:
+            summary: >-
+              {{ $labels.job }} {{ $labels.route }}: {{ $value | humanizePercentage }} of requests fail
+              {{ with printf `topk(1, job_route_reason:truetail_failures:rate1m{namespace=%q, job=%q, route=%q} > 0)`
+              $labels.namespace $labels.job $labels.route | query }}as {{ . | first | label "reason" }}{{ end }}
+            runbook: docs/runbook.md#truetailrequestsfailing
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailrequestsfailing{{ end }}"
+
+    - name: truetail-requests
+      rules:
+        - alert: TruetailLongReplies
+          expr: |
+            sum by (namespace, job, route) (rate(truetail_objective_long_replies_total[30m]))
+            / sum by (namespace, job, route) (rate(truetail_objective_requests_total[30m]))
+            > job_route:truetail_objective_budget:ratio
+            and sum by (namespace, job, route) (increase(truetail_objective_long_replies_total[30m])) >= 10
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.job }} {{ $labels.route }}: {{ $value | humanizePercentage }} of replies begin in time and end after the objective"
+            runbook: docs/runbook.md#truetaillongreplies
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetaillongreplies{{ end }}"
         - alert: TruetailShedding
           expr: |
             sum by (namespace, job, route) (rate(truetail_failures_total{outcome="shed"}[5m]))
@@ -148,18 +370,25 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: "{{ $labels.job }} {{ $labels.route }}: {{ $value | humanizePercentage }} of requests are shed"
+            summary: >-
+              {{ $labels.job }} {{ $labels.route }}: {{ $value | humanizePercentage }} of requests are shed
+              {{ with printf `topk(1, job_route_reason:truetail_failures:rate1m{namespace=%q, job=%q, route=%q, outcome="shed"} > 0)`
+              $labels.namespace $labels.job $labels.route | query }}as {{ . | first | label "reason" }}{{ end }}
             runbook: docs/runbook.md#truetailshedding
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailshedding{{ end }}"
+        # Callers who merely change their minds are no misses, and stay quiet.
         - alert: TruetailCallersGivingUp
           expr: |
             sum by (namespace, job, route) (rate(truetail_failures_total{outcome="abandoned"}[5m]))
             / sum by (namespace, job, route) (rate(truetail_requests_total[5m])) > 0.05
             and sum by (namespace, job, route) (increase(truetail_failures_total{outcome="abandoned"}[5m])) >= 20
+            and job_route:truetail_objective_late:increase5m > 0.05 * sum by (namespace, job, route) (increase(truetail_requests_total[5m]))
           for: 10m
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.job }} {{ $labels.route }}: {{ $value | humanizePercentage }} of requests are abandoned"
             runbook: docs/runbook.md#truetailcallersgivingup
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailcallersgivingup{{ end }}"
 
     - name: truetail-saturation
       rules:
@@ -172,6 +401,7 @@ spec:
           annotations:
             summary: "{{ $labels.job }}: the load is {{ $value | humanizePercentage }} of what the objective allows"
             runbook: docs/runbook.md#truetaillittleheadroom
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetaillittleheadroom{{ end }}"
         - alert: TruetailAcceptQueueOverflow
           expr: |
             increase(truetail_accept_drops_total[5m]) >= 10
@@ -180,6 +410,7 @@ spec:
           annotations:
             summary: "{{ $labels.job }} on {{ $labels.instance }}: the {{ $labels.side }} accept queue drops connections"
             runbook: docs/runbook.md#truetailacceptqueueoverflow
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailacceptqueueoverflow{{ end }}"
         - alert: TruetailProxyStalled
           expr: |
             rate(truetail_stalled_seconds_total[5m]) > 0.01
@@ -188,6 +419,7 @@ spec:
           annotations:
             summary: "{{ $labels.job }} on {{ $labels.instance }}: the proxy cannot run {{ $value | humanizePercentage }} of the time"
             runbook: docs/runbook.md#truetailproxystalled
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailproxystalled{{ end }}"
         - alert: TruetailProxyThrottled
           expr: |
             rate(truetail_cpu_throttled_periods_total[5m]) / rate(truetail_cpu_periods_total[5m]) > 0.05
@@ -196,19 +428,10 @@ spec:
           annotations:
             summary: "{{ $labels.job }} on {{ $labels.instance }}: a CPU quota throttles the proxy in {{ $value | humanizePercentage }} of periods"
             runbook: docs/runbook.md#truetailproxythrottled
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailproxythrottled{{ end }}"
 
     - name: truetail-targets
       rules:
-        # Known by the label that our scrape settings add, or by having been truetail within a day.
-        - alert: TruetailTargetDown
-          expr: |
-            up{sidecar="truetail"} == 0
-            or (up == 0 and on (namespace, job, instance) max_over_time(truetail_build_info[1d]))
-          for: 3m
-          labels: {severity: critical}
-          annotations:
-            summary: "{{ $labels.job }} on {{ $labels.instance }}: truetail cannot be scraped"
-            runbook: docs/runbook.md#truetailtargetdown
         - alert: TruetailTargetsGone
           expr: |
             group by (namespace, job) (max_over_time(truetail_build_info[1h])) unless on (namespace, job) up
@@ -217,6 +440,7 @@ spec:
           annotations:
             summary: "{{ $labels.job }}: no truetail is left to scrape"
             runbook: docs/runbook.md#truetailtargetsgone
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailtargetsgone{{ end }}"
         - alert: TruetailReloadFailed
           expr: |
             truetail_config_last_reload_successful == 0
@@ -225,3 +449,4 @@ spec:
           annotations:
             summary: "{{ $labels.job }} on {{ $labels.instance }}: the settings file was refused, and a restart would fail"
             runbook: docs/runbook.md#truetailreloadfailed
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailreloadfailed{{ end }}"

@@ -100,6 +100,18 @@ impl Proxy {
         serde_json::from_str(&get(self.admin, "/api/v1/snapshot").await.body).unwrap()
     }
 
+    /// What `truetail report` makes of it, as JSON.
+    pub async fn report(&self) -> serde_json::Value {
+        serde_json::from_str(&command(&format!("report {} --format json", self.admin)).await.1).unwrap()
+    }
+
+    /// The live page's banner, as HTML.
+    pub async fn banner(&self) -> String {
+        let view: serde_json::Value =
+            serde_json::from_str(&get(self.admin, "/page/view").await.body).unwrap();
+        view["fragments"]["verdict"].as_str().unwrap().to_owned()
+    }
+
     /// Waits until the matching series add up to `value`. A series that is missing is not 0.
     pub async fn until(&self, selector: &str, value: u32) -> Metrics {
         let what = format!("{selector} = {value}");
