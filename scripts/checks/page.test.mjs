@@ -70,7 +70,7 @@ test("the live page goes from no traffic, to findings and charts, to unreachable
 
 test("the banner is not green while the service is down, or while two callers hang", async (context) => {
   const banner = (page, hasText) => page.locator("#verdict", { hasText }).waitFor({ timeout: 15_000 });
-  const colour = (page) => page.locator(".verdict").evaluate((node) => node.ownerDocument.defaultView.getComputedStyle(node).color);
+  const colour = (page) => page.locator("#verdict .verdict").evaluate((node) => node.ownerDocument.defaultView.getComputedStyle(node).color);
   const frozen = await rig.startProxy(await rig.startService());
   const page = await open(context, `http://${frozen.admin}/`);
   await rig.load(300, 2, () => rig.get(frozen, "/"));

@@ -44,8 +44,12 @@ impl RecentEndings {
         }
         self.push(waited, true);
         let run_began = *self.run_began.get_or_insert(now);
-        self.outwaits_answers(micros(waited))
-            || (now.saturating_sub(run_began) >= SHORTEST_RUN && self.is_run_improbable())
+        let peers = self.leavers_after_about(micros(waited));
+        let answers =
+            self.endings.iter().filter(|each| !each.has_left && each.micros > micros(waited)).count();
+        let outwaits_answers = peers >= LEAVERS_PER_ANSWER * answers;
+        let is_in_outage = now.saturating_sub(run_began) >= SHORTEST_RUN && self.is_run_improbable();
+        peers >= FEWEST_LEAVERS && (outwaits_answers || is_in_outage)
     }
 
     fn push(&mut self, waited: Nanos, has_left: bool) {
@@ -55,13 +59,11 @@ impl RecentEndings {
         self.endings.push_back(Ending { micros: micros(waited), has_left });
     }
 
-    fn outwaits_answers(&self, waited: u32) -> bool {
-        // Callers with one deadline leave at slightly different times.
-        let about_as_long = waited / 10 * 7;
-        let leavers =
-            self.endings.iter().filter(|each| each.has_left && each.micros >= about_as_long).count();
-        let answers = self.endings.iter().filter(|each| !each.has_left && each.micros > waited).count();
-        leavers >= FEWEST_LEAVERS && leavers >= LEAVERS_PER_ANSWER * answers
+    /// Callers with one deadline leave at slightly different times. Those with a far longer one are no evidence
+    /// that this caller had a deadline at all.
+    fn leavers_after_about(&self, waited: u32) -> usize {
+        let about = waited / 3 * 2..=(waited / 2).saturating_mul(3);
+        self.endings.iter().filter(|each| each.has_left && about.contains(&each.micros)).count()
     }
 
     fn is_run_improbable(&self) -> bool {
@@ -124,6 +126,12 @@ mod tests {
         let (left, unserved) =
             play(2000, |index, _| if index < 1000 { (300, u64::MAX) } else { (9000, 100) });
         assert!(left == 1000 && unserved >= 895, "{unserved} of {left}");
+    }
+
+    #[test]
+    fn a_caller_who_leaves_at_once_is_not_one_of_those_with_a_deadline() {
+        let patience = |index| if index % 100 == 99 { 50 } else { 400 };
+        assert_eq!(play(300, |index, _| (9000, patience(index))), (300, 292));
     }
 
     #[test]
