@@ -73,6 +73,8 @@ impl Reason {
             QueueTimeout => "the service is busy and the wait was too long",
             ConnectionLimit => "the proxy has too many connections",
             StreamLimit => "this connection has too many streams",
+            Memory => "the proxy has no memory for more requests",
+            LocalPorts => "the proxy has no free port from which to reach the service",
             Drain => "the proxy is shutting down",
             ClientLeft => "the client left before the reply had ended",
             ClientNotReading => "the client stopped reading the reply",

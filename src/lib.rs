@@ -13,11 +13,14 @@ mod config;
 mod export;
 mod failure;
 mod fields;
+mod frames;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod host;
+mod hpack;
 mod load;
 mod measure;
+mod memory;
 mod net;
 mod proxy;
 mod record;
@@ -26,6 +29,7 @@ mod route;
 mod runtime;
 mod spool;
 mod stall;
+mod target;
 #[cfg(test)]
 mod testing;
 mod text;

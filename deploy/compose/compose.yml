@@ -5,7 +5,7 @@ name: truetail
 services:
   truetail:
     build: {context: ../.., dockerfile: deploy/Dockerfile}
-    # For your own service: command: [--upstream, "app:3000"]
+    # For your own service: command: [--upstream, "app:3000", --trusted-proxies, none]
     command: [demo, --keep-running, --listen, ":8080", --admin, ":9925"]
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:9925:9925"]
     read_only: true

@@ -8,12 +8,16 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use crate::measure::Reason;
+use crate::memory::{self, Pressure};
 use crate::net::{Acceptor, descriptors};
 use crate::proxy::ConnectionGuard;
 
 /// How long we pause after `accept` fails, or while even refusals have no room. Connections wait in the kernel
 /// meanwhile, and that time is counted.
 const BACK_OFF: Duration = Duration::from_millis(20);
+/// Even a refusal takes memory, so only this many are held at once while there is none.
+const FEW_REFUSALS: usize = 32;
 
 pub struct Accepted {
     pub stream: TcpStream,
@@ -48,17 +52,20 @@ impl ConnectionCounter {
     }
 
     fn can_refuse(&self) -> bool {
-        self.over_limit.load(Ordering::Relaxed) < descriptors::room_for_refusals()
+        let room = if memory::pressure() == Pressure::Exhausted { FEW_REFUSALS } else { usize::MAX };
+        self.over_limit.load(Ordering::Relaxed) < descriptors::room_for_refusals().min(room)
     }
 
     fn assign(&self, (stream, peer): (TcpStream, SocketAddr)) -> (usize, Accepted) {
         let load = |worker: &usize| self.by_worker[*worker].load(Ordering::Relaxed);
         let worker = (0..self.by_worker.len()).min_by_key(load).unwrap_or(0);
-        let guard = if self.open() < self.limit && descriptors::has_room_for_client(&stream) {
-            ConnectionGuard::new(&self.by_worker[worker], false)
+        let refusal = if self.open() >= self.limit || !descriptors::has_room_for_client(&stream) {
+            Some(Reason::ConnectionLimit)
         } else {
-            ConnectionGuard::new(&self.over_limit, true)
+            (memory::pressure_on_arrival() == Pressure::Exhausted).then_some(Reason::Memory)
         };
+        let count = if refusal.is_some() { &self.over_limit } else { &self.by_worker[worker] };
+        let guard = ConnectionGuard::new(count, refusal);
         (worker, Accepted { stream, address: peer.ip(), guard })
     }
 }

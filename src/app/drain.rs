@@ -1,8 +1,10 @@
 //! The way out: keep accepting, finish, cut, and wait for a last scrape.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::signal::unix::Signal;
+use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
@@ -15,8 +17,32 @@ use crate::time::{MILLISECOND, Nanos, SECOND};
 /// How long the requests that are cut get to be told so.
 const CUT_GRACE: Nanos = 300 * MILLISECOND;
 
+/// How often the service is looked for while we are leaving.
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Takes the first step, and stays there: not ready, and no connection is kept alive, but new ones are served.
+pub fn leave(state: &Rc<State>) {
+    if state.is_leaving() {
+        return;
+    }
+    info!(connections = state.connections.open(), "sending clients away");
+    state.control.send_modify(|control| control.stage = DrainStage::Leaving);
+    spawn_local(watch_service(state.clone()));
+}
+
+/// A service that exits closes its idle connections, and so its clients learn of it. Ours must learn of it too.
+async fn watch_service(state: Rc<State>) {
+    while state.control.borrow().stage < DrainStage::Draining {
+        let stage = if state.is_service_gone().await { DrainStage::Deserted } else { DrainStage::Leaving };
+        state.control.send_if_modified(|control| {
+            control.stage < DrainStage::Draining && std::mem::replace(&mut control.stage, stage) != stage
+        });
+        sleep(WATCH_INTERVAL).await;
+    }
+}
+
 /// Each SIGINT skips one wait.
-pub async fn drain(state: &State, threads: Threads, with_delay: bool, mut interrupt: Signal) {
+pub async fn drain(state: &Rc<State>, threads: Threads, with_delay: bool, mut interrupt: Signal) {
     let settings = state.drain.get();
     let mut wait = async |limit: Nanos, is_done: &dyn Fn() -> bool| {
         let done = async {
@@ -33,7 +59,7 @@ pub async fn drain(state: &State, threads: Threads, with_delay: bool, mut interr
     let enter = |stage: DrainStage| state.control.send_modify(|control| control.stage = stage);
 
     info!(connections = state.connections.open(), "draining");
-    enter(DrainStage::Leaving);
+    leave(state);
     wait(if with_delay { settings.delay } else { 0 }, &|| false).await;
     enter(DrainStage::Draining);
     if !wait(settings.timeout, &|| state.connections.is_drained()).await {

@@ -3,6 +3,7 @@
 //! The calling thread serves the admin port and the signals. Each worker has a thread and a runtime of its own.
 
 mod accept;
+mod budget;
 mod catalog;
 mod control;
 mod drain;
@@ -39,6 +40,8 @@ impl App {
         descriptors::limit();
         let admin = listen(&config, "admin", config.admin)?;
         let traffic = listen(&config, "listen", config.listen)?;
+        // Accepted sockets inherit this. It finds the clients that vanish while nothing is sent.
+        socket2::SockRef::from(&traffic).set_tcp_keepalive(&net::keepalive(config.proxy.client_timeout))?;
         config.listen = traffic.local_addr()?;
         config.admin = admin.local_addr()?;
         Ok(App { config, traffic, admin })
@@ -49,17 +52,21 @@ impl App {
         (self.config.listen, self.config.admin)
     }
 
-    /// Serves until SIGTERM or SIGINT, and then drains. SIGHUP reloads from `sources`.
+    /// Serves until SIGTERM or SIGINT, and then drains. SIGHUP reloads from `sources`, and SIGUSR1 takes the
+    /// drain's first step.
     pub fn run(self, sources: &Sources) -> Result<()> {
         let runtime = runtime::build()?;
         let ended = runtime.block_on(async {
             let mut terminate = signal(SignalKind::terminate())?;
             let mut interrupt = signal(SignalKind::interrupt())?;
             let mut hangup = signal(SignalKind::hangup())?;
+            let mut pre_stop = signal(SignalKind::user_defined1())?;
+            budget::start(&self.config)?;
             let (state, threads) = self.start()?;
             let with_delay = loop {
                 tokio::select! {
                     _ = hangup.recv() => state.reload(sources),
+                    _ = pre_stop.recv() => drain::leave(&state),
                     _ = terminate.recv() => break true,
                     _ = interrupt.recv() => break false,
                 }
@@ -87,6 +94,7 @@ impl App {
         let threads = workers::start(&state, traffic)?;
         spawn_local(admin::serve(tokio::net::TcpListener::from_std(admin)?, state.clone()));
         spawn_local(logs::flush_failure_counts(state.shared.records.clone()));
+        spawn_local(budget::give_back());
         // Resolving now makes the service's accept queue known before the first request.
         let service = state.shared.service.clone();
         spawn_local(async move { service.resolve().await });
@@ -109,6 +117,7 @@ fn try_stamps() {
 
 /// How many series these settings export before any traffic.
 pub fn count_series(config: Config) -> Result<usize> {
+    budget::check(&config)?;
     Ok(State::new(config)?.observe().most_series())
 }
 

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tracing::{error, info, warn};
 
 use super::accept::ConnectionCounter;
+use super::budget;
 use super::catalog::Catalog;
 use super::control::Control;
 use super::heartbeat::Heartbeat;
@@ -25,7 +26,7 @@ use crate::record::{AccessLog, Records, SharedLedger};
 use crate::spool::Spool;
 use crate::time::{Nanos, SECOND, seconds};
 use crate::upstream::{Contact, Service};
-use crate::{clock, net};
+use crate::{clock, memory, net};
 
 /// A worker that is silent for this long is taken to be stuck.
 const STUCK_AFTER: Nanos = 10 * SECOND;
@@ -136,6 +137,7 @@ impl State {
         if config.server_tls.is_some() != self.config.server_tls.is_some() {
             return Err(config.error("tls_cert", "turning TLS on or off needs a restart"));
         }
+        budget::make_room_for(config)?;
         let routing = self.catalog.borrow_mut().apply(config, &mut self.shared.records.ledger.lock())?;
         self.control.send_modify(|control| control.routing = routing);
         if let (Some(tls), Some(_)) = (&config.upstream_tls, &self.config.upstream_tls) {
@@ -159,6 +161,7 @@ impl State {
             stalled_seconds: seconds(
                 self.heartbeats.iter().map(|heartbeat| heartbeat.stalled()).max().unwrap_or(0),
             ),
+            memory_limit: memory::limit().map(|bytes| bytes as u64),
             client_connections: self.connections.open() as u64,
             client_connection_limit: self.connections.limit(),
             upstream_up: self.service_watch.is_up(snapshot),
@@ -183,7 +186,12 @@ impl State {
         }
     }
 
-    fn is_leaving(&self) -> bool {
+    pub async fn is_service_gone(&self) -> bool {
+        self.host.service_listeners(&self.service_watch.socket()).is_none()
+            && self.shared.service.contact().await == Contact::Refused
+    }
+
+    pub fn is_leaving(&self) -> bool {
         self.control.borrow().stage > DrainStage::Serving
     }
 }

@@ -1,6 +1,7 @@
 //! A body that a client or the service is sending to us.
 
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -10,19 +11,21 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
 use super::error::BodyError;
-
-/// How much of one HTTP/2 body may wait in the proxy.
-pub const STREAM_WINDOW: u32 = 256 << 10;
+use super::windows::{TrackedBody, Windows};
 
 pub enum Inbound {
     Http1(Incoming),
-    Http2 { stream: h2::RecvStream, remaining: Option<u64> },
+    Http2 { stream: h2::RecvStream, remaining: Option<u64>, tracked: Option<TrackedBody> },
 }
 
 impl Inbound {
-    pub fn http2(stream: h2::RecvStream, headers: &HeaderMap) -> Self {
+    pub fn http2(mut stream: h2::RecvStream, headers: &HeaderMap, windows: &Rc<Windows>) -> Self {
         let length = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
-        Inbound::Http2 { remaining: if stream.is_end_stream() { Some(0) } else { length }, stream }
+        if stream.is_end_stream() {
+            return Inbound::Http2 { stream, remaining: Some(0), tracked: None };
+        }
+        let tracked = Some(windows.track(stream.flow_control()));
+        Inbound::Http2 { stream, remaining: length, tracked }
     }
 
     pub fn remaining(&self) -> Option<u64> {
@@ -40,9 +43,9 @@ impl Inbound {
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        let (stream, remaining) = match self {
+        let (stream, remaining, tracked) = match self {
             Inbound::Http1(body) => return Pin::new(body).poll_frame(cx).map_err(BodyError::from),
-            Inbound::Http2 { stream, remaining } => (stream, remaining),
+            Inbound::Http2 { stream, remaining, tracked } => (stream, remaining, tracked),
         };
         let Some(data) = ready!(stream.poll_data(cx)?) else {
             return Poll::Ready(
@@ -51,6 +54,9 @@ impl Inbound {
         };
         // This fails only on a stream that is gone, which the next poll reports.
         let _ = stream.flow_control().release_capacity(data.len());
+        if let Some(tracked) = tracked {
+            tracked.note_taken(data.len());
+        }
         *remaining = remaining.map(|bytes| bytes.saturating_sub(data.len() as u64));
         Poll::Ready(Some(Ok(Frame::data(data))))
     }

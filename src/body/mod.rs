@@ -3,7 +3,13 @@
 mod error;
 mod inbound;
 mod pump;
+mod windows;
 
 pub use error::BodyError;
-pub use inbound::{Inbound, STREAM_WINDOW, size_hint};
+pub use inbound::{Inbound, size_hint};
 pub use pump::{Outlet, pump};
+pub use windows::{Receiver, Windows};
+
+/// The most and the least of a body that one read asks for. The least is what a slow receiver costs.
+pub const LARGEST_READ: usize = 256 << 10;
+pub const SMALLEST_READ: usize = 4 << 10;

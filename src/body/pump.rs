@@ -17,7 +17,16 @@ pub trait Outlet {
 
     fn wrap(&mut self, bytes: Bytes) -> Self::Chunk;
 
-    /// Polled while the peer has granted no window since `since`. When it is ready, the stream is given up.
+    /// How many bytes the connection could send now. With none, earlier chunks must leave first, and the task is
+    /// woken when they have.
+    fn room(&mut self) -> Option<usize> {
+        Some(0)
+    }
+
+    /// The peer's window has room for this much of that. The body is about to be read.
+    fn note_window(&mut self, _bytes: usize) {}
+
+    /// Polled while the peer has taken nothing since `since`. When it is ready, the stream is given up.
     fn poll_timeout(&mut self, cx: &mut Context<'_>, since: Nanos) -> Poll<()>;
 }
 
@@ -41,17 +50,14 @@ async fn send_frames<O: Outlet>(
     outlet: &mut O,
 ) -> Result<(), BodyError> {
     loop {
-        let frame = poll_fn(|cx| match stream.poll_reset(cx)? {
-            Poll::Ready(code) => {
-                Poll::Ready(Some(Err(BodyError::cut(format!("the stream was reset: {code:?}")))))
-            }
-            Poll::Pending => Pin::new(&mut *body).poll_frame(cx),
-        });
-        let (mut data, is_last) = match frame.await.transpose()?.map(Frame::into_data) {
-            Some(Ok(data)) => (data, body.is_end_stream()),
-            Some(Err(frame)) => return Ok(stream.send_trailers(frame.into_trailers().unwrap_or_default())?),
-            None => (Bytes::new(), true),
-        };
+        let (mut data, is_last) =
+            match next_frame(body, stream, outlet).await.transpose()?.map(Frame::into_data) {
+                Some(Ok(data)) => (data, body.is_end_stream()),
+                Some(Err(frame)) => {
+                    return Ok(stream.send_trailers(frame.into_trailers().unwrap_or_default())?);
+                }
+                None => (Bytes::new(), true),
+            };
         loop {
             stream.reserve_capacity(data.len());
             if !data.is_empty() && stream.capacity() == 0 {
@@ -69,6 +75,34 @@ async fn send_frames<O: Outlet>(
         // One read can hold thousands of tiny chunks, and other requests want their turn.
         tokio::task::coop::consume_budget().await;
     }
+}
+
+async fn next_frame<O: Outlet>(
+    body: &mut (impl Body<Data = Bytes, Error = BodyError> + Unpin),
+    stream: &mut h2::SendStream<O::Chunk>,
+    outlet: &mut O,
+) -> Option<Result<Frame<Bytes>, BodyError>> {
+    let mut full_since = None;
+    poll_fn(|cx| {
+        if let Poll::Ready(code) = stream.poll_reset(cx)? {
+            return Poll::Ready(Some(Err(BodyError::cut(format!("the stream was reset: {code:?}")))));
+        }
+        let Some(room) = outlet.room() else {
+            let since = *full_since.get_or_insert_with(clock::now);
+            return outlet
+                .poll_timeout(cx, since)
+                .map(|()| Some(Err(BodyError::cut("the peer takes nothing"))));
+        };
+        // h2 shows the window only to a stream that claims it. One that waits must leave it to the others.
+        stream.reserve_capacity(room);
+        outlet.note_window(stream.capacity());
+        let frame = Pin::new(&mut *body).poll_frame(cx);
+        if frame.is_pending() {
+            stream.reserve_capacity(0);
+        }
+        frame
+    })
+    .await
 }
 
 async fn wait_for_window<O: Outlet>(

@@ -3,6 +3,7 @@
 mod check;
 mod demo;
 mod output;
+mod pre_stop;
 mod ramp;
 mod report;
 mod settings;
@@ -44,6 +45,8 @@ enum Command {
     Report(report::Args),
     /// Find the knee: raise an open-loop load in steps, until one misses the objective
     Ramp(Box<ramp::Args>),
+    /// Tell the running proxy that its service is about to stop, so that it sends its clients away
+    PreStop(pre_stop::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -56,6 +59,7 @@ pub fn main() -> ExitCode {
         Some(Command::Demo(args)) => demo::run(&args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Ramp(args)) => ramp::run(&args),
+        Some(Command::PreStop(args)) => pre_stop::run(&args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "truetail", &mut script);

@@ -44,6 +44,7 @@ pub const GROUPS: [(&str, &[Key]); 7] = [
         key("admin", ADDRESS, "127.0.0.1:9925", "Where /metrics, the health checks and the live page are"),
         key("tls_cert", FILE, "", "Certificate chain in PEM; makes the traffic port speak TLS"),
         key("tls_key", FILE, "", "Its private key in PEM"),
+        key("trusted_proxies", Shape::List("RANGES"), "", "Peers whose X-Forwarded headers are believed, such as 10.0.0.0/8, or none [default: every peer]"),
         key("upstream_ca", FILE, "", "Authorities to trust for an https:// service, instead of the system's"),
     ]),
     ("Objective", &[
@@ -72,6 +73,7 @@ pub const GROUPS: [(&str, &[Key]); 7] = [
     ("Connections", &[
         key("workers", COUNT, "1", "Threads that carry traffic, or auto to follow the CPU quota"),
         key("max_connections", COUNT, "65536", "Most connections from clients"),
+        key("max_memory", Shape::One("SIZE"), "", "Shed new requests to keep resident memory below this, or none [default: 80% of the cgroup's limit]"),
         key("max_streams", COUNT, "", "Most requests at once on one HTTP/2 connection [default: 2048, or all pools' limits and queues]"),
         key("max_head_size", Shape::One("SIZE"), "64KiB", "Largest request line and headers"),
         key("client_timeout", TIME, "60s", "Longest wait for a whole head, or on a client's body or reading without progress"),

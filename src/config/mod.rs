@@ -21,7 +21,7 @@ use self::table::{Entry, Origin, Result, Table};
 use self::value::{choice, or_word, positive_time, switch, time, whole};
 use crate::measure::{Buckets, Layout};
 use crate::net::tls;
-use crate::proxy;
+use crate::proxy::{self, TrustedProxies};
 use crate::record::AccessLogFilter;
 use crate::route::{Clock, Router};
 use crate::time::{Nanos, SECOND};
@@ -54,12 +54,20 @@ pub struct Drain {
     pub final_scrape: Nanos,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum MemoryLimit {
+    FromCgroup,
+    None,
+    Bytes(usize),
+}
+
 pub struct Config {
     pub upstream: Address,
     pub listen: SocketAddr,
     pub admin: SocketAddr,
     pub workers: usize,
     pub max_connections: usize,
+    pub max_memory: MemoryLimit,
     pub proxy: proxy::Settings,
     pub layout: Layout,
     pub classic_buckets: bool,
@@ -106,6 +114,10 @@ impl Config {
             admin: top.one("admin", value::listen_address)?,
             workers: top.one("workers", or_word("auto", whole(1..=MAX_WORKERS)))?.unwrap_or_else(cores),
             max_connections: top.one("max_connections", whole(1..=10_000_000))?,
+            max_memory: match top.optional("max_memory", or_word("none", value::size(1 << 20..=1 << 40)))? {
+                Some(limit) => limit.map_or(MemoryLimit::None, MemoryLimit::Bytes),
+                None => MemoryLimit::FromCgroup,
+            },
             classic_buckets: top.one("classic_buckets", switch)?,
             service_workers: top.optional("service_workers", or_word("auto", whole(1..=100_000)))?.flatten(),
             server_tls: server_tls(&top)?,
@@ -157,7 +169,14 @@ impl Config {
         let is_unlimited = self.pools.iter().all(|pool| pool.limits.max_concurrency.is_none());
         let idle = ["max_queue", "queue_timeout"].into_iter().filter_map(|key| self.top.get(key));
         let idle = idle.filter(move |entry| is_unlimited && !matches!(entry.origin, Origin::Default));
-        cheap.chain(idle.map(|entry| entry.error("without max_concurrency nothing is queued").0))
+        let is_open = !self.listen.ip().to_canonical().is_loopback()
+            && self.proxy.trusted_proxies == TrustedProxies::Everyone;
+        let credulous = is_open.then(|| {
+            "trusted_proxies is not set, so any client can forge its address and scheme to the service; name your load balancers' addresses, or write \"none\"".to_owned()
+        });
+        cheap
+            .chain(idle.map(|entry| entry.error("without max_concurrency nothing is queued").0))
+            .chain(credulous)
     }
 
     fn check_addresses(&self) -> Result<()> {
@@ -212,6 +231,12 @@ fn proxy_settings(top: &Table, pools: &[PoolConfig]) -> Result<proxy::Settings> 
         preserve_header_case: top.one("preserve_header_case", switch)?,
         half_close: top.one("half_close", switch)?,
         server_timing: top.one("server_timing", switch)?,
+        trusted_proxies: match top.get("trusted_proxies") {
+            Some(entry) => TrustedProxies::Only(
+                entry.list(or_word("none", value::address_range))?.into_iter().flatten().collect(),
+            ),
+            None => TrustedProxies::Everyone,
+        },
     })
 }
 

@@ -102,6 +102,13 @@ pub fn method(text: &str) -> Result<http::Method> {
     text.to_ascii_uppercase().parse().map_err(|_| "write methods such as \"GET\"".to_owned())
 }
 
+pub fn address_range(text: &str) -> Result<ipnet::IpNet> {
+    let one_address = || text.parse::<std::net::IpAddr>().map(ipnet::IpNet::from);
+    text.parse()
+        .or_else(|_| one_address())
+        .map_err(|_| "write an address or a range, such as \"10.0.0.0/8\"".to_owned())
+}
+
 pub fn listen_address(text: &str) -> Result<SocketAddr> {
     if let Some(port) = text.strip_prefix(':').and_then(|port| port.parse().ok()) {
         return Ok((Ipv6Addr::UNSPECIFIED, port).into());

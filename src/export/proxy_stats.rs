@@ -12,6 +12,7 @@ pub struct ProxyStats {
     pub stalled_seconds: f64,
     pub client_connections: u64,
     pub client_connection_limit: u64,
+    pub memory_limit: Option<u64>,
     pub upstream_up: bool,
     pub upstream_outages: u64,
     pub upstream_connections: u64,
@@ -31,6 +32,9 @@ pub struct ProxyStats {
 pub fn add(families: &mut Families, stats: &ProxyStats) {
     let version = labels([("version", env!("CARGO_PKG_VERSION"))]);
     families.numbers("build_info", "Always 1; the label has truetail's version.", [(version, 1.0)]);
+    if let Some(limit) = stats.memory_limit {
+        families.number("max_memory_bytes", "The budget for resident memory.", limit as f64);
+    }
     families.number(
         "stalled_seconds_total",
         "Time for which the proxy's own workers could not run.",

@@ -1,4 +1,4 @@
-//! CPU throttling, from cgroup v1 or v2.
+//! CPU throttling and the memory limit, from cgroup v1 or v2.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,22 +14,47 @@ pub fn find_own() -> Option<PathBuf> {
     find(&own.cgroups().ok()?.0, &own.mountinfo().ok()?.0)
 }
 
-/// The `cpu.stat` of the nearest group with a quota, since a limit may be set on the pod or the slice.
-fn find(groups: &[ProcessCGroup], mounts: &[MountInfo]) -> Option<PathBuf> {
-    let version_1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == "cpu"));
+/// The lowest memory limit of our group and those above it.
+pub fn memory_limit() -> Option<usize> {
+    let own = Process::myself().ok()?;
+    lowest_memory_limit(&folders("memory", &own.cgroups().ok()?.0, &own.mountinfo().ok()?.0)?)
+}
+
+fn lowest_memory_limit(folders: &[PathBuf]) -> Option<usize> {
+    let files = folders
+        .iter()
+        .flat_map(|folder| ["memory.max", "memory.limit_in_bytes"].map(|name| folder.join(name)));
+    let limits = files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse::<u64>().ok());
+    // Version 2 says "max" where there is no limit, and version 1 gives a number close to 2^63.
+    limits.filter(|limit| *limit < 1 << 60).min()?.try_into().ok()
+}
+
+/// The folders of our group for this controller and of those above it, the nearest first.
+fn folders(controller: &str, groups: &[ProcessCGroup], mounts: &[MountInfo]) -> Option<Vec<PathBuf>> {
+    let version_1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == controller));
     let group = version_1.or_else(|| groups.iter().find(|group| group.hierarchy == 0))?;
     let mount = mounts.iter().find(|mount| match version_1 {
-        Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key("cpu"),
+        Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
         None => mount.fs_type == "cgroup2",
     })?;
     let own = mount.mount_point.join(Path::new(&group.pathname).strip_prefix(&mount.root).ok()?);
-    let has_quota = |folder: &&Path| {
+    Some(
+        own.ancestors()
+            .take_while(|folder| folder.starts_with(&mount.mount_point))
+            .map(Path::to_owned)
+            .collect(),
+    )
+}
+
+/// The `cpu.stat` of the nearest group with a quota, since a limit may be set on the pod or the slice.
+fn find(groups: &[ProcessCGroup], mounts: &[MountInfo]) -> Option<PathBuf> {
+    let folders = folders("cpu", groups, mounts)?;
+    let has_quota = |folder: &&PathBuf| {
         let mut quotas =
             ["cpu.max", "cpu.cfs_quota_us"].into_iter().filter_map(|name| fs::read(folder.join(name)).ok());
         quotas.any(|quota| quota.first().is_some_and(u8::is_ascii_digit))
     };
-    let limited = own.ancestors().take_while(|folder| folder.starts_with(&mount.mount_point)).find(has_quota);
-    Some(limited.unwrap_or(&own).join("cpu.stat"))
+    Some(folders.iter().find(has_quota).or(folders.first())?.join("cpu.stat"))
 }
 
 pub fn read(cpu_stat: Option<&Path>) -> Result<Throttling> {
@@ -60,7 +85,8 @@ mod tests {
             (0, "cgroup2 cgroup2 rw", "cpu.max", "max 100000", "throttled_usec 1500000"),
         ] {
             let root = tempfile::tempdir().unwrap();
-            let (pod, own) = (root.path().join("pod"), root.path().join("pod/own"));
+            let pod = root.path().join("pod");
+            let own = pod.join("own");
             fs::create_dir_all(&own).unwrap();
             fs::write(own.join(quota), unlimited).unwrap();
             fs::write(pod.join(quota), "50000").unwrap();
@@ -72,6 +98,20 @@ mod tests {
                     .unwrap();
             let found = read(find(&[group], &[mount]).as_deref()).unwrap();
             assert_eq!(found, Throttling { periods: 40, throttled_periods: 7, throttled_seconds: 1.5 });
+        }
+    }
+
+    #[test]
+    fn the_lowest_memory_limit_holds_and_no_limit_is_none() {
+        for (name, unlimited) in [("memory.max", "max"), ("memory.limit_in_bytes", "9223372036854771712")] {
+            let root = tempfile::tempdir().unwrap();
+            let folders = [unlimited, "512", "256"].map(|limit| {
+                let folder = root.path().join(limit);
+                fs::create_dir(&folder).unwrap();
+                fs::write(folder.join(name), format!("{limit}\n")).unwrap();
+                folder
+            });
+            assert_eq!([&folders[..1], &folders].map(lowest_memory_limit), [None, Some(256)]);
         }
     }
 

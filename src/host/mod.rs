@@ -7,6 +7,8 @@ mod figures;
 mod listeners;
 #[cfg(target_os = "linux")]
 mod process;
+#[cfg(target_os = "linux")]
+mod proxies;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -16,6 +18,19 @@ use anyhow::Result;
 
 pub use self::figures::{Figures, Listeners, Process, ServiceSocket, Throttling};
 use crate::net;
+
+#[cfg(target_os = "linux")]
+pub use self::{cgroup::memory_limit, proxies::running_proxies};
+
+#[cfg(not(target_os = "linux"))]
+pub fn memory_limit() -> Option<usize> {
+    None
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn running_proxies() -> Result<Vec<i32>> {
+    anyhow::bail!("finding the proxy needs Linux; give --pid")
+}
 
 #[derive(Default)]
 pub struct Host {

@@ -19,7 +19,7 @@ use http_body_util::{BodyExt, Full};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::body::BodyError;
+use crate::body::{BodyError, LARGEST_READ};
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::{Code, Outcome, Reason};
@@ -101,8 +101,7 @@ impl Client {
         if url.address.scheme == Scheme::Https {
             service.set_tls(&tls::client(authorities)?);
         }
-        let settings =
-            ConnectionSettings { idle_timeout: SECOND, max_head_size: 0, preserve_header_case: false };
+        let settings = ConnectionSettings { idle_timeout: SECOND, ..ConnectionSettings::default() };
         let headers = HeaderMap::from_iter([(HOST, HeaderValue::from_str(url.address.authority.as_str())?)]);
 
         Ok(Client {
@@ -144,13 +143,13 @@ impl Client {
     async fn exchange(&self, mut on_data: impl FnMut(&[u8]) -> bool) -> Result<StatusCode, Failure> {
         let whole = async {
             let (status, mut lease) = self.send().await?;
-            while let Some(frame) = poll_fn(|cx| lease.poll_body(cx)).await {
+            while let Some(frame) = poll_fn(|cx| lease.poll_body(cx, || Some(LARGEST_READ))).await {
                 let frame = frame.map_err(|error| Failure::new(Reason::CutReply, error))?;
                 if frame.data_ref().is_some_and(|data| !on_data(data)) {
                     return Err(Reason::CutReply.into());
                 }
             }
-            self.connector.release(lease, clock::now());
+            lease.release(clock::now());
             Ok(status)
         };
         timeout(Duration::from_nanos(self.timeout), whole).await.unwrap_or(Err(Reason::ReplyTimeout.into()))
@@ -179,7 +178,7 @@ struct FixedBody<'a>(&'a Bytes);
 impl Caller for FixedBody<'_> {
     type Body = MapErr<Full<Bytes>, fn(Infallible) -> BodyError>;
 
-    fn body(&self) -> Self::Body {
+    fn body(&self, _may_retry: bool) -> Self::Body {
         Full::new(self.0.clone()).map_err(|never| match never {})
     }
 }

@@ -57,6 +57,8 @@ labels! {
         QueueTimeout = "queue_timeout",
         ConnectionLimit = "connection_limit",
         StreamLimit = "stream_limit",
+        Memory = "memory",
+        LocalPorts = "local_ports",
         Drain = "drain",
         ClientLeft = "client_left",
         ClientNotReading = "client_not_reading",
@@ -75,7 +77,9 @@ impl Reason {
         match self {
             ServiceStatus | Dns | Refused | ServiceTls | NoReply | InvalidReply | CutReply => Outcome::Error,
             ConnectTimeout | ReplyTimeout | BodyTimeout | Deadline => Outcome::Timeout,
-            QueueFull | QueueTimeout | ConnectionLimit | StreamLimit | Drain => Outcome::Shed,
+            QueueFull | QueueTimeout | ConnectionLimit | StreamLimit | Memory | LocalPorts | Drain => {
+                Outcome::Shed
+            }
             ClientLeft | ClientNotReading => Outcome::Abandoned,
             Malformed | HeadTooLarge | TargetTooLong | ClientTooSlow | ClientTls | RateLimited => {
                 Outcome::Rejected

@@ -133,6 +133,26 @@ impl ClientSocket {
         let _ = socket2::SockRef::from(&self.0.fd).set_linger(Some(Duration::ZERO));
     }
 
+    pub fn will_reset(&self) -> bool {
+        socket2::SockRef::from(&self.0.fd).linger().is_ok_and(|linger| linger == Some(Duration::ZERO))
+    }
+
+    /// How much a write would take now, where the system says.
+    pub fn send_room(&self) -> Option<usize> {
+        kernel::send_room(&self.0.fd)
+    }
+
+    /// Whether the kernel holds bytes for which the client has had no room yet. A reset would destroy them.
+    pub fn has_unsent_bytes(&self) -> bool {
+        kernel::tcp_state(&self.0.fd).is_some_and(|state| state.unsent_bytes > 0)
+    }
+
+    /// For how long the client has been silent, if the kernel is sending to it in vain.
+    pub fn unanswered_for(&self) -> Nanos {
+        let state = kernel::tcp_state(&self.0.fd).filter(|state| state.is_retransmitting);
+        state.and_then(|state| stamps::trusted(state.ages)).map_or(0, |ages| ages.since_segment_received)
+    }
+
     /// Whether bytes wait in the kernel, whatever the runtime has heard so far.
     pub fn has_unread_bytes(&self) -> bool {
         self.0.fd.get_ref().peek(&mut [0]).is_ok_and(|count| count > 0)

@@ -15,6 +15,7 @@ use crate::time::{MILLISECOND, Nanos, SECOND};
 
 // These are from include/net/tcp_states.h.
 const ESTABLISHED: u8 = 1;
+const CLOSED: u8 = 7;
 const CLOSE_WAIT: u8 = 8;
 const MEMINFO_DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
 
@@ -69,6 +70,9 @@ pub(super) fn tcp_state(socket: &impl AsFd) -> Option<TcpState> {
         },
         data_segments_received: info.tcpi_data_segs_in,
         segment_size: info.tcpi_advmss,
+        // A socket that was reset keeps the count, although it will send nothing.
+        unsent_bytes: if info.tcpi_state == CLOSED { 0 } else { info.tcpi_notsent_bytes },
+        is_retransmitting: info.tcpi_retransmits > 0,
         ages: TcpAges {
             since_data_received: age(info.tcpi_last_data_recv),
             since_segment_received: age(info.tcpi_last_ack_recv),
@@ -76,6 +80,19 @@ pub(super) fn tcp_state(socket: &impl AsFd) -> Option<TcpState> {
             tick: tick(),
         },
     })
+}
+
+/// How much a write would take now. The kernel counts its own overhead too, so a quarter is left for that.
+pub(super) fn send_room(socket: &impl AsFd) -> Option<usize> {
+    let memory = memory_info(socket).ok()?;
+    let size = memory[libc::SK_MEMINFO_SNDBUF as usize];
+    let queued = memory[libc::SK_MEMINFO_WMEM_QUEUED as usize];
+    (size > 0).then_some(size.saturating_sub(queued) as usize / 4 * 3)
+}
+
+fn memory_info(socket: &impl AsFd) -> io::Result<[u32; MEMINFO_DROPS + 1]> {
+    // SAFETY: any bytes are valid integers.
+    unsafe { option(socket, libc::SOL_SOCKET, libc::SO_MEMINFO) }
 }
 
 /// Makes a writer wait for its peer, where it would otherwise see megabytes vanish into the socket.
@@ -113,8 +130,7 @@ pub fn thread_cpu_time<T>(thread: &JoinHandle<T>) -> Option<Duration> {
 pub fn accept_queue(listener: &impl AsFd) -> io::Result<AcceptQueue> {
     // For a listener, the kernel puts the queue's length and limit into these two fields.
     let libc::tcp_info { tcpi_unacked: waiting, tcpi_sacked: limit, .. } = tcp_info(listener)?;
-    // SAFETY: any bytes are valid integers.
-    let memory = unsafe { option::<[u32; MEMINFO_DROPS + 1]>(listener, libc::SOL_SOCKET, libc::SO_MEMINFO) };
+    let memory = memory_info(listener);
     if limit == 0 {
         return Err(io::Error::other("the kernel does not report it"));
     }

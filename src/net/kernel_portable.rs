@@ -24,6 +24,10 @@ pub(super) fn tcp_state(_socket: &impl AsFd) -> Option<TcpState> {
     None
 }
 
+pub(super) fn send_room(_socket: &impl AsFd) -> Option<usize> {
+    None
+}
+
 pub fn limit_unsent_bytes(_socket: &impl AsFd, _bytes: u32) -> io::Result<()> {
     Ok(())
 }

@@ -9,6 +9,7 @@ use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::io::unix::AsyncFd;
 
 use super::kernel;
+use crate::time::{Nanos, SECOND};
 
 /// `[::]` takes IPv4 too, and falls back to `0.0.0.0` on a system without IPv6.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
@@ -23,15 +24,21 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     }
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
-    // Accepted sockets inherit these three. Keep-alive finds clients that vanished during a quiet stream.
+    // Accepted sockets inherit these options.
     socket.set_tcp_nodelay(true)?;
-    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(120)))?;
     // A system that refuses this can still carry traffic, and `try_stamps` finds it out.
     let _ = kernel::enable_timestamps(&socket);
     socket.bind(&address.into())?;
     // The kernel lowers this to net.core.somaxconn. A connection that waits is timed; a dropped SYN is not.
     socket.listen(i32::from(u16::MAX))?;
     Ok(socket.into())
+}
+
+/// Ends a quiet connection whose peer has answered nothing for about this long.
+pub fn keepalive(timeout: Nanos) -> TcpKeepalive {
+    // The kernel counts whole seconds, and refuses more than nine hours.
+    let part = |divisor: u64| Duration::from_secs((timeout / SECOND / divisor).clamp(1, 3600));
+    TcpKeepalive::new().with_time(part(2)).with_interval(part(6)).with_retries(3)
 }
 
 /// Accepts connections without tying them to this thread's runtime.

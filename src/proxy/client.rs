@@ -1,17 +1,20 @@
 //! What all requests on one client's connection have in common.
 
+use std::cell::{Cell, OnceCell};
 use std::net::IpAddr;
 use std::rc::Rc;
 
 use http::HeaderValue;
 
 use super::guard::ConnectionGuard;
+use super::room::Room;
 use super::worker::Worker;
 use crate::clock;
 use crate::failure::Failure;
-use crate::measure::Kind;
+use crate::measure::{Kind, Reason};
 use crate::net::{Arrival, ClientSocket};
 use crate::record::{ConnectionRecorder, Start, Stopwatch};
+use crate::upstream::Connector;
 
 pub struct Client {
     pub worker: Rc<Worker>,
@@ -20,7 +23,12 @@ pub struct Client {
     /// The client's address, ready for `X-Forwarded-For`.
     pub address: HeaderValue,
     pub is_secure: bool,
+    /// Whether it may speak for clients of its own, as a load balancer does.
+    pub is_trusted: bool,
     pub guard: ConnectionGuard,
+    pub room: Room,
+    private_connector: OnceCell<Rc<Connector>>,
+    is_sent_away: Cell<bool>,
 }
 
 impl Client {
@@ -35,9 +43,46 @@ impl Client {
         // With `half_close`, a closed side does not mean that the client has left.
         let watched = (!worker.settings().half_close).then(|| socket.clone());
         let recorder = Rc::new(ConnectionRecorder::new(worker.recorder.clone(), address, watched));
+        let is_trusted = worker.settings().trusted_proxies.contains(address);
         let address =
             HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static("unknown"));
-        Client { worker, socket, recorder, address, is_secure, guard }
+        Client {
+            worker,
+            socket,
+            recorder,
+            address,
+            is_secure,
+            is_trusted,
+            guard,
+            room: Room::default(),
+            private_connector: OnceCell::new(),
+            is_sent_away: Cell::new(false),
+        }
+    }
+
+    /// The client signs in to the service's connection. From now on it has connections of its own, which end with it.
+    pub fn keep_connections_private(&self) {
+        self.private_connector.get_or_init(|| self.worker.private_connector());
+    }
+
+    pub fn private_connector(&self) -> Option<&Connector> {
+        self.private_connector.get().map(Rc::as_ref)
+    }
+
+    /// The connection is to end once its open requests have.
+    pub fn send_away(&self) {
+        self.is_sent_away.set(true);
+    }
+
+    pub fn is_sent_away(&self) -> bool {
+        self.is_sent_away.get()
+    }
+
+    pub fn give_up_as_vanished(&self) -> Failure {
+        self.recorder.note_error("the client has vanished: it answers nothing any more");
+        self.recorder.give_up(Reason::ClientLeft);
+        self.socket.reset_on_close();
+        self.recorder.default_failure()
     }
 
     /// Whether the reads so far have shown that the client left. This costs no system call.

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::measure::Reason;
+
 pub struct ConnectionGuard {
     count: Arc<AtomicUsize>,
-    /// The connection is past `max_connections`, and is kept only to tell its client so.
-    pub is_over_limit: bool,
+    /// The connection is past a limit, and is kept only to tell its client so.
+    pub refusal: Option<Reason>,
 }
 
 impl ConnectionGuard {
-    pub fn new(count: &Arc<AtomicUsize>, is_over_limit: bool) -> Self {
+    pub fn new(count: &Arc<AtomicUsize>, refusal: Option<Reason>) -> Self {
         count.fetch_add(1, Ordering::Relaxed);
-        ConnectionGuard { count: count.clone(), is_over_limit }
+        ConnectionGuard { count: count.clone(), refusal }
     }
 }
 

@@ -8,13 +8,16 @@ mod downstream;
 mod guard;
 mod message;
 mod request;
+mod room;
 mod routing;
 mod task;
+mod trust;
 mod worker;
 
 pub use downstream::serve;
 pub use guard::ConnectionGuard;
 pub use routing::Routing;
+pub use trust::TrustedProxies;
 pub use worker::{DrainStage, ProxyState, Settings, Worker};
 #[cfg(fuzzing)]
 pub use {

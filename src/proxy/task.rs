@@ -1,12 +1,15 @@
 //! A task that works for a client: one for each connection, and one for each HTTP/2 stream.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::client::Client;
 use super::worker::{DrainStage, Worker};
+use crate::clock;
 use crate::measure::Reason;
+use crate::time::Nanos;
 use crate::timer::Timer;
 
 /// It holds the task's one timer, and has the task woken at each stage of a drain.
@@ -15,6 +18,8 @@ pub struct ClientTask {
     pub timer: Timer,
     waker: Waker,
     waker_key: usize,
+    /// When the kernel is next asked whether the client still answers.
+    next_check: Cell<Option<Nanos>>,
 }
 
 impl ClientTask {
@@ -22,7 +27,7 @@ impl ClientTask {
     pub async fn current(client: Rc<Client>) -> Self {
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         let waker_key = client.worker.wakers.borrow_mut().insert(waker.clone());
-        ClientTask { client, timer: Timer::default(), waker, waker_key }
+        ClientTask { client, timer: Timer::default(), waker, waker_key, next_check: Cell::new(None) }
     }
 
     pub fn worker(&self) -> &Worker {
@@ -36,6 +41,21 @@ impl ClientTask {
     /// Whether the drain has run out, so that the task must end what it is doing.
     pub fn is_cut(&self) -> bool {
         self.worker().stage() == DrainStage::Cutting
+    }
+
+    /// Ready when the client has acknowledged nothing of what we sent for `client_timeout`. TCP's keep-alive watches
+    /// only a connection on which nothing is sent, and the kernel would try again for a quarter of an hour.
+    pub fn poll_vanished(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let timeout = self.worker().settings().client_timeout;
+        loop {
+            let due = self.next_check.get().unwrap_or_else(|| clock::now() + timeout);
+            self.next_check.set(Some(due));
+            ready!(self.timer.poll(cx, due));
+            if self.client.socket.unanswered_for() >= timeout {
+                return Poll::Ready(());
+            }
+            self.next_check.set(Some(clock::now() + timeout / 2));
+        }
     }
 
     /// Ready when the client has taken nothing from a full socket for `client_timeout`. The connection then

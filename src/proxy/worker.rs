@@ -1,7 +1,7 @@
 //! What one thread needs to carry traffic. Nothing in it is shared but [`ProxyState`] and the pools' gates.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::task::Waker;
@@ -10,6 +10,8 @@ use http::HeaderName;
 use slab::Slab;
 
 use super::routing::Routing;
+use super::trust::TrustedProxies;
+use crate::memory::{self, Pressure, Upkeep};
 use crate::record::{Recorder, Records};
 use crate::time::Nanos;
 use crate::upstream::{ConnectionSettings, Connector, Service};
@@ -25,6 +27,7 @@ pub struct Settings {
     pub preserve_header_case: bool,
     pub half_close: bool,
     pub server_timing: bool,
+    pub trusted_proxies: TrustedProxies,
 }
 
 /// What all workers have in common.
@@ -41,6 +44,8 @@ pub enum DrainStage {
     Serving,
     /// It still accepts connections, but keeps none alive.
     Leaving,
+    /// The same, and the service has already gone, so no idle connection is of any use.
+    Deserted,
     /// It finishes the requests that it has.
     Draining,
     /// The drain has run out, and what is left is shed.
@@ -51,6 +56,14 @@ pub struct Worker {
     pub shared: Arc<ProxyState>,
     pub(super) recorder: Rc<Recorder>,
     pub(super) connector: Connector,
+    /// This one is for requests whose target or host HTTP/2's usual connections cannot carry.
+    pub(super) verbatim_connector: Connector,
+    /// There is at most one for each client.
+    private_connectors: RefCell<Vec<Weak<Connector>>>,
+    /// Each connection that may read in large pieces holds a clone.
+    pub(super) large_readers: Rc<()>,
+    upkeep: RefCell<Upkeep>,
+    was_tight: Cell<bool>,
     routing: RefCell<Arc<Routing>>,
     stage: Cell<DrainStage>,
     /// These tasks are woken at each new stage.
@@ -63,10 +76,19 @@ impl Worker {
             idle_timeout: shared.settings.upstream_idle_timeout,
             max_head_size: shared.settings.max_head_size,
             preserve_header_case: shared.settings.preserve_header_case,
+            is_verbatim: false,
         };
         Worker {
             recorder: Rc::new(Recorder::new(shared.records.clone(), index)),
             connector: Connector::new(shared.service.clone(), connection_settings),
+            verbatim_connector: Connector::new(
+                shared.service.clone(),
+                ConnectionSettings { is_verbatim: true, ..connection_settings },
+            ),
+            private_connectors: RefCell::default(),
+            large_readers: Rc::default(),
+            upkeep: RefCell::default(),
+            was_tight: Cell::new(false),
             routing: RefCell::new(routing),
             stage: Cell::new(DrainStage::Serving),
             wakers: RefCell::default(),
@@ -95,12 +117,32 @@ impl Worker {
             self.recorder.begin_cutting();
         }
         if self.stage.replace(stage) != stage {
-            self.wakers.borrow().iter().for_each(|(_, waker)| waker.wake_by_ref());
+            self.wake_all();
         }
     }
 
-    /// Closes idle connections to the service. It must be called several times a second.
+    fn wake_all(&self) {
+        self.wakers.borrow().iter().for_each(|(_, waker)| waker.wake_by_ref());
+    }
+
+    pub(super) fn private_connector(&self) -> Rc<Connector> {
+        let connector = Rc::new(self.connector.private());
+        self.private_connectors.borrow_mut().push(Rc::downgrade(&connector));
+        connector
+    }
+
+    /// Closes idle connections to the service, and gives memory back. It must be called several times a second.
     pub fn tidy(&self, now: Nanos) {
         self.connector.sweep(now);
+        self.verbatim_connector.sweep(now);
+        self.private_connectors
+            .borrow_mut()
+            .retain(|each| each.upgrade().inspect(|private| private.sweep(now)).is_some());
+        self.upkeep.borrow_mut().run(now);
+        // An idle HTTP/2 connection must shrink its windows before its client makes use of them.
+        let is_tight = memory::pressure() >= Pressure::Tight;
+        if !self.was_tight.replace(is_tight) && is_tight {
+            self.wake_all();
+        }
     }
 }

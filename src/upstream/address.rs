@@ -5,9 +5,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use http::header::{CONNECTION, HOST, TRANSFER_ENCODING};
-use http::uri::{self, Authority};
-use http::{Uri, Version, request};
+use http::uri::Authority;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scheme {
@@ -31,22 +29,6 @@ pub struct Address {
 }
 
 impl Address {
-    /// Makes an HTTP/1.1 request for this address into an HTTP/2 one.
-    pub(super) fn convert_to_http2(&self, head: &mut request::Parts) -> Result<(), http::Error> {
-        let mut target = std::mem::take(&mut head.uri).into_parts();
-        target.scheme =
-            Some(if self.scheme == Scheme::Https { uri::Scheme::HTTPS } else { uri::Scheme::HTTP });
-        target.authority = Some(match head.headers.remove(HOST).filter(|host| !host.is_empty()) {
-            Some(host) => Authority::try_from(host.as_bytes())?,
-            None => self.authority.clone(),
-        });
-        head.uri = Uri::from_parts(target)?;
-        head.headers.remove(CONNECTION);
-        head.headers.remove(TRANSFER_ENCODING);
-        head.version = Version::HTTP_2;
-        Ok(())
-    }
-
     /// Whether DNS can move the service to another address.
     pub fn is_named(&self) -> bool {
         matches!(&self.location, Location::Tcp { host, .. } if host != "localhost" && host.parse::<IpAddr>().is_err())

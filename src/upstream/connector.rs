@@ -1,13 +1,13 @@
 //! One worker's connections to the service.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::http1::Http1Connection;
-use super::http2::Http2Connection;
+use super::http2::{Http2Connection, Http2Stream};
 use super::lease::{Connection, Lease};
+use super::pool::ConnectionPool;
 use super::service::{Protocol, Service};
 use super::settings::ConnectionSettings;
 use crate::clock;
@@ -15,18 +15,16 @@ use crate::failure::Failure;
 use crate::measure::Reason;
 use crate::time::{Nanos, SECOND};
 
-const MAX_IDLE: usize = 4096;
-const SWEPT_AT_ONCE: usize = 64;
 /// A busy connection to a named service is replaced after this long, so that traffic follows its address.
 const NAMED_LIFETIME: Nanos = 10 * SECOND;
 
-/// Gives a request an open connection or a new one, and keeps the connections that can be used again.
+/// Gives a request an open connection or a new one.
 pub struct Connector {
     pub service: Arc<Service>,
     settings: ConnectionSettings,
-    /// HTTP/1 connections with the time since which each is idle. The most recently used is last.
-    idle: RefCell<VecDeque<(Nanos, Box<Http1Connection>)>>,
-    http2: RefCell<Vec<Rc<Http2Connection>>>,
+    pool: Rc<ConnectionPool>,
+    /// How long a connection takes new requests.
+    lifetime: Option<Nanos>,
     /// Held while an HTTP/2 connection is opened, so that a burst of requests opens only one.
     dialling: tokio::sync::Mutex<()>,
     prefers_http2: Cell<bool>,
@@ -35,90 +33,60 @@ pub struct Connector {
 impl Connector {
     pub fn new(service: Arc<Service>, settings: ConnectionSettings) -> Self {
         Connector {
+            lifetime: service.address.is_named().then_some(NAMED_LIFETIME),
             service,
             settings,
-            idle: RefCell::default(),
-            http2: RefCell::default(),
+            pool: Rc::new(ConnectionPool::new(settings.idle_timeout)),
             dialling: tokio::sync::Mutex::default(),
             prefers_http2: Cell::new(false),
         }
     }
 
+    /// A connector for one client alone, whose connections last as long as it does.
+    pub fn private(&self) -> Self {
+        let settings = ConnectionSettings { idle_timeout: Nanos::MAX, is_verbatim: true, ..self.settings };
+        Connector { lifetime: None, ..Connector::new(self.service.clone(), settings) }
+    }
+
     /// An open connection that can take a request now.
     pub(super) fn reuse(&self, protocol: Protocol, now: Nanos) -> Option<Lease> {
-        let idle = if protocol == Protocol::Http2 { None } else { self.take_idle(now) };
-        let connection = idle.map(Connection::Http1).or_else(|| self.share(protocol, now))?;
-        Some(Lease::new(connection, true))
-    }
-
-    fn take_idle(&self, now: Nanos) -> Option<Box<Http1Connection>> {
-        let mut idle = self.idle.borrow_mut();
-        std::iter::from_fn(|| idle.pop_back()).find_map(|(since, mut connection)| {
-            (now < since + self.settings.idle_timeout && connection.is_quiet()).then_some(connection)
-        })
-    }
-
-    fn share(&self, protocol: Protocol, now: Nanos) -> Option<Connection> {
-        let shared = self.http2.borrow();
-        let mut usable =
-            shared.iter().filter(|each| protocol != Protocol::Http1 && now < each.retires_at.get());
-        // Each lease holds a reference, and so does the connector.
-        let free = usable.find(|each| Rc::strong_count(each) <= each.max_streams())?;
-        Some(Connection::Http2(free.clone(), None))
+        let http1 = || self.pool.take_http1(now).map(Connection::Http1);
+        let http2 = || self.pool.take_http2(now).map(Connection::Http2);
+        let connection = match protocol {
+            Protocol::Http1 => http1(),
+            Protocol::Http2 => http2(),
+            Protocol::Either => http1().or_else(http2),
+        };
+        Some(Lease::new(connection?, self.pool.clone(), true))
     }
 
     pub(super) async fn connect(&self, protocol: Protocol) -> Result<Lease, Failure> {
         let mut _turn = None;
         if protocol == Protocol::Http2 || (protocol == Protocol::Either && self.prefers_http2.get()) {
             _turn = Some(self.dialling.lock().await);
-            if let Some(connection) = self.share(protocol, clock::now()) {
-                return Ok(Lease::new(connection, true));
+            if let Some(lease) = self.reuse(Protocol::Http2, clock::now()) {
+                return Ok(lease);
             }
         }
         let (stream, http2) = self.service.dial(protocol).await?;
         if protocol == Protocol::Either {
             self.prefers_http2.set(http2);
         }
-        let retires_at =
-            if self.service.address.is_named() { clock::now() + NAMED_LIFETIME } else { Nanos::MAX };
+        let retires_at = self.lifetime.map_or(Nanos::MAX, |lifetime| clock::now() + lifetime);
         let connection = if http2 {
             let opening =
                 Http2Connection::open(stream, self.service.address.clone(), self.settings, retires_at);
             let shared = Rc::new(opening.await.map_err(|cause| Failure::new(Reason::NoReply, cause))?);
-            self.http2.borrow_mut().push(shared.clone());
-            Connection::Http2(shared, None)
+            self.pool.put_http2(shared.clone());
+            Connection::Http2(Http2Stream::on(shared))
         } else {
             Connection::Http1(Box::new(Http1Connection::new(stream, self.settings, retires_at)))
         };
-        Ok(Lease::new(connection, false))
-    }
-
-    /// Takes a connection back, and keeps it if another request can follow.
-    pub fn release(&self, lease: Lease, now: Nanos) {
-        let is_sent = lease.is_sent();
-        match lease.connection {
-            Connection::Http1(connection) => {
-                let mut idle = self.idle.borrow_mut();
-                if is_sent && connection.is_clean() && now < connection.retires_at && idle.len() < MAX_IDLE {
-                    idle.push_back((now, connection));
-                }
-            }
-            Connection::Http2(shared, _) => shared.used_at.set(now),
-        }
+        Ok(Lease::new(connection, self.pool.clone(), false))
     }
 
     /// Closes what has been idle for too long.
     pub fn sweep(&self, now: Nanos) {
-        let mut idle = self.idle.borrow_mut();
-        while idle.pop_front_if(|(since, _)| now >= *since + self.settings.idle_timeout).is_some() {}
-        // Nobody watches an idle connection, and a service that closes one may wait for our side.
-        let mut unchecked = 0..SWEPT_AT_ONCE;
-        idle.retain_mut(|(_, connection)| unchecked.next().is_none() || connection.is_quiet());
-        self.http2.borrow_mut().retain(|shared| {
-            if Rc::strong_count(shared) > 1 {
-                shared.used_at.set(now);
-            }
-            !shared.is_closed() && now <= shared.used_at.get() + self.settings.idle_timeout
-        });
+        self.pool.sweep(now);
     }
 }

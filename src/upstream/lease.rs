@@ -10,22 +10,23 @@ use http_body::Frame;
 
 use super::error::{Retry, SendError};
 use super::http1::Http1Connection;
-use super::http2::Http2Connection;
+use super::http2::Http2Stream;
+use super::pool::ConnectionPool;
 use super::request_body::RequestBody;
 use super::stream::ServiceStream;
-use crate::body::{BodyError, Inbound};
-
+use crate::body::BodyError;
 use crate::runtime::OwnedTask;
+use crate::time::Nanos;
 
 pub(super) enum Connection {
     Http1(Box<Http1Connection>),
-    /// The second field is the response's body, once that has begun.
-    Http2(Rc<Http2Connection>, Option<Box<Inbound>>),
+    Http2(Http2Stream),
 }
 
 /// Dropping it cancels the request at the service.
 pub struct Lease {
-    pub(super) connection: Connection,
+    connection: Connection,
+    pool: Rc<ConnectionPool>,
     /// This task sends what could not be sent at once.
     upload: Option<OwnedTask>,
     /// Whether the connection was open before, so that the service may have closed it meanwhile.
@@ -33,27 +34,31 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub(super) fn new(connection: Connection, reused: bool) -> Self {
-        Lease { connection, upload: None, reused }
+    pub(super) fn new(connection: Connection, pool: Rc<ConnectionPool>, reused: bool) -> Self {
+        Lease { connection, pool, upload: None, reused }
     }
 
     /// Waits for the final response's head, and gives each 1xx before it to `interim`. The request's head stays
-    /// whole wherever a retry is allowed.
+    /// whole wherever a retry is allowed. `room` is how much of the response may be read at first.
     pub(super) async fn send(
         &mut self,
         head: &mut request::Parts,
         body: impl RequestBody,
+        room: usize,
         interim: impl Fn(StatusCode, &HeaderMap),
     ) -> Result<response::Parts, SendError> {
         match &mut self.connection {
-            Connection::Http1(connection) => connection.send(head, body, &mut self.upload, interim).await,
-            Connection::Http2(shared, inbound) => {
-                // This future is the rarer and the larger, so it is boxed and does not weigh on every request.
-                let (head, body) = Box::pin(shared.send(head, body, &mut self.upload, interim)).await?;
-                *inbound = Some(Box::new(body));
-                Ok(head)
+            Connection::Http1(connection) => {
+                connection.send(head, body, room, &mut self.upload, interim).await
             }
+            // This future is the rarer and the larger, so it is boxed and does not weigh on every request.
+            Connection::Http2(stream) => Box::pin(stream.send(head, body, &mut self.upload, interim)).await,
         }
+    }
+
+    /// Whether any failure on this connection would allow a retry.
+    pub(super) fn may_retry(&self, method: &Method) -> bool {
+        matches!(self.connection, Connection::Http2(_)) || (self.reused && method.is_idempotent())
     }
 
     /// Whether a request that failed so on this connection may be sent again.
@@ -65,11 +70,19 @@ impl Lease {
         }
     }
 
-    /// The next frame of the response's body.
-    pub fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    /// The next frame of the response's body. Before each read, `room` says how much the receiver could take. If
+    /// it gives nothing, the caller must see to it that the task is woken.
+    pub fn poll_body(
+        &mut self,
+        cx: &mut Context<'_>,
+        room: impl Fn() -> Option<usize>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         match &mut self.connection {
-            Connection::Http1(connection) => connection.poll_body(cx),
-            Connection::Http2(_, body) => body.as_mut().map_or(Poll::Ready(None), |body| body.poll_next(cx)),
+            Connection::Http1(connection) => connection.poll_body(cx, room),
+            Connection::Http2(_) if room().is_none() => Poll::Pending,
+            Connection::Http2(stream) => {
+                stream.body.as_mut().map_or(Poll::Ready(None), |body| body.poll_next(cx))
+            }
         }
     }
 
@@ -77,14 +90,14 @@ impl Lease {
     pub fn remaining(&self) -> Option<u64> {
         match &self.connection {
             Connection::Http1(connection) => connection.remaining(),
-            Connection::Http2(_, body) => body.as_ref()?.remaining(),
+            Connection::Http2(stream) => stream.body.as_ref()?.remaining(),
         }
     }
 
     pub fn has_ended(&self) -> bool {
         match &self.connection {
             Connection::Http1(connection) => connection.has_ended(),
-            Connection::Http2(_, body) => body.as_ref().is_none_or(|body| body.has_ended()),
+            Connection::Http2(stream) => stream.body.as_ref().is_none_or(|body| body.has_ended()),
         }
     }
 
@@ -103,6 +116,17 @@ impl Lease {
         })
         .await;
         self.upload = None;
+    }
+
+    /// Gives the connection back, so that another request can follow if its state allows.
+    pub fn release(self, now: Nanos) {
+        if !self.is_sent() {
+            return;
+        }
+        match self.connection {
+            Connection::Http1(connection) => self.pool.put_http1(connection, now),
+            Connection::Http2(stream) => stream.finish(),
+        }
     }
 
     /// After a 101, gives the stream and what has been read of the new protocol.

@@ -6,6 +6,7 @@ mod error;
 mod http1;
 mod http2;
 mod lease;
+mod pool;
 mod presence;
 mod request_body;
 mod send;

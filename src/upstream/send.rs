@@ -9,6 +9,7 @@ use super::connector::Connector;
 use super::lease::Lease;
 use super::request_body::RequestBody;
 use super::service::Protocol;
+use crate::body::LARGEST_READ;
 use crate::failure::Failure;
 use crate::runtime::or_abort;
 use crate::time::Nanos;
@@ -19,8 +20,13 @@ const MAX_ATTEMPTS: usize = 3;
 pub trait Caller {
     type Body: RequestBody;
 
-    /// The body from its beginning. Each attempt asks once.
-    fn body(&self) -> Self::Body;
+    /// The body from its beginning. Each attempt asks once, and says whether another could follow it.
+    fn body(&self, may_retry: bool) -> Self::Body;
+
+    /// How much of the response the caller could take at once.
+    fn room(&self) -> usize {
+        LARGEST_READ
+    }
 
     /// Whether the caller still wants an answer, and can give the whole body again.
     fn can_retry(&self) -> bool {
@@ -73,7 +79,9 @@ pub async fn send(
             }
         };
         caller.on_send(after_connect);
-        let sending = lease.send(head, caller.body(), |status, headers| caller.on_interim(status, headers));
+        let body = caller.body(attempt < MAX_ATTEMPTS && lease.may_retry(&head.method));
+        let sending =
+            lease.send(head, body, caller.room(), |status, headers| caller.on_interim(status, headers));
         let error = match or_abort(sending, |cx| caller.poll_reply_timeout(cx)).await? {
             Ok(response) => return Ok((response, lease)),
             Err(error) => error,

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use socket2::{Domain, SockRef, Socket, Type};
 use tokio::net::{TcpSocket, TcpStream, UnixStream};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
@@ -36,6 +37,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A health check or a scrape waits this long for a probe, and then goes by the last one.
 const PROBE_WAIT: Duration = Duration::from_millis(300);
 
+const VANISHED_AFTER: Nanos = 60 * SECOND;
 const MAX_UNSENT_BYTES: u32 = 256 << 10;
 
 /// The HTTP version that a request needs.
@@ -156,6 +158,9 @@ impl Service {
                 }
                 // A busy address says more about the service than one where it does not listen.
                 Err(_) if failure.kind() == io::ErrorKind::TimedOut => {}
+                Err(error) if is_out_of_ports(&error, *address) => {
+                    return Err(Failure::new(Reason::LocalPorts, error));
+                }
                 Err(error) => failure = error,
             }
         }
@@ -230,6 +235,10 @@ async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
     socket.set_nodelay(true)?;
     // With few unsent bytes, an upload that the service reads slowly is seen to move. Sandboxes may lack the option.
     let _ = net::limit_unsent_bytes(&socket, MAX_UNSENT_BYTES);
+    // A stream without a timeout would wait for ever for a machine that has gone.
+    if !address.ip().is_loopback() {
+        let _ = SockRef::from(&socket).set_tcp_keepalive(&net::keepalive(VANISHED_AFTER));
+    }
     socket.connect(address).await
 }
 
@@ -244,6 +253,15 @@ async fn connect_unix(path: &Path) -> io::Result<Box<dyn Io>> {
             connected => return Ok(Box::new(connected?)),
         }
     }
+}
+
+/// Linux gives the same error where there is no local address to send from, as with `::1` while IPv6 is off. A UDP
+/// socket has ports of its own and sends nothing when it connects, so it tells the two apart.
+fn is_out_of_ports(error: &io::Error, address: SocketAddr) -> bool {
+    let has_source =
+        || Socket::new(Domain::for_address(address), Type::DGRAM, None)?.connect(&address.into());
+    error.kind() == io::ErrorKind::AddrInUse
+        || (error.kind() == io::ErrorKind::AddrNotAvailable && has_source().is_ok())
 }
 
 fn classify(error: io::Error) -> Failure {

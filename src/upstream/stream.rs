@@ -49,6 +49,7 @@ struct OpenStream {
     io: RefCell<Box<dyn Io>>,
     write_error: Cell<Option<io::ErrorKind>>,
     is_spoilt: Cell<bool>,
+    bytes_read: Cell<usize>,
     stats: Arc<ServiceStats>,
 }
 
@@ -60,6 +61,7 @@ impl ServiceStream {
             io: io.into(),
             write_error: Cell::new(None),
             is_spoilt: Cell::new(false),
+            bytes_read: Cell::new(0),
             stats,
         }))
     }
@@ -82,6 +84,11 @@ impl ServiceStream {
 
     pub(super) fn is_spoilt(&self) -> bool {
         self.0.is_spoilt.get()
+    }
+
+    /// How many bytes have been read since the last call.
+    pub(super) fn take_bytes_read(&self) -> usize {
+        self.0.bytes_read.take()
     }
 
     /// Keeps a failed write for later, and meanwhile pretends that it gave `pretended`.
@@ -127,6 +134,7 @@ impl AsyncRead for ServiceStream {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut *self.0.io.borrow_mut()).poll_read(cx, buffer))?;
+        self.0.bytes_read.update(|bytes| bytes.saturating_add(buffer.filled().len() - before));
         Poll::Ready(match self.0.write_error.get() {
             // A failed write has used up the reset, so the read sees what looks like a clean end. A broken pipe is
             // different: it follows an end that really was clean.

@@ -293,11 +293,13 @@ async fn an_early_reply_reaches_a_client_that_reads_only_after_its_upload() {
 
 #[tokio::test]
 async fn a_refused_upload_leaves_the_connection_usable() {
-    let socket = unused_port();
-    let proxy = Proxy::start(socket.local_addr().unwrap(), "").await;
+    let proxy = Proxy::start(Service::start().await.0, "max_concurrency = 1\nmax_queue = 0").await;
+    let holder = proxy.ask("GET /?ms=60000", &[]).await;
+    proxy.until("pool_active", 1).await;
     let mut peer = proxy.ask("POST /", &["Content-Length: 4"]).await;
-    assert_eq!(peer.reply().await.status, 502);
-    Service::new(1).listen(socket, false);
+    assert_eq!(peer.reply().await.status, 503);
+    drop(holder);
+    proxy.until("pool_active", 0).await;
     assert!(peer.send("late").await.ask("GET /next", &[]).await.reply().await.body.starts_with("GET /next"));
 }
 

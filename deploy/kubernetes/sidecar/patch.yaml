@@ -23,6 +23,10 @@ spec:
           ports:
             - {name: truetail, containerPort: 9980}
             - {name: truetail-admin, containerPort: 9925}
+          lifecycle:
+            # SIGTERM comes only after the application has exited. Clients must be sent away while it still answers.
+            preStop:
+              exec: {command: [/truetail, pre-stop]}
           # Not /readyz: the application does not start until this passes.
           startupProbe:
             httpGet: {path: /healthz, port: 9925}
@@ -38,6 +42,7 @@ spec:
           resources:
             # No CPU limit: throttling would add to every request in flight.
             requests: {cpu: 100m, memory: 32Mi}
+            # truetail sheds requests before it reaches 80% of this.
             limits: {memory: 256Mi}
           securityContext:
             runAsNonRoot: true

@@ -10,6 +10,7 @@ use super::transport::Transport;
 use super::{http1, http2, tls};
 use crate::clock;
 use crate::failure::Failure;
+use crate::frames::PREFACE;
 use crate::measure::Reason;
 use crate::net::{Arrival, ClientSocket};
 use crate::proxy::client::Client;
@@ -37,7 +38,7 @@ pub async fn serve(worker: Rc<Worker>, stream: TcpStream, address: IpAddr, guard
     let Some(arrival) = wait_for_protocol(&task, &mut transport).await else {
         return Box::pin(transport.close()).await;
     };
-    if transport.unread.starts_with(http2::PREFACE) {
+    if transport.unread.starts_with(PREFACE) {
         debug!(parent: task.client.recorder.span(), "speaks HTTP/2");
         Box::pin(http2::serve(task, transport)).await
     } else {
@@ -49,7 +50,7 @@ pub async fn serve(worker: Rc<Worker>, stream: TcpStream, address: IpAddr, guard
 /// Reads until the first bytes either are HTTP/2's preface or cannot become it. Gives their arrival.
 async fn wait_for_protocol(task: &ClientTask, transport: &mut Transport) -> Option<Arrival> {
     let arrival = wait_for_request(task, transport, clock::now()).await?;
-    while transport.unread.len() < http2::PREFACE.len() && http2::PREFACE.starts_with(&transport.unread) {
+    while transport.unread.len() < PREFACE.len() && PREFACE.starts_with(&transport.unread) {
         if let Err(failure) = wait_for_more(task, transport, arrival).await {
             task.client.fail_without_head(arrival, failure);
             return None;

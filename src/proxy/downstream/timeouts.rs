@@ -3,11 +3,13 @@
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use tracing::debug;
 
 use super::transport::{Transport, is_blank};
 use crate::failure::Failure;
 use crate::measure::Reason;
+use crate::memory::{self, Pressure};
 use crate::net::Arrival;
 use crate::proxy::client::Client;
 use crate::proxy::task::ClientTask;
@@ -21,12 +23,16 @@ const DRAIN_GRACE: Nanos = 500 * MILLISECOND;
 const OVER_LIMIT_TIMEOUT: Nanos = SECOND;
 
 /// When a connection that has had nothing to do since `since` is closed.
-pub fn idle_deadline(client: &Client, since: Nanos) -> Nanos {
+pub fn idle_deadline(client: &Client, since: Nanos, was_used: bool) -> Nanos {
     let timeout = match client.worker.stage() {
         DrainStage::Cutting => 0,
         DrainStage::Draining => DRAIN_GRACE,
-        _ if client.guard.is_over_limit => OVER_LIMIT_TIMEOUT,
-        DrainStage::Serving | DrainStage::Leaving => client.worker.settings().client_idle_timeout,
+        _ if client.guard.refusal.is_some() => OVER_LIMIT_TIMEOUT,
+        // A request could only get a 502 here, and on a new connection it may reach another instance.
+        DrainStage::Deserted if was_used => 0,
+        DrainStage::Serving | DrainStage::Leaving | DrainStage::Deserted => {
+            client.worker.settings().client_idle_timeout
+        }
     };
     since + timeout
 }
@@ -36,8 +42,8 @@ pub fn poll_head_timeout(cx: &mut Context<'_>, task: &ClientTask, began: Arrival
     if task.is_cut() {
         return Poll::Ready(Reason::Drain.into());
     }
-    let (timeout, reason) = if task.client.guard.is_over_limit {
-        (OVER_LIMIT_TIMEOUT, Reason::ConnectionLimit)
+    let (timeout, reason) = if let Some(reason) = task.client.guard.refusal {
+        (OVER_LIMIT_TIMEOUT, reason)
     } else {
         (task.worker().settings().client_timeout, Reason::ClientTooSlow)
     };
@@ -52,10 +58,11 @@ pub async fn wait_for_request(
     idle_since: Nanos,
 ) -> Option<Arrival> {
     let client = &task.client;
+    let was_used = transport.was_used();
     while is_blank(&transport.unread) {
-        transport.unread.clear();
+        transport.unread = Bytes::new();
         let timeout = |cx: &mut Context<'_>| {
-            let has_expired = task.timer.poll(cx, idle_deadline(client, idle_since)).is_ready();
+            let has_expired = task.timer.poll(cx, idle_deadline(client, idle_since, was_used)).is_ready();
             if has_expired && !client.socket.has_unread_bytes() { Poll::Ready(()) } else { Poll::Pending }
         };
         match or_abort(poll_fn(|cx| transport.poll_fill(cx)), timeout).await {
@@ -75,6 +82,9 @@ pub async fn wait_for_more(
     transport: &mut Transport,
     began: Arrival,
 ) -> Result<(), Failure> {
+    if memory::pressure_on_arrival() == Pressure::Exhausted {
+        return Err(Reason::Memory.into());
+    }
     match or_abort(poll_fn(|cx| transport.poll_fill(cx)), |cx| poll_head_timeout(cx, task, began)).await? {
         Ok(true) => Ok(()),
         Ok(false) => Err(Failure::new(Reason::ClientLeft, "the connection ended within the request's head")),

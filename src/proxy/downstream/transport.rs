@@ -7,9 +7,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
-use tokio::time::timeout;
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::time::{sleep, timeout};
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
@@ -19,6 +19,7 @@ use crate::time::Nanos;
 /// How long a closing connection waits for the client's next bytes, and for all of them.
 const LINGER_PAUSE: Duration = Duration::from_secs(1);
 const LINGER_TOTAL: Duration = Duration::from_secs(30);
+const UNSENT_POLL: Duration = Duration::from_millis(20);
 
 pub type Stream = Either<ClientSocket, Box<TlsStream<ClientSocket>>>;
 
@@ -35,6 +36,7 @@ pub struct Transport {
     pub unread: Bytes,
     unread_arrivals: Arrivals,
     handshake: Option<Handshake>,
+    was_used: bool,
 }
 
 /// Empty lines before a request are not part of it (RFC 9112, 2.2).
@@ -49,6 +51,7 @@ impl Transport {
             unread: Bytes::new(),
             unread_arrivals: Arrivals::default(),
             handshake: None,
+            was_used: false,
         }
     }
 
@@ -58,23 +61,30 @@ impl Transport {
             unread: Bytes::new(),
             unread_arrivals: Arrivals::default(),
             handshake: Some(handshake),
+            was_used: false,
         }
     }
 
     /// Where a request's clock starts. The first one's is moved back by the handshake, but not by any idle
     /// time after that.
     pub fn start_of(&mut self, first_bytes: Arrival) -> Arrival {
+        self.was_used = true;
         let Some(Handshake { began, ended }) = self.handshake.take() else { return first_bytes };
         let idle = first_bytes.at.saturating_sub(ended);
         let waited_after = (first_bytes.at + first_bytes.waited).saturating_sub(first_bytes.at.max(ended));
         Arrival { at: began.at + idle, waited: began.waited + waited_after, ..first_bytes }
     }
 
+    /// Whether a request has begun on it.
+    pub fn was_used(&self) -> bool {
+        self.was_used
+    }
+
     /// Adds to `unread`, and holds no buffer while it waits. Gives false at the end of the stream.
     pub fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         let mut space = [MaybeUninit::uninit(); 16 << 10];
         let mut buffer = ReadBuf::uninit(&mut space);
-        let arrivals = ready!(self.poll_stream(cx, &mut buffer))?;
+        let arrivals = ready!(self.poll_stream(cx, &mut buffer, usize::MAX))?;
         if buffer.filled().is_empty() {
             return Poll::Ready(Ok(false));
         }
@@ -96,25 +106,43 @@ impl Transport {
         self.unread_arrivals = self.socket().arrival().into();
     }
 
-    /// Gives the arrivals of the bytes that it adds to `buffer`.
+    /// Reads up to `limit` bytes, and shows them to `take`, which says how many of them go into `buffer`. It may
+    /// change those. The rest is left for the next read. Gives the arrivals of the bytes that were taken.
     pub fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
+        limit: usize,
+        take: impl FnOnce(&mut [u8]) -> usize,
     ) -> Poll<io::Result<Arrivals>> {
-        if self.unread.is_empty() {
-            return self.poll_stream(cx, buffer);
+        let before = buffer.filled().len();
+        let is_fresh = self.unread.is_empty();
+        if is_fresh {
+            self.unread_arrivals = ready!(self.poll_stream(cx, buffer, limit))?;
+        } else {
+            buffer.put_slice(&self.unread[..self.unread.len().min(limit).min(buffer.remaining())]);
         }
-        let count = self.unread.len().min(buffer.remaining());
-        let arrivals = self.unread_arrivals.take(count, self.unread.len());
-        buffer.put_slice(&self.unread[..count]);
-        self.unread.advance(count);
-        Poll::Ready(Ok(arrivals))
+        let shown = &mut buffer.filled_mut()[before..];
+        let whole = if is_fresh { shown.len() } else { self.unread.len() };
+        let count = take(shown);
+        // Even an empty slice would keep its buffer alive.
+        self.unread = match is_fresh {
+            _ if count == whole => Bytes::new(),
+            true => Bytes::copy_from_slice(&shown[count..]),
+            false => self.unread.slice(count..),
+        };
+        buffer.set_filled(before + count);
+        Poll::Ready(Ok(self.unread_arrivals.take(count, whole)))
     }
 
-    fn poll_stream(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<Arrivals>> {
+    fn poll_stream(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+        limit: usize,
+    ) -> Poll<io::Result<Arrivals>> {
         let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        ready!(Pin::new(&mut (&mut self.stream).take(limit as u64)).poll_read(cx, buffer))?;
         let count = buffer.filled().len() - before;
         let held_back = match &mut self.stream {
             Either::Right(tls) if tls.get_ref().0.has_merged_arrivals() => {
@@ -137,8 +165,11 @@ impl Transport {
         Pin::new(&mut self.stream)
     }
 
-    /// Ends TLS with its closing alert. A clear connection just closes when its socket is dropped.
+    /// Ends the connection. A clear one that has nothing on its way just closes when its socket is dropped.
     pub async fn close(mut self) {
+        if self.socket().has_unsent_bytes() || self.socket().has_unread_bytes() {
+            return self.linger().await;
+        }
         if let Either::Right(tls) = &mut self.stream {
             let _ = timeout(LINGER_PAUSE, tls.shutdown()).await;
         }
@@ -149,10 +180,32 @@ impl Transport {
     pub async fn linger(mut self) {
         let discard = async {
             let _ = self.stream.shutdown().await;
-            while let Ok(Ok(true)) = timeout(LINGER_PAUSE, poll_fn(|cx| self.poll_fill(cx))).await {
-                self.unread.clear();
+            loop {
+                self.unread = Bytes::new();
+                match timeout(LINGER_PAUSE, poll_fn(|cx| self.poll_fill(cx))).await {
+                    Ok(Ok(true)) => {}
+                    Err(_pause) if self.socket().has_unsent_bytes() => {}
+                    _ => break,
+                }
             }
         };
         let _ = timeout(LINGER_TOTAL, discard).await;
+    }
+
+    /// Ends the connection behind a reply that was cut. The client must see that, and still get the whole replies
+    /// before it.
+    pub async fn break_off(self) {
+        let socket = self.socket().clone();
+        // Without its closing alert, TLS too looks cut.
+        drop(self);
+        if !socket.will_reset() {
+            return Transport::clear(socket).linger().await;
+        }
+        let sent = async {
+            while socket.has_unsent_bytes() {
+                sleep(UNSENT_POLL).await;
+            }
+        };
+        let _ = timeout(LINGER_TOTAL, sent).await;
     }
 }

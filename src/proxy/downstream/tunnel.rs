@@ -1,35 +1,148 @@
 //! What follows a 101: bytes in both directions, until both have ended.
 
-use std::task::{Context, Poll};
+use std::future::poll_fn;
+use std::io;
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncReadExt, copy_bidirectional, join, split};
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_util::io::poll_write_buf;
 
 use super::transport::Transport;
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::Reason;
 use crate::proxy::request::{RequestContext, Upgrade};
-use crate::runtime::or_abort;
+use crate::time::Nanos;
+use crate::upstream::ServiceStream;
 
-pub async fn run(context: &RequestContext, transport: Transport, upgrade: Upgrade) {
+const READ_SIZE: usize = 16 << 10;
+
+pub async fn run(context: &RequestContext, mut transport: Transport, upgrade: Upgrade) {
     let Upgrade { service, unread, mut stopwatch } = upgrade;
-    let (reader, writer) = split(transport.stream);
-    let mut client = join(transport.unread.chain(reader), writer);
-    let mut service = join(unread.chain(service.clone()), service);
-    let interrupted = |cx: &mut Context<'_>| match context.interruption() {
-        Some(failure) => Poll::Ready(failure),
-        None => context.task().poll_not_reading(cx).map(|()| Reason::ClientNotReading.into()),
+    let mut tunnel = Tunnel {
+        context,
+        upstream: Direction::new(std::mem::take(&mut transport.unread)),
+        downstream: Direction::new(unread),
+        transport,
+        service,
+        service_timeout: stopwatch.route().settings.rules.timeout,
+        still_since: None,
     };
-    let socket = &context.client().socket;
-    match or_abort(copy_bidirectional(&mut client, &mut service), interrupted).await {
-        Ok(Ok(_)) => stopwatch.deliver(clock::now()),
-        Ok(Err(error)) if socket.departure().is_some() => {
-            stopwatch.fail(Failure::new(Reason::ClientLeft, error))
+    let failure = match poll_fn(|cx| tunnel.poll(cx)).await {
+        Ok(()) => return stopwatch.deliver(clock::now()),
+        Err(failure) => failure,
+    };
+    let is_cut = failure.reason == Reason::CutReply;
+    stopwatch.fail(failure);
+    drop(stopwatch);
+    if is_cut {
+        context.client().socket.reset_on_close();
+        tunnel.transport.break_off().await;
+    }
+}
+
+struct Tunnel<'a> {
+    context: &'a RequestContext,
+    transport: Transport,
+    service: ServiceStream,
+    upstream: Direction,
+    downstream: Direction,
+    service_timeout: Nanos,
+    /// Since when one direction has been closed, with nothing moving in the other.
+    still_since: Option<Nanos>,
+}
+
+impl Tunnel<'_> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        let task = self.context.task();
+        let blame = |error: io::Error| match task.client.socket.departure() {
+            Some(_) => Failure::new(Reason::ClientLeft, error),
+            None => Failure::new(Reason::CutReply, error),
+        };
+        let up = self.upstream.poll(cx, &mut self.transport.stream, &mut self.service).map_err(blame)?;
+        let down = self.downstream.poll(cx, &mut self.service, &mut self.transport.stream).map_err(blame)?;
+        if up.is_ready() && down.is_ready() {
+            return Poll::Ready(Ok(()));
         }
-        Ok(Err(error)) => {
-            socket.reset_on_close();
-            stopwatch.fail(Failure::new(Reason::CutReply, error));
+        if let Some(failure) = self.context.interruption() {
+            return Poll::Ready(Err(failure));
         }
-        Err(failure) => stopwatch.fail(failure),
+        if task.poll_not_reading(cx).is_ready() {
+            return Poll::Ready(Err(Reason::ClientNotReading.into()));
+        }
+        if task.poll_vanished(cx).is_ready() {
+            return Poll::Ready(Err(task.client.give_up_as_vanished()));
+        }
+        self.poll_half_closed(cx)
+    }
+
+    /// A tunnel may be quiet for as long as both sides hold it open. Once one has closed, the other must go on or follow.
+    fn poll_half_closed(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        let task = self.context.task();
+        let has_moved = self.upstream.take_has_moved() | self.downstream.take_has_moved();
+        self.still_since.take_if(|_| has_moved);
+        // A client that is slow to read is judged as such.
+        if !(self.upstream.has_ended || self.downstream.has_ended)
+            || task.client.socket.blocked_since().is_some()
+        {
+            return Poll::Pending;
+        }
+        let since = *self.still_since.get_or_insert_with(clock::now);
+        if self.downstream.has_ended {
+            task.timer.poll(cx, since + task.worker().settings().client_timeout).map(Ok)
+        } else {
+            ready!(task.timer.poll(cx, since + self.service_timeout));
+            Poll::Ready(Err(Failure::new(Reason::ClientLeft, "the service kept its side of the tunnel open")))
+        }
+    }
+}
+
+/// It holds no buffer, but only what a write has left over.
+struct Direction {
+    unwritten: Bytes,
+    has_ended: bool,
+    is_shut_down: bool,
+    has_moved: bool,
+}
+
+impl Direction {
+    fn new(unwritten: Bytes) -> Self {
+        Direction { unwritten, has_ended: false, is_shut_down: false, has_moved: false }
+    }
+
+    fn take_has_moved(&mut self) -> bool {
+        std::mem::take(&mut self.has_moved)
+    }
+
+    /// Ready once the end of `from` has been passed on.
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: &mut (impl AsyncRead + Unpin),
+        to: &mut (impl AsyncWrite + Unpin),
+    ) -> Poll<io::Result<()>> {
+        while !self.has_ended {
+            while !self.unwritten.is_empty() {
+                if ready!(poll_write_buf(Pin::new(&mut *to), cx, &mut self.unwritten))? == 0 {
+                    return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+                }
+                self.has_moved = true;
+            }
+            self.unwritten = Bytes::new();
+            ready!(Pin::new(&mut *to).poll_flush(cx))?;
+            let mut space = [MaybeUninit::uninit(); READ_SIZE];
+            let mut buffer = ReadBuf::uninit(&mut space);
+            ready!(Pin::new(&mut *from).poll_read(cx, &mut buffer))?;
+            self.has_ended = buffer.filled().is_empty();
+            self.unwritten = Bytes::copy_from_slice(buffer.filled());
+        }
+        if !self.is_shut_down {
+            ready!(Pin::new(to).poll_shutdown(cx))?;
+            self.is_shut_down = true;
+        }
+        Poll::Ready(Ok(()))
     }
 }

@@ -21,7 +21,9 @@ fn error_type(reason: Reason) -> &'static str {
         CutReply => "http_response_incomplete",
         ConnectTimeout => "connection_timeout",
         ReplyTimeout | BodyTimeout | Deadline => "http_response_timeout",
-        QueueFull | QueueTimeout | ConnectionLimit | StreamLimit => "connection_limit_reached",
+        QueueFull | QueueTimeout | ConnectionLimit | StreamLimit | Memory | LocalPorts => {
+            "connection_limit_reached"
+        }
         Drain => "destination_unavailable",
         RateLimited => "http_request_denied",
         ClientLeft | ClientNotReading | Malformed | ClientTls | ClientTooSlow | TargetTooLong
@@ -31,7 +33,8 @@ fn error_type(reason: Reason) -> &'static str {
 
 /// Whether an HTTP/1 connection is of no further use after this failure.
 pub fn ends_connection(reason: Reason) -> bool {
-    matches!(reason.outcome(), Outcome::Rejected | Outcome::Abandoned) || reason == Reason::ConnectionLimit
+    matches!(reason.outcome(), Outcome::Rejected | Outcome::Abandoned)
+        || matches!(reason, Reason::ConnectionLimit | Reason::Memory)
 }
 
 /// The trailers that end a gRPC call, which are also the headers of one that ends at once.

@@ -2,23 +2,22 @@
 
 use http::header::{
     AUTHORIZATION, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, COOKIE, EXPECT,
-    Entry, HOST, TE, TRAILER,
+    HOST, TE, TRAILER,
 };
 use http::uri::Authority;
-use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version, request};
+use http::{HeaderMap, HeaderValue, Uri, Version, request};
 
+use super::forwarded::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
 use super::hop_by_hop;
 use super::summary::HeadSummary;
 use crate::fields::join;
-
-const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// Where a request came from, and where it goes.
 pub struct Hop<'a> {
     pub client_address: &'a HeaderValue,
     pub is_secure: bool,
+    /// Whether the peer may speak for a client of its own.
+    pub is_trusted: bool,
     /// This becomes the `Host` of a request that has none.
     pub service: &'a Authority,
 }
@@ -52,7 +51,10 @@ pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) 
     if head.uri.scheme().is_some() {
         head.uri = origin_form(&head.uri);
     }
-    add_forwarded(headers, hop);
+    if !hop.is_trusted {
+        forwarded::strip_claims(headers);
+    }
+    forwarded::add(headers, hop.client_address, hop.is_secure, summary.may_name_scheme);
     if summary.hosts == 0 {
         headers.entry(HOST).or_insert_with(|| host_value(hop.service));
     }
@@ -60,7 +62,10 @@ pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) 
 }
 
 /// Removes the fields that a service must not find if it merges trailers into the head (RFC 9110, 6.5.1).
-pub fn forward_trailers(trailers: &mut HeaderMap) {
+pub fn forward_trailers(trailers: &mut HeaderMap, is_trusted: bool) {
+    if !is_trusted {
+        forwarded::strip_claims(trailers);
+    }
     hop_by_hop::strip(trailers);
     let content = [CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, TRAILER];
     for name in
@@ -80,24 +85,4 @@ fn origin_form(uri: &Uri) -> Uri {
 fn host_value(authority: &Authority) -> HeaderValue {
     let host = authority.as_str().rsplit('@').next().unwrap_or_default();
     HeaderValue::from_str(host).unwrap_or(HeaderValue::from_static(""))
-}
-
-/// A load balancer in front knows the original scheme and host better than we do, so its values stay.
-fn add_forwarded(headers: &mut HeaderMap, hop: &Hop<'_>) {
-    match headers.entry(FORWARDED_FOR) {
-        Entry::Vacant(entry) => drop(entry.insert(hop.client_address.clone())),
-        Entry::Occupied(mut entry) => {
-            let chain = join(entry.iter().chain([hop.client_address]), b", ");
-            entry.insert(chain.unwrap_or_else(|| hop.client_address.clone()));
-        }
-    }
-    let scheme = if hop.is_secure {
-        const { HeaderValue::from_static("https") }
-    } else {
-        const { HeaderValue::from_static("http") }
-    };
-    headers.entry(FORWARDED_PROTO).or_insert(scheme);
-    if let Some(host) = headers.get(HOST).cloned() {
-        headers.entry(FORWARDED_HOST).or_insert(host);
-    }
 }

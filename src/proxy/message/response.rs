@@ -56,6 +56,12 @@ fn mend_length(headers: &mut HeaderMap, status: StatusCode) {
     }
 }
 
+/// HTTP/2 clients take a length among the trailers for that of the body, and fail the stream (RFC 9110, 6.5.1).
+pub fn forward_trailers(trailers: &mut HeaderMap) {
+    hop_by_hop::strip(trailers);
+    trailers.remove(CONTENT_LENGTH);
+}
+
 pub fn announces_close(headers: &HeaderMap) -> bool {
     headers.get_all(CONNECTION).iter().any(|value| has_token(value, b"close"))
 }

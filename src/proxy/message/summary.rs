@@ -5,17 +5,21 @@ use http::uri::PathAndQuery;
 use http::{Method, Version, request};
 
 use super::trace::parse_traceparent;
-use super::{grpc, hop_by_hop};
+use super::{forwarded, grpc, hop_by_hop};
 use crate::failure::Failure;
 use crate::fields::has_token;
 use crate::measure::{Reason, Trace};
+use crate::target::VerbatimTarget;
 
 #[derive(Default)]
 pub struct HeadSummary {
     pub is_grpc: bool,
     pub expects_continue: bool,
     pub upgrades: bool,
+    /// It is a step of a scheme that signs in the connection, and not the request.
+    pub signs_in_connection: bool,
     pub trace: Option<Trace>,
+    pub(super) may_name_scheme: bool,
     pub(super) hosts: usize,
     pub(super) cookies: usize,
     pub(super) has_hop_by_hop: bool,
@@ -36,6 +40,9 @@ impl HeadSummary {
             summary.has_hop_by_hop |= hop_by_hop::NAMES.contains(&name);
             match name {
                 "host" => summary.hosts += 1,
+                "authorization" | "proxy-authorization" => {
+                    summary.signs_in_connection |= is_connection_scheme(bytes)
+                }
                 "cookie" => summary.cookies += 1,
                 "content-type" => summary.is_grpc = grpc::is_content_type(bytes),
                 "expect" => summary.expects_continue = bytes.eq_ignore_ascii_case(b"100-continue"),
@@ -50,7 +57,7 @@ impl HeadSummary {
                     summary.upgrades =
                         head.headers.get_all(CONNECTION).iter().any(|value| has_token(value, b"upgrade"));
                 }
-                _ => {}
+                _ => summary.may_name_scheme |= forwarded::SCHEME_HEADERS.contains(&name),
             }
         }
         summary
@@ -78,11 +85,16 @@ impl HeadSummary {
             return malformed("its target is not a path");
         }
         // For HTTP/1, hyper has checked the size.
-        if head.version == Version::HTTP_2 && target.len() + self.size > max_head_size {
-            let reason =
-                if target.len() > max_head_size { Reason::TargetTooLong } else { Reason::HeadTooLarge };
+        let length = head.extensions.get().map_or(target.len(), |VerbatimTarget(target)| target.len());
+        if head.version == Version::HTTP_2 && length + self.size > max_head_size {
+            let reason = if length > max_head_size { Reason::TargetTooLong } else { Reason::HeadTooLarge };
             return Err(reason.into());
         }
         Ok(())
     }
+}
+
+fn is_connection_scheme(credentials: &[u8]) -> bool {
+    let scheme = credentials.trim_ascii_start().split(u8::is_ascii_whitespace).next().unwrap_or_default();
+    ["NTLM", "Negotiate", "Kerberos", "Nego2"].iter().any(|name| scheme.eq_ignore_ascii_case(name.as_bytes()))
 }

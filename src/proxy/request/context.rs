@@ -9,6 +9,7 @@
 //! | `end_body` | `Upload` | not `is_reading_body`. A body that broke never gets here |
 //! | `end_reply` | `Reply` | not `is_replying` |
 //! | `detach_upload`, `end_detached_upload` | `Upload` | `has_detached_upload` between the two |
+//! | `hold`, `release` | `Reply`, the connection | `room` is smaller between the two |
 //! | `await_delivery` | `Exchange`, `Reply` | a stopwatch waits for its last byte to leave |
 //! | `deliver`, `take_undelivered` | the connection | no stopwatch waits |
 //! | `switch_protocols` | `Exchange` | `take_upgrade` gives the service's side of a tunnel |
@@ -20,9 +21,11 @@ use std::rc::Rc;
 use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
 
+use crate::body::{LARGEST_READ, SMALLEST_READ};
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::Reason;
+use crate::memory::{self, Pressure};
 use crate::proxy::client::Client;
 use crate::proxy::message::hop_by_hop;
 use crate::proxy::task::ClientTask;
@@ -48,6 +51,11 @@ pub struct RequestContext {
     /// These are the latest request's.
     waits: RefCell<Option<Rc<Waits>>>,
     has_detached_upload: Cell<bool>,
+    /// These bytes of the reply have been given to the HTTP library, and are not yet in the socket.
+    held: Cell<usize>,
+    awaits_room: Cell<bool>,
+    /// What is left of an HTTP/2 stream's window.
+    window: Cell<usize>,
     interims: RefCell<Vec<Response<()>>>,
     undelivered: RefCell<Vec<Box<Stopwatch>>>,
     upgrade: Cell<Option<Box<Upgrade>>>,
@@ -62,6 +70,9 @@ impl RequestContext {
             is_reading_body: Cell::new(false),
             waits: RefCell::default(),
             has_detached_upload: Cell::new(false),
+            held: Cell::new(0),
+            awaits_room: Cell::new(false),
+            window: Cell::new(usize::MAX),
             interims: RefCell::default(),
             undelivered: RefCell::default(),
             upgrade: Cell::new(None),
@@ -114,6 +125,48 @@ impl RequestContext {
             if waits.awaits_reader() != is_awaited {
                 waits.await_reader(is_awaited, clock::now());
             }
+        }
+    }
+
+    /// How much of the reply may be read from the service now. With none, the task is woken when there is room.
+    pub(super) fn room(&self) -> Option<usize> {
+        Some(self.connection_room()?.min(self.window.get()).max(SMALLEST_READ))
+    }
+
+    /// The same, whatever a stream's window. Each reply may hold one small piece, so that none waits for another.
+    pub fn connection_room(&self) -> Option<usize> {
+        let client = self.client();
+        let available = client.room.available(&client.socket);
+        let is_full = available < SMALLEST_READ && self.held.get() > 0;
+        self.awaits_room.set(is_full);
+        // When the kernel itself is short of memory, it takes less than it has promised.
+        let largest = if memory::pressure() >= Pressure::Tight { 4 * SMALLEST_READ } else { LARGEST_READ };
+        (!is_full).then(|| available.clamp(SMALLEST_READ, largest))
+    }
+
+    pub(super) fn awaits_room(&self) -> bool {
+        self.awaits_room.get()
+    }
+
+    pub fn note_window(&self, bytes: usize) {
+        self.window.set(bytes);
+    }
+
+    pub(super) fn hold(&self, bytes: usize) {
+        self.held.update(|held| held + bytes);
+        self.client().room.hold(bytes);
+    }
+
+    /// Up to this many of the bytes that were held have left.
+    pub fn release(&self, bytes: usize) {
+        let bytes = bytes.min(self.held.get());
+        if bytes == 0 {
+            return;
+        }
+        self.held.update(|held| held - bytes);
+        self.client().room.release(bytes);
+        if self.held.get() == 0 && self.awaits_room.replace(false) {
+            self.task.wake();
         }
     }
 
@@ -190,5 +243,11 @@ impl RequestContext {
             Some(failure) => Some(failure.clone()),
             None => self.task.is_cut().then(|| Reason::Drain.into()),
         }
+    }
+}
+
+impl Drop for RequestContext {
+    fn drop(&mut self) {
+        self.release(usize::MAX);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::header::{CONNECTION, CONTENT_LENGTH};
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version, request, response};
 
 use super::context::{RequestContext, Upgrade};
@@ -20,7 +20,9 @@ use crate::body::Inbound;
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::{Code, Event, Kind, Phase, Reason};
+use crate::memory::{self, Pressure, Reservation};
 use crate::net::Arrival;
+use crate::proxy::client::Client;
 use crate::proxy::message::grpc::{self, Deadline};
 use crate::proxy::message::request::Hop;
 use crate::proxy::message::request_start::parse_request_start;
@@ -30,14 +32,16 @@ use crate::proxy::worker::{DrainStage, Worker};
 use crate::record::{Start, Stopwatch};
 use crate::route::{Clock, Route};
 use crate::runtime::or_abort;
+use crate::target::{self, VerbatimTarget};
 use crate::time::Nanos;
-use crate::upstream::{self, Lease, Protocol};
+use crate::upstream::{self, Connector, Lease, Protocol};
 
 pub struct Exchange {
     /// Fields are dropped in order. This one is first, so that the ledger hears that the slot is free before
     /// the permit gives it to another request.
     stopwatch: Box<Stopwatch>,
     permit: Option<Permit>,
+    _reservation: Reservation,
     context: Rc<RequestContext>,
     upload: Option<Rc<Upload>>,
     timeouts: Timeouts,
@@ -78,6 +82,12 @@ impl Exchange {
         let idle = (kind != Kind::Unclocked).then_some(route.settings.rules.timeout);
         let mut timeouts = Timeouts { idle, deadline: Nanos::MAX };
 
+        if let Some(name) = worker.settings().request_start_header.as_ref().filter(|_| !client.is_trusted) {
+            head.headers.remove(name);
+        }
+        if summary.signs_in_connection {
+            client.keep_connections_private();
+        }
         let front = time_in_front(worker, &head, &route, now - arrival.at);
         let head_ended = client.socket.arrival().at;
         let start =
@@ -92,7 +102,12 @@ impl Exchange {
 
         let client_version = head.version;
         let service = &worker.shared.service.address.authority;
-        let hop = Hop { client_address: &client.address, is_secure: client.is_secure, service };
+        let hop = Hop {
+            client_address: &client.address,
+            is_secure: client.is_secure,
+            is_trusted: client.is_trusted,
+            service,
+        };
         message::request::forward(&mut head, &summary, &hop);
 
         let upload = (!body.has_ended()).then(|| {
@@ -101,10 +116,12 @@ impl Exchange {
         });
         context.begin_request(stopwatch.waits().clone(), upload.is_some());
 
-        let over_limit = refusal.or(client.guard.is_over_limit.then_some(Reason::ConnectionLimit));
+        let over_limit =
+            refusal.or(client.guard.refusal).or_else(|| lacks_memory(kind).then_some(Reason::Memory));
         Box::new(Exchange {
             stopwatch,
             permit: None,
+            _reservation: Reservation::for_reply(),
             context: context.clone(),
             upload,
             timeouts,
@@ -129,6 +146,7 @@ impl Exchange {
             return self.refuse(failure);
         }
         let protocol = self.protocol();
+        let connector = connector(self.context.client(), &self.head, protocol);
         let mut forwarding = Forwarding {
             context: &self.context,
             stopwatch: &mut self.stopwatch,
@@ -137,7 +155,6 @@ impl Exchange {
             client_version: self.client_version,
             now: self.now,
         };
-        let connector = &self.context.worker().connector;
         let sent = upstream::send(connector, protocol, &mut self.head, &mut forwarding, self.now).await;
         self.now = clock::now();
         match sent {
@@ -203,6 +220,8 @@ impl Exchange {
         match worker.connector.service.usual_protocol() {
             _ if self.upgrades => Protocol::Http1,
             _ if self.stopwatch.is_grpc() => Protocol::Http2,
+            // Servers sign in only HTTP/1 connections.
+            Protocol::Either if self.context.client().private_connector().is_some() => Protocol::Http1,
             Protocol::Either if worker.settings().preserve_header_case => Protocol::Http1,
             usual => usual,
         }
@@ -290,6 +309,10 @@ impl Exchange {
         let reason = failure.reason;
         self.stopwatch.fail(failure);
         self.stopwatch.note(Event::GivenUp, self.now);
+        // On a new connection, a load balancer may find an instance whose service is there.
+        if reason == Reason::Refused {
+            self.context.client().send_away();
+        }
         let (mut head, text) = own_reply::response(reason, self.stopwatch.is_grpc()).into_parts();
         self.finish_head(&mut head, false);
         if self.client_version != Version::HTTP_2 && own_reply::ends_connection(reason) {
@@ -308,7 +331,7 @@ impl Exchange {
         if worker.settings().server_timing {
             message::response::add_server_timing(&mut head.headers, self.stopwatch.phases());
         }
-        let mut closes = worker.stage() > DrainStage::Serving;
+        let mut closes = worker.stage() > DrainStage::Serving || self.context.client().is_sent_away();
         if let Some(upload) = &self.upload {
             closes |= upload.awaits_continue() || !(upload_wanted || upload.is_discardable());
             upload.note_response();
@@ -336,4 +359,21 @@ fn time_in_front(worker: &Worker, head: &request::Parts, route: &Route, age: Nan
         return 0;
     };
     whole_age.saturating_sub(age)
+}
+
+/// A failed probe would get the service restarted, so probes are shed last.
+fn lacks_memory(kind: Kind) -> bool {
+    memory::pressure_on_arrival() >= if kind == Kind::Probe { Pressure::Exhausted } else { Pressure::Full }
+}
+
+fn connector<'a>(client: &'a Client, head: &request::Parts, protocol: Protocol) -> &'a Connector {
+    let is_odd = || {
+        head.extensions.get::<VerbatimTarget>().is_some()
+            || head.headers.get(HOST).is_some_and(|host| target::is_odd_host(host.as_bytes()))
+    };
+    match client.private_connector() {
+        Some(private) => private,
+        None if protocol != Protocol::Http1 && is_odd() => &client.worker.verbatim_connector,
+        None => &client.worker.connector,
+    }
 }

@@ -9,6 +9,7 @@ use tracing::debug;
 use super::context::RequestContext;
 use super::timeouts::Timeouts;
 use super::upload::{Upload, UploadReader};
+use crate::body::SMALLEST_READ;
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::{Phase, Reason};
@@ -29,8 +30,12 @@ pub struct Forwarding<'a> {
 impl Caller for Forwarding<'_> {
     type Body = UploadReader;
 
-    fn body(&self) -> UploadReader {
-        UploadReader::new(self.upload)
+    fn body(&self, may_retry: bool) -> UploadReader {
+        UploadReader::new(self.upload, may_retry)
+    }
+
+    fn room(&self) -> usize {
+        self.context.room().unwrap_or(SMALLEST_READ)
     }
 
     fn can_retry(&self) -> bool {

@@ -16,7 +16,7 @@ use crate::body::{BodyError, size_hint};
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::{Code, Event, GrpcStatus, Outcome, Reason};
-use crate::proxy::message::{grpc, hop_by_hop, own_reply};
+use crate::proxy::message::{grpc, own_reply, response};
 use crate::record::Stopwatch;
 use crate::time::Nanos;
 use crate::upstream::Lease;
@@ -94,7 +94,7 @@ impl Reply {
             Some(upload) if !(upload.has_ended() && relay.lease.is_sent()) => {
                 upload.detach(relay.upload_wanted.then_some(relay.lease));
             }
-            _ => self.context.worker().connector.release(relay.lease, now),
+            _ => relay.lease.release(now),
         }
         drop(relay.permit);
     }
@@ -132,11 +132,16 @@ impl Relay {
         cx: &mut Context<'_>,
         context: &RequestContext,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        if let Poll::Ready(frame) = self.lease.poll_body(cx) {
+        if let Poll::Ready(frame) = self.lease.poll_body(cx, || context.room()) {
             self.waiting_since = None;
             return Poll::Ready(frame).map_err(|error| {
                 context.interruption().unwrap_or_else(|| Failure::new(Reason::CutReply, error))
             });
+        }
+        // It is the client who keeps us waiting, and its connection judges that.
+        if context.awaits_room() {
+            self.waiting_since = None;
+            return Poll::Pending;
         }
         let since = *self.waiting_since.get_or_insert_with(clock::now);
         self.timeouts
@@ -168,8 +173,9 @@ impl Body for Reply {
             Ok(frame) => frame,
             Err(failure) => return this.break_off(cx, failure),
         };
+        this.context.hold(frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len));
         if let Some(trailers) = frame.as_mut().and_then(Frame::trailers_mut) {
-            hop_by_hop::strip(trailers);
+            response::forward_trailers(trailers);
             if let Some(stopwatch) = &mut this.stopwatch
                 && stopwatch.is_grpc()
                 && let Some(status) = grpc::status(trailers)

@@ -19,12 +19,15 @@ use crate::measure::Reason;
 use crate::proxy::message::request::forward_trailers;
 use crate::record::Waits;
 use crate::runtime::or_abort;
-use crate::time::Nanos;
+use crate::time::{MILLISECOND, Nanos};
 use crate::timer::Timer;
 use crate::upstream::Lease;
 
 /// A body up to this size is kept until the reply begins, so that a retry can send it again.
 const MAX_REPLAY_BYTES: usize = 64 << 10;
+/// A retry is due within moments of sending, so a body that is still trickling in is kept only up to this size.
+const MAX_SLOW_REPLAY_BYTES: usize = 16 << 10;
+const SLOW_PAUSE: Nanos = 20 * MILLISECOND;
 const MAX_REPLAY_CHUNKS: usize = 32;
 /// An unwanted rest up to this size is read and thrown away, which keeps the client's connection usable.
 const MAX_DISCARD_BYTES: u64 = 1 << 20;
@@ -47,6 +50,7 @@ pub struct Upload {
     length: Option<u64>,
     /// This holds all that has been read, for as long as that is little.
     replay: RefCell<Option<Vec<Bytes>>>,
+    replay_limit: Cell<usize>,
     attempt: Cell<u8>,
     expect: Cell<Expect>,
     /// The service is ready for more of the body, and the client has sent none.
@@ -68,6 +72,7 @@ impl Upload {
             length: source.remaining(),
             source: RefCell::new(Some(source)),
             replay: RefCell::new(Some(Vec::new())),
+            replay_limit: Cell::new(0),
             attempt: Cell::new(0),
             expect: Cell::new(if expects_continue { Expect::AwaitsContinue } else { Expect::Nothing }),
             is_starved: Cell::new(false),
@@ -172,8 +177,12 @@ impl Upload {
     }
 
     fn note_progress(&self) {
-        self.moved_at.set(clock::now());
+        let now = clock::now();
+        let pause = now.saturating_sub(self.moved_at.replace(now));
         if self.is_starved.replace(false) {
+            if pause > SLOW_PAUSE {
+                self.replay_limit.update(|limit| limit.min(MAX_SLOW_REPLAY_BYTES));
+            }
             self.waits.await_body(false, self.moved_at());
             self.context.task().wake();
         } else {
@@ -205,7 +214,7 @@ impl Upload {
         if let Some(mut lease) = lease
             && or_abort(lease.sent(), stalled).await.is_ok()
         {
-            worker.connector.release(lease, clock::now());
+            lease.release(clock::now());
         }
         // No reader has this number, so none gets any more.
         self.attempt.set(0);
@@ -223,9 +232,10 @@ impl Upload {
         if let Some(kept) = replay.as_mut()
             && let Some(chunk) = frame.and_then(Frame::data_ref)
             && kept.len() < MAX_REPLAY_CHUNKS
-            && kept.iter().chain([chunk]).map(Bytes::len).sum::<usize>() <= MAX_REPLAY_BYTES
+            && kept.iter().chain([chunk]).map(Bytes::len).sum::<usize>() <= self.replay_limit.get()
         {
-            kept.push(chunk.clone());
+            // A small chunk would keep its whole buffer alive for as long as the rest takes to come.
+            kept.push(if self.has_ended() { chunk.clone() } else { Bytes::copy_from_slice(chunk) });
         } else {
             *replay = None;
         }
@@ -241,8 +251,10 @@ pub struct UploadReader {
 
 impl UploadReader {
     /// Reads the body from its beginning. The readers of earlier attempts get no more.
-    pub fn new(upload: Option<&Rc<Upload>>) -> Self {
+    pub fn new(upload: Option<&Rc<Upload>>, may_retry: bool) -> Self {
         let attempt = upload.map_or(0, |upload| {
+            let fits = upload.length.is_none_or(|length| length <= MAX_REPLAY_BYTES as u64);
+            upload.replay_limit.set(if may_retry && fits { MAX_REPLAY_BYTES } else { 0 });
             upload.attempt.update(|attempt| attempt + 1);
             upload.attempt.get()
         });
@@ -273,7 +285,7 @@ impl Body for UploadReader {
         }
         let Some(mut frame) = ready!(upload.poll_source(cx)) else { return Poll::Ready(None) };
         if let Some(trailers) = frame.as_mut().ok().and_then(Frame::trailers_mut) {
-            forward_trailers(trailers);
+            forward_trailers(trailers, upload.context.client().is_trusted);
         }
         this.chunks_read += 1;
         upload.keep_for_replay(frame.as_ref().ok());

@@ -83,6 +83,16 @@ pub fn explain(reason: Reason) -> Explanation {
             "max_connections was reached, or the file descriptors ran out.",
             "Compare truetail_client_connections with its limit, and raise the one that binds.",
         ],
+        Memory => [
+            "truetail shed {n} requests for want of memory",
+            "So many requests were open at once that it came close to max_memory.",
+            "Find out why they stay open. If that load is normal, raise the container's memory limit, or max_memory.",
+        ],
+        LocalPorts => [
+            "truetail shed {n} requests because it had no free local port",
+            "It opens connections to the service faster than the kernel frees their ports.",
+            "Turn on the service's keep-alive, or reach it by a unix socket. Else widen net.ipv4.ip_local_port_range.",
+        ],
         StreamLimit => [
             "truetail shed {n} requests at max_streams",
             "One HTTP/2 connection had too many requests open at once.",

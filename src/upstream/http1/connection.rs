@@ -7,7 +7,7 @@ use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 
-use bytes::{Bytes, BytesMut};
+use bytes::{BufMut, Bytes, BytesMut};
 use http::{HeaderMap, StatusCode, request, response};
 use http_body::Frame;
 use tokio::io::AsyncWrite;
@@ -18,7 +18,7 @@ use super::body::BodyDecoder;
 use super::head::{self, Head};
 use super::outgoing::{self, Outgoing};
 use super::spelling;
-use crate::body::{BodyError, STREAM_WINDOW};
+use crate::body::{BodyError, LARGEST_READ, SMALLEST_READ};
 use crate::fields::write_fields;
 use crate::measure::Reason;
 use crate::net::BatchedWriter;
@@ -28,8 +28,6 @@ use crate::upstream::error::{Retry, SendError};
 use crate::upstream::request_body::RequestBody;
 use crate::upstream::settings::ConnectionSettings;
 use crate::upstream::stream::ServiceStream;
-
-const READ_SIZE: usize = STREAM_WINDOW as usize;
 
 thread_local! {
     /// All connections share this, so that it stays in the cache, and a connection that waits holds none.
@@ -44,6 +42,7 @@ pub struct Http1Connection {
     unread: Bytes,
     body: BodyDecoder,
     keeps_alive: bool,
+    service_closes: bool,
     pub retires_at: Nanos,
 }
 
@@ -56,6 +55,7 @@ impl Http1Connection {
             unread: Bytes::new(),
             body: BodyDecoder::Ended,
             keeps_alive: false,
+            service_closes: false,
             retires_at,
         }
     }
@@ -66,16 +66,21 @@ impl Http1Connection {
         is_written && self.keeps_alive && self.has_ended() && self.unread.is_empty()
     }
 
+    /// Whether its last response has ended, and said that the service closes the connection.
+    pub fn service_will_close(&self) -> bool {
+        self.service_closes && self.has_ended()
+    }
+
     /// Whether the service has neither closed it nor written to it, as far as the runtime has heard.
     pub fn is_quiet(&mut self) -> bool {
         // tokio tells a task that has used up its budget to wait, even when there is something to read.
-        let read = pin!(unconstrained(poll_fn(|cx| self.poll_fill(cx))));
+        let read = pin!(unconstrained(poll_fn(|cx| self.poll_fill(cx, SMALLEST_READ))));
         read.poll(&mut Context::from_waker(Waker::noop())).is_pending()
     }
 
     /// After the response, this is ready if the service closes. Nothing more is sent then.
     pub fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if !self.unread.is_empty() || matches!(ready!(self.poll_fill(cx)), Ok(true)) {
+        if !self.unread.is_empty() || matches!(ready!(self.poll_fill(cx, SMALLEST_READ)), Ok(true)) {
             return Poll::Pending;
         }
         self.stream.spoil();
@@ -88,6 +93,7 @@ impl Http1Connection {
         &mut self,
         request: &mut request::Parts,
         body: impl RequestBody,
+        room: usize,
         upload: &mut Option<OwnedTask>,
         interim: impl Fn(StatusCode, &HeaderMap),
     ) -> Result<response::Parts, SendError> {
@@ -103,10 +109,15 @@ impl Http1Connection {
         if poll_fn(|cx| Poll::Ready(self.poll_write(cx, &mut outgoing))).await.is_pending() {
             let mut stream = self.stream.clone();
             *upload = Some(OwnedTask::spawn(poll_fn(move |cx| outgoing.poll_send(cx, &mut stream))));
+        } else {
+            // The wait for the response may be long.
+            drop(outgoing);
         }
-        let Head { mut parts, body, keeps_alive, source } = self.read_head(request, interim).await?;
+        let Head { mut parts, body, keeps_alive, service_closes, source } =
+            self.read_head(request, room, interim).await?;
         self.body = body;
         self.keeps_alive = keeps_alive;
+        self.service_closes = service_closes;
         if self.settings.preserve_header_case {
             parts.extensions =
                 Box::pin(spelling::of_response(&source)).await.map_err(SendError::invalid_reply)?;
@@ -125,11 +136,12 @@ impl Http1Connection {
     async fn read_head(
         &mut self,
         request: &mut request::Parts,
+        room: usize,
         interim: impl Fn(StatusCode, &HeaderMap),
     ) -> Result<Head, SendError> {
         let mut retry = Retry::IfIdempotent;
         loop {
-            match poll_fn(|cx| self.poll_reply(cx)).await {
+            match poll_fn(|cx| self.poll_reply(cx, room)).await {
                 Ok(true) => {}
                 Ok(false) => {
                     return Err(SendError::new(
@@ -142,7 +154,7 @@ impl Http1Connection {
             }
             // Once the service has said anything the request is not sent again, so the reply may take over its header map.
             retry = Retry::Never;
-            let limit = self.settings.max_head_size.max(READ_SIZE);
+            let limit = self.settings.max_head_size.max(LARGEST_READ);
             while let Some(head) = head::take(&mut self.unread, limit, &request.method, &mut request.headers)
                 .map_err(SendError::invalid_reply)?
             {
@@ -158,17 +170,21 @@ impl Http1Connection {
     }
 
     /// Reads, and meanwhile sends what a burst has left of the request.
-    fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
+    fn poll_reply(&mut self, cx: &mut Context<'_>, room: usize) -> Poll<io::Result<bool>> {
         if let Some(batch) = self.batch.as_mut().filter(|batch| !batch.is_queued())
             && let Poll::Ready(Err(error)) =
                 batch.poll_flush(|bytes| Pin::new(&mut self.stream).poll_write(cx, bytes))
         {
             self.stream.note_write_error(&error);
         }
-        self.poll_fill(cx)
+        self.poll_fill(cx, room)
     }
 
-    pub fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    pub fn poll_body(
+        &mut self,
+        cx: &mut Context<'_>,
+        room: impl Fn() -> Option<usize>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         loop {
             if let Some(frame) = self.body.take(&mut self.unread).map_err(BodyError::malformed)? {
                 return Poll::Ready(Some(Ok(frame)));
@@ -176,7 +192,9 @@ impl Http1Connection {
             if self.has_ended() {
                 return Poll::Ready(None);
             }
-            match ready!(self.poll_fill(cx)) {
+            self.free_if_read();
+            let Some(room) = room() else { return Poll::Pending };
+            match ready!(self.poll_fill(cx, room)) {
                 Ok(true) => {}
                 Ok(false) if self.body == BodyDecoder::UntilClose => self.body = BodyDecoder::Ended,
                 Ok(false) => {
@@ -201,17 +219,22 @@ impl Http1Connection {
         (self.stream, self.unread)
     }
 
-    /// Adds to `unread`. Gives false at the end of the stream.
-    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
-        // Even an empty slice keeps its buffer alive.
+    /// Even an empty slice keeps its buffer alive.
+    fn free_if_read(&mut self) {
         if self.unread.is_empty() {
             self.unread = Bytes::new();
         }
+    }
+
+    /// Adds at most `limit` bytes to `unread`. Gives false at the end of the stream.
+    fn poll_fill(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<io::Result<bool>> {
+        self.free_if_read();
         READ_BUFFER.with_borrow_mut(|buffer| {
-            buffer.reserve(READ_SIZE);
-            let count = ready!(poll_read_buf(Pin::new(&mut self.stream), cx, buffer))?;
+            buffer.reserve(limit);
+            let count =
+                ready!(poll_read_buf(Pin::new(&mut self.stream), cx, &mut (&mut *buffer).limit(limit)))?;
             // A few bytes are copied, or they would keep the whole buffer alive.
-            self.unread = if self.unread.is_empty() && count >= READ_SIZE / 4 {
+            self.unread = if self.unread.is_empty() && count >= LARGEST_READ / 4 {
                 buffer.split().freeze()
             } else {
                 [&self.unread[..], buffer].concat().into()

@@ -19,6 +19,8 @@ pub struct Head {
     pub parts: response::Parts,
     pub body: BodyDecoder,
     pub keeps_alive: bool,
+    /// Whether the service has said that it will close the connection after this response.
+    pub service_closes: bool,
     /// The bytes of the head, as the service sent them.
     pub source: Bytes,
 }
@@ -70,11 +72,15 @@ pub fn take(
     // RFC 9112, 6.3: the coding wins, but what follows such a reply cannot be trusted.
     let is_ambiguous = framing.chunked.is_some() && parts.headers.remove(CONTENT_LENGTH).is_some();
     let persists = !framing.says_close && (parts.version == Version::HTTP_11 || framing.says_keep_alive);
+    // These have no body, but a service that announces one may send it, and the next request would get that.
+    let may_trail =
+        matches!(parts.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) && framing.announces_body();
     let keeps_alive = persists
+        && !may_trail
         && !is_ambiguous
         && body != BodyDecoder::UntilClose
         && parts.status != StatusCode::SWITCHING_PROTOCOLS;
-    Ok(Some(Head { parts, body, keeps_alive, source: bytes.split_to(size) }))
+    Ok(Some(Head { parts, body, keeps_alive, service_closes: !persists, source: bytes.split_to(size) }))
 }
 
 /// What the fields so far say about where the body and the connection end.
@@ -111,6 +117,10 @@ impl Framing {
             return value != "keep-alive";
         }
         true
+    }
+
+    fn announces_body(&self) -> bool {
+        self.chunked.is_some() || self.has_bad_length || self.length.is_some_and(|length| length > 0)
     }
 
     /// Where the body ends, by RFC 9112, 6.1 and 6.3.

@@ -13,6 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::task::spawn_local;
 
 use super::connection::Http1Connection;
+use crate::body::LARGEST_READ;
 use crate::runtime::OwnedTask;
 use crate::upstream::request_body::RequestBody;
 use crate::upstream::settings::ConnectionSettings;
@@ -42,11 +43,7 @@ impl Io for DuplexStream {
 
 pub fn connection(pipe: DuplexStream) -> Http1Connection {
     let stream = ServiceStream::new(Box::new(pipe), Arc::default());
-    Http1Connection::new(
-        stream,
-        ConnectionSettings { idle_timeout: 0, max_head_size: 0, preserve_header_case: false },
-        0,
-    )
+    Http1Connection::new(stream, ConnectionSettings::default(), 0)
 }
 
 pub fn run<T>(work: impl Future<Output = T>) -> T {
@@ -89,8 +86,8 @@ pub async fn read(pipe: DuplexStream, method: &Method) -> Option<(Meaning, bool)
     let mut connection = connection(pipe);
     let (mut head, body) = request(method).into_parts();
     let mut frames = Vec::new();
-    let head = connection.send(&mut head, body, &mut None, |_, _| {}).await.ok()?;
-    while let Some(frame) = poll_fn(|cx| connection.poll_body(cx)).await {
+    let head = connection.send(&mut head, body, LARGEST_READ, &mut None, |_, _| {}).await.ok()?;
+    while let Some(frame) = poll_fn(|cx| connection.poll_body(cx, || Some(LARGEST_READ))).await {
         frames.push(frame.ok()?);
     }
     Some((meaning(head, frames), connection.is_clean()))

@@ -14,6 +14,7 @@ use tokio_util::io::poll_write_buf;
 
 use crate::body::BodyError;
 use crate::fields::write_fields;
+use crate::target::VerbatimTarget;
 use crate::upstream::request_body::RequestBody;
 use crate::upstream::stream::ServiceStream;
 
@@ -32,10 +33,11 @@ pub fn announce(fields: &mut HeaderMap, length: Option<u64>) {
 }
 
 pub fn request_line(head: &request::Parts) -> BytesMut {
-    let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+    let target = head.uri.path_and_query().map_or("/", |target| target.as_str()).as_bytes();
+    let target = head.extensions.get().map_or(target, |VerbatimTarget(target)| target);
     let mut bytes = BytesMut::with_capacity(512);
-    for piece in [head.method.as_str(), " ", target, " HTTP/1.1\r\n"] {
-        bytes.extend_from_slice(piece.as_bytes());
+    for piece in [head.method.as_str().as_bytes(), b" ", target, b" HTTP/1.1\r\n"] {
+        bytes.extend_from_slice(piece);
     }
     bytes
 }
@@ -70,6 +72,8 @@ impl<B: RequestBody> Outgoing<B> {
         loop {
             // The client is asked only while the service takes more, so that each wait is put down to its cause.
             if !self.unwritten.has_remaining() {
+                // Even an empty piece keeps its buffer alive.
+                self.unwritten = BytesMut::new().chain(Bytes::new().chain(&[][..]));
                 self.gather(cx);
             }
             if !self.is_broken && !self.unwritten.has_remaining() {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::convert::Infallible;
 use std::rc::Rc;
-use std::task::Context;
+use std::task::{Context, Poll};
 
 use http::Request;
 use hyper::body::Incoming;
@@ -14,7 +14,8 @@ use hyper_util::rt::TokioIo;
 use super::observed_io::ObservedIo;
 use super::progress::Progress;
 use super::refusal::refuse;
-use crate::body::{Inbound, STREAM_WINDOW};
+use super::scanner::Scanner;
+use crate::body::{Inbound, LARGEST_READ};
 use crate::failure::Failure;
 use crate::fields::MAX_HEADERS;
 use crate::measure::Reason;
@@ -36,6 +37,7 @@ enum End {
     BadHead(hyper::Error),
     Broken,
     NotReading,
+    Vanished,
 }
 
 /// `arrival` is that of the first bytes, which `transport` holds unread.
@@ -75,26 +77,32 @@ async fn run_hyper(
 ) -> (End, Progress, Transport) {
     let settings = context.worker().settings();
     let progress = Rc::new(RefCell::new(Progress::new(transport.start_of(arrival))));
+    let scanner = Rc::new(RefCell::new(Scanner::default()));
     let service = service_fn(|request: Request<Incoming>| {
         let arrival = progress.borrow().head_arrival(context);
-        let exchange = Exchange::begin(context, request.map(Inbound::Http1), arrival, None);
+        let (mut head, body) = request.map(Inbound::Http1).into_parts();
+        scanner.borrow_mut().begin_request(&mut head, body.remaining());
+        let exchange = Exchange::begin(context, Request::from_parts(head, body), arrival, None);
         progress.borrow_mut().begin_request(exchange.awaits_continue());
         async move { Ok::<_, Infallible>(exchange.run().await) }
     });
-    let io = ObservedIo::new(transport, context.clone(), progress.clone());
+    let io = ObservedIo::new(transport, context.clone(), progress.clone(), scanner.clone());
     let mut connection = Builder::new()
         .max_headers(MAX_HEADERS)
         .writev(true)
         .half_close(settings.half_close)
         .preserve_header_case(settings.preserve_header_case)
         .max_header_size(settings.max_head_size)
-        .max_buf_size(settings.max_head_size.max(STREAM_WINDOW as usize))
+        .max_buf_size(settings.max_head_size.max(LARGEST_READ))
         .serve_connection(TokioIo::new(io), service);
     let watch = |cx: &mut Context<'_>| {
         context.await_reader(context.client().socket.blocked_since().is_some());
         let progress = progress.borrow();
         if progress.is_idle(context) {
             context.task().timer.poll(cx, progress.idle_since() + PARK_AFTER).map(|()| End::Parked)
+        } else if context.task().poll_vanished(cx).is_ready() {
+            context.client().give_up_as_vanished();
+            Poll::Ready(End::Vanished)
         } else {
             context.task().poll_not_reading(cx).map(|()| End::NotReading)
         }
@@ -111,7 +119,7 @@ async fn run_hyper(
     };
     let parts = connection.into_parts();
     let mut transport = parts.io.into_inner().into_transport();
-    transport.put_back(&parts.read_buf);
+    transport.put_back(&scanner.borrow().restore_unused(&parts.read_buf));
     (end, *progress.borrow(), transport)
 }
 
@@ -133,11 +141,12 @@ async fn finish(context: &RequestContext, transport: Transport, end: End, progre
             refuse(context.task(), transport, progress.head_arrival(context), Failure::new(reason, error))
                 .await;
         }
-        (End::NotReading, _) => client.socket.reset_on_close(),
+        (End::NotReading | End::Vanished, _) => client.socket.reset_on_close(),
         (End::Broken, _) => {
             if let Some(began) = partial_head(context, &transport, &progress) {
                 client.fail_without_head(began, client.recorder.default_failure());
             }
+            transport.break_off().await;
         }
     }
 }

@@ -3,7 +3,9 @@
 mod connection;
 mod observed_io;
 mod progress;
+mod read_size;
 mod refusal;
+mod scanner;
 
 pub use connection::serve;
 pub use refusal::refuse;

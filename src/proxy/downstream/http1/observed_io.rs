@@ -10,6 +10,8 @@ use std::task::{Context, Poll, Waker, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::progress::Progress;
+use super::read_size::ReadSize;
+use super::scanner::{Scanned, Scanner};
 use crate::net::{BatchedWriter, OnSent};
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::message::response::encode_head;
@@ -25,6 +27,8 @@ pub struct ObservedIo {
     transport: Transport,
     context: Rc<RequestContext>,
     progress: Rc<RefCell<Progress>>,
+    scanner: Rc<RefCell<Scanner>>,
+    read_size: ReadSize,
     /// Nothing has been written since the last flush, so a message may begin.
     flushed: bool,
     /// hyper cannot send 1xx responses, so we write them between its messages.
@@ -32,7 +36,12 @@ pub struct ObservedIo {
 }
 
 impl ObservedIo {
-    pub fn new(transport: Transport, context: Rc<RequestContext>, progress: Rc<RefCell<Progress>>) -> Self {
+    pub fn new(
+        transport: Transport,
+        context: Rc<RequestContext>,
+        progress: Rc<RefCell<Progress>>,
+        scanner: Rc<RefCell<Scanner>>,
+    ) -> Self {
         let client = context.client();
         let batch = (!client.is_secure).then(|| client.socket.batched_writer());
         let on_sent = {
@@ -40,7 +49,17 @@ impl ObservedIo {
             let progress = progress.clone();
             Rc::new(move |is_sent| progress.borrow_mut().note_burst(&context, is_sent))
         };
-        ObservedIo { batch, on_sent, transport, context, progress, flushed: true, interims: Vec::new() }
+        ObservedIo {
+            batch,
+            on_sent,
+            transport,
+            context,
+            progress,
+            scanner,
+            read_size: ReadSize::default(),
+            flushed: true,
+            interims: Vec::new(),
+        }
     }
 
     /// hyper can end without waiting for a flush, so what is still held leaves now.
@@ -78,9 +97,16 @@ impl AsyncRead for ObservedIo {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        let arrivals = ready!(self.transport.poll_read(cx, buffer))?;
-        self.progress.borrow_mut().note_read(&self.context, &buffer.filled()[before..], arrivals);
+        let ObservedIo { transport, scanner, read_size, context, progress, .. } = &mut *self;
+        let mut scanned = Scanned::default();
+        let arrivals = ready!(transport.poll_read(cx, buffer, read_size.limit(), |bytes| {
+            scanned = scanner.borrow_mut().feed(bytes);
+            scanned.taken
+        }))?;
+        read_size.note_read(scanned.taken, context.worker());
+        if scanned.begins_head {
+            progress.borrow_mut().note_head(arrivals, scanned.ends_head && transport.unread.is_empty());
+        }
         Poll::Ready(Ok(()))
     }
 }

@@ -11,9 +11,10 @@ use tracing::debug;
 
 use super::delivery::Chunk;
 use super::frames::Head;
+use super::keepalive::Keepalive;
 use super::observed_io::{ObservedIo, SharedIo};
 use super::stream::Stream;
-use crate::body::STREAM_WINDOW;
+use crate::body::{LARGEST_READ, Receiver};
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::Reason;
@@ -25,9 +26,8 @@ use crate::proxy::worker::DrainStage;
 use crate::runtime::or_abort;
 use crate::time::{MILLISECOND, Nanos};
 
-/// How many bytes of request bodies one connection may have waiting. It is many streams' worth, so that queued
-/// uploads do not starve the admitted ones.
-const CONNECTION_WINDOW: u32 = 256 * STREAM_WINDOW;
+/// h2 ends a connection whose unread frames are so many and so small that they take this much to keep.
+const SMALL_FRAME_BUDGET: usize = 32 << 20;
 /// How long after our GOAWAY a connection without requests stays open for those still on their way.
 const GOAWAY_GRACE: Nanos = 500 * MILLISECOND;
 
@@ -42,7 +42,21 @@ struct Connection {
     h2: h2::server::Connection<ObservedIo, Chunk>,
     io: Rc<SharedIo>,
     activity: Rc<Activity>,
+    keepalive: Keepalive,
+    has_had_request: bool,
+    /// It was opened while the proxy was already leaving.
+    is_latecomer: bool,
     goaway_sent_at: Option<Nanos>,
+}
+
+impl Receiver for h2::server::Connection<ObservedIo, Chunk> {
+    fn set_connection_window(&mut self, size: u32) {
+        self.set_target_window_size(size);
+    }
+
+    fn set_stream_window(&mut self, size: u32) -> Result<(), h2::Error> {
+        self.set_initial_window_size(size)
+    }
 }
 
 pub async fn serve(task: ClientTask, transport: Transport) {
@@ -53,22 +67,31 @@ pub async fn serve(task: ClientTask, transport: Transport) {
     // advertised limit would queue on its side, where no clock of ours runs.
     let streams = settings.max_streams * 2 + 100;
     let handshake = Builder::new()
-        .initial_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .max_send_buffer_size(STREAM_WINDOW as usize)
+        .initial_window_size(io.windows.width().stream)
+        .initial_connection_window_size(io.windows.width().headroom)
+        .data_frame_budget(SMALL_FRAME_BUDGET)
+        .max_send_buffer_size(LARGEST_READ)
         .max_concurrent_streams(streams as u32)
         .max_pending_accept_reset_streams(streams)
         .max_concurrent_reset_streams(streams)
         .max_header_list_size((settings.max_head_size * 4) as u32)
         .handshake(ObservedIo(io.clone()));
     let began = client.socket.arrival();
-    let h2 = match or_abort(handshake, |cx| poll_head_timeout(cx, &task, began)).await {
+    let mut h2 = match or_abort(handshake, |cx| poll_head_timeout(cx, &task, began)).await {
         Ok(Ok(h2)) => h2,
         Ok(Err(error)) => return client.recorder.note_error(error),
         Err(failure) => return client.recorder.give_up(failure.reason),
     };
     let activity = Rc::new(Activity { task, open: Cell::new(0), idle_since: Cell::new(clock::now()) });
-    let mut connection = Connection { h2, io: io.clone(), activity, goaway_sent_at: None };
+    let mut connection = Connection {
+        keepalive: Keepalive::new(h2.ping_pong()),
+        h2,
+        io: io.clone(),
+        activity,
+        has_had_request: false,
+        is_latecomer: client.worker.stage() > DrainStage::Serving,
+        goaway_sent_at: None,
+    };
     let failure = poll_fn(|cx| connection.poll(cx)).await;
     connection.count_lost_heads(|| failure.clone(), |_| true);
     drop(connection);
@@ -90,10 +113,14 @@ impl Connection {
             let recorder = &self.task().client.recorder;
             match accepted {
                 Poll::Ready(Some(Ok((request, respond)))) => {
-                    let arrival = self.arrival_of(respond.stream_id().as_u32());
+                    let id = respond.stream_id().as_u32();
+                    let arrival = self.arrival_of(id);
+                    let (mut head, body) = request.into_parts();
+                    self.io.stand_ins.borrow_mut().restore(id, &mut head);
+                    self.has_had_request = true;
                     let is_full = self.activity.open.get() >= self.task().worker().settings().max_streams;
                     let refusal = is_full.then_some(Reason::StreamLimit);
-                    self.spawn(Box::new(Stream { request, respond, arrival, refusal }));
+                    self.spawn(Box::new(Stream { head, body, respond, arrival, refusal }));
                 }
                 Poll::Ready(Some(Err(error))) if error.is_library() => {
                     debug!(parent: recorder.span(), cause = error.to_string(), "broke a rule of HTTP/2");
@@ -110,7 +137,12 @@ impl Connection {
                     self.goaway_sent_at = Some(clock::now());
                     self.h2.graceful_shutdown();
                 }
-                Poll::Pending => return self.poll_timeouts(cx),
+                Poll::Pending => {
+                    let received = self.io.take_bytes_read();
+                    self.io.windows.adjust(cx, &mut self.h2, received);
+                    self.keepalive.note_traffic(received > 0, self.io.take_has_written());
+                    return self.poll_timeouts(cx);
+                }
             }
         }
     }
@@ -124,6 +156,8 @@ impl Connection {
             activity.open.update(|open| open - 1);
             if activity.open.get() == 0 {
                 activity.idle_since.set(clock::now());
+            }
+            if activity.open.get() == 0 || activity.task.client.is_sent_away() {
                 activity.task.wake();
             }
         });
@@ -137,7 +171,9 @@ impl Connection {
     }
 
     fn why_h2_refused(&self) -> Failure {
-        if self.goaway_sent_at.is_some() && self.task().worker().stage() >= DrainStage::Draining {
+        if self.goaway_sent_at.is_some()
+            && (self.task().worker().stage() > DrainStage::Serving || self.task().client.is_sent_away())
+        {
             Reason::Drain.into()
         } else {
             Failure::new(Reason::Malformed, "its head breaks a rule or a limit of HTTP/2")
@@ -156,20 +192,33 @@ impl Connection {
         if self.goaway_sent_at.is_some() {
             return false;
         }
-        if client.worker.stage() >= DrainStage::Draining {
+        // A client that comes while we are leaving gets an answer first, or it would only connect again and again.
+        let is_leaving =
+            client.worker.stage() > DrainStage::Serving && (self.has_had_request || !self.is_latecomer);
+        if is_leaving || client.worker.stage() >= DrainStage::Draining || client.is_sent_away() {
             return true;
         }
         if self.activity.open.get() > 0 {
-            return client.guard.is_over_limit;
+            return client.guard.refusal.is_some();
         }
-        self.task().timer.poll(cx, idle_deadline(client, self.activity.idle_since.get())).is_ready()
+        self.task()
+            .timer
+            .poll(cx, idle_deadline(client, self.activity.idle_since.get(), self.has_had_request))
+            .is_ready()
     }
 
-    fn poll_timeouts(&self, cx: &mut Context<'_>) -> Poll<Failure> {
+    fn poll_timeouts(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
         if self.io.is_write_blocked() {
             return self.task().poll_not_reading(cx).map(|()| Reason::ClientNotReading.into());
         }
         self.count_lost_heads(|| self.why_h2_refused(), |head| head.whole);
+        self.io.stand_ins.borrow_mut().forget_refused();
+        if self.activity.open.get() > 0 {
+            let task = &self.activity.task;
+            if task.poll_vanished(cx).is_ready() || self.keepalive.poll(cx, task).is_ready() {
+                return Poll::Ready(task.client.give_up_as_vanished());
+            }
+        }
         if let Some(head) = self.io.oldest_head() {
             return poll_head_timeout(cx, self.task(), head.arrival);
         }

@@ -6,19 +6,21 @@ use std::rc::Rc;
 use bytes::{Buf, Bytes};
 
 use super::observed_io::SharedIo;
+use crate::proxy::request::RequestContext;
 use crate::record::Stopwatch;
 
 /// The chunks of one reply share this. When h2 has dropped the last of them, the reply ends at the next flush.
 pub struct ReplyTracker {
     io: Rc<SharedIo>,
+    context: Rc<RequestContext>,
     stopwatches: RefCell<Vec<Box<Stopwatch>>>,
     /// h2 dropped a chunk without writing it, as it does when the stream is reset.
     has_lost_bytes: Cell<bool>,
 }
 
 impl ReplyTracker {
-    pub fn new(io: Rc<SharedIo>) -> Self {
-        ReplyTracker { io, stopwatches: RefCell::default(), has_lost_bytes: Cell::new(false) }
+    pub fn new(io: Rc<SharedIo>, context: Rc<RequestContext>) -> Self {
+        ReplyTracker { io, context, stopwatches: RefCell::default(), has_lost_bytes: Cell::new(false) }
     }
 
     /// h2 has been given the whole reply that these stopwatches time.
@@ -36,8 +38,15 @@ impl Drop for ReplyTracker {
 }
 
 pub struct Chunk {
-    pub bytes: Bytes,
-    pub tracker: Rc<ReplyTracker>,
+    bytes: Bytes,
+    size: usize,
+    tracker: Rc<ReplyTracker>,
+}
+
+impl Chunk {
+    pub fn new(bytes: Bytes, tracker: Rc<ReplyTracker>) -> Self {
+        Chunk { size: bytes.len(), bytes, tracker }
+    }
 }
 
 impl Buf for Chunk {
@@ -56,6 +65,7 @@ impl Buf for Chunk {
 
 impl Drop for Chunk {
     fn drop(&mut self) {
+        self.tracker.context.release(self.size);
         self.tracker.has_lost_bytes.update(|lost| lost || self.bytes.has_remaining());
     }
 }

@@ -4,15 +4,8 @@
 
 use std::collections::VecDeque;
 
+use crate::frames::{CONTINUATION, END_HEADERS, FrameHeader, HEADER_SIZE, HEADERS, PREFACE};
 use crate::net::{Arrival, Arrivals};
-
-pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-
-// These are from RFC 9113, 4.1, 6.2 and 6.10.
-const HEADER_SIZE: usize = 9;
-const HEADERS: u8 = 0x1;
-const CONTINUATION: u8 = 0x9;
-const END_HEADERS: u8 = 0x4;
 
 const MAX_HEADS: usize = 1 << 16;
 
@@ -57,7 +50,8 @@ impl FrameScanner {
                 skipped
             } else {
                 // A frame is sent at once, so the last of a read came when the read's last byte did.
-                let is_last = frame_size(bytes) == Some(bytes.len());
+                let is_last =
+                    FrameHeader::of(bytes).is_some_and(|frame| HEADER_SIZE + frame.length == bytes.len());
                 self.feed_header(
                     bytes,
                     if is_last { arrivals.last } else { arrivals.after(length - bytes.len(), length) },
@@ -80,10 +74,10 @@ impl FrameScanner {
         let used = bytes.len().min(HEADER_SIZE - self.header_length);
         self.header[self.header_length..][..used].copy_from_slice(&bytes[..used]);
         self.header_length = (self.header_length + used) % HEADER_SIZE;
-        if self.header_length == 0 {
-            let [l0, l1, l2, kind, flags, stream @ ..] = self.header;
-            let stream = u32::from_be_bytes(stream) & (u32::MAX >> 1);
-            self.payload_left = u32::from_be_bytes([0, l0, l1, l2]) as usize;
+        if self.header_length == 0
+            && let Some(FrameHeader { length, kind, flags, stream }) = FrameHeader::of(&self.header)
+        {
+            self.payload_left = length;
             // A second HEADERS on a stream is its trailers.
             if kind == HEADERS && stream > self.last_stream && self.heads.len() < MAX_HEADS {
                 self.last_stream = stream;
@@ -94,12 +88,6 @@ impl FrameScanner {
         }
         used
     }
-}
-
-/// The size of the frame that these bytes begin with.
-fn frame_size(bytes: &[u8]) -> Option<usize> {
-    let [l0, l1, l2] = *bytes.first_chunk()?;
-    Some(HEADER_SIZE + u32::from_be_bytes([0, l0, l1, l2]) as usize)
 }
 
 /// Panics unless the same heads are found, in the order of their streams, when the frames come `step` bytes at a time.
@@ -115,6 +103,7 @@ pub fn check_frames(frames: &[u8], step: usize) {
     let at_once = heads(usize::MAX);
     assert!(at_once.is_sorted_by(|a, b| a.0 < b.0));
     assert_eq!(heads(step), at_once);
+    crate::frames::check_filter(frames, step);
 }
 
 #[cfg(test)]

@@ -4,10 +4,11 @@
 mod connection;
 mod delivery;
 mod frames;
+mod keepalive;
 mod observed_io;
+mod stand_ins;
 mod stream;
 
 pub use connection::serve;
-pub use frames::PREFACE;
 #[cfg(fuzzing)]
 pub use frames::check_frames;

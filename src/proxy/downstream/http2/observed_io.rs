@@ -6,9 +6,12 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
+use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::frames::{FrameScanner, Head};
+use super::stand_ins::StandIns;
+use crate::body::Windows;
 use crate::clock;
 use crate::net::Arrival;
 use crate::proxy::client::Client;
@@ -17,8 +20,14 @@ use crate::record::Stopwatch;
 
 /// The transport and what has been seen on it. h2, the connection's task and its streams share this.
 pub struct SharedIo {
+    pub windows: Rc<Windows>,
+    pub stand_ins: RefCell<StandIns>,
     client: Rc<Client>,
     transport: RefCell<Transport>,
+    /// h2 reads these before any more from the transport.
+    rewritten: RefCell<Bytes>,
+    bytes_read: Cell<usize>,
+    has_written: Cell<bool>,
     scanner: RefCell<FrameScanner>,
     is_gone: Cell<bool>,
     is_write_blocked: Cell<bool>,
@@ -28,7 +37,14 @@ pub struct SharedIo {
 
 impl SharedIo {
     pub fn new(client: Rc<Client>, transport: Transport) -> Self {
+        // h2 takes heads of up to four times the limit, so that we do the refusing, and Huffman's code can be longer.
+        let block_limit = 16 * client.worker.settings().max_head_size;
         SharedIo {
+            windows: Windows::new(),
+            stand_ins: RefCell::new(StandIns::new(block_limit)),
+            rewritten: RefCell::default(),
+            bytes_read: Cell::new(0),
+            has_written: Cell::new(false),
             client,
             transport: RefCell::new(transport),
             scanner: RefCell::new(FrameScanner::new()),
@@ -51,6 +67,16 @@ impl SharedIo {
     /// While h2 cannot write, it leaves the frames that it has read undecoded.
     pub fn is_write_blocked(&self) -> bool {
         self.is_write_blocked.get()
+    }
+
+    /// How many bytes have been read since the last call.
+    pub fn take_bytes_read(&self) -> usize {
+        self.bytes_read.take()
+    }
+
+    /// Whether anything has been written since the last call.
+    pub fn take_has_written(&self) -> bool {
+        self.has_written.take()
     }
 
     /// The oldest request that has begun to arrive, and that h2 has not handed over.
@@ -76,6 +102,22 @@ impl SharedIo {
         }
     }
 
+    /// Reads from the transport, and gives what must take the place of those bytes, if anything.
+    fn poll_fresh(
+        &self,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<Option<Vec<u8>>>> {
+        let before = buffer.filled().len();
+        let arrivals =
+            ready!(self.transport.borrow_mut().poll_read(cx, buffer, usize::MAX, |bytes| bytes.len()))?;
+        let fresh = &buffer.filled()[before..];
+
+        self.bytes_read.update(|bytes| bytes + fresh.len());
+        self.scanner.borrow_mut().feed(fresh, arrivals);
+        Poll::Ready(self.stand_ins.borrow_mut().insert(fresh))
+    }
+
     /// Hides a failed write from h2, which is told that it gave `pretended`.
     fn hide_error<T>(&self, pretended: T, written: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
         self.is_write_blocked.set(written.is_pending());
@@ -95,21 +137,37 @@ impl AsyncRead for ObservedIo {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let io = &self.0;
+        let mut rewritten = io.rewritten.borrow_mut();
         let before = buffer.filled().len();
-        match ready!(io.transport.borrow_mut().poll_read(cx, buffer)) {
-            Err(error) => io.note_error(error),
-            Ok(_) if buffer.filled().len() == before => io.is_gone.set(true),
-            Ok(arrivals) => {
-                io.scanner.borrow_mut().feed(&buffer.filled()[before..], arrivals);
-                return Poll::Ready(Ok(()));
+        while rewritten.is_empty() {
+            match ready!(io.poll_fresh(cx, buffer)) {
+                Ok(_) if buffer.filled().len() == before => {
+                    io.is_gone.set(true);
+                    return Poll::Pending;
+                }
+                Ok(None) => return Poll::Ready(Ok(())),
+                Ok(Some(changed)) => *rewritten = changed.into(),
+                Err(error) => {
+                    buffer.set_filled(before);
+                    io.note_error(error);
+                    return Poll::Pending;
+                }
             }
+            buffer.set_filled(before);
         }
-        Poll::Pending
+        let count = rewritten.len().min(buffer.remaining());
+        buffer.put_slice(&rewritten[..count]);
+        rewritten.advance(count);
+        if rewritten.is_empty() {
+            *rewritten = Bytes::new();
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncWrite for ObservedIo {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.0.has_written.set(true);
         self.0.hide_error(bytes.len(), self.0.transport.borrow_mut().writer().poll_write(cx, bytes))
     }
 
@@ -119,6 +177,7 @@ impl AsyncWrite for ObservedIo {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let all = slices.iter().map(|slice| slice.len()).sum();
+        self.0.has_written.set(true);
         self.0.hide_error(all, self.0.transport.borrow_mut().writer().poll_write_vectored(cx, slices))
     }
 

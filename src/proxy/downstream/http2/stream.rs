@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use h2::server::SendResponse;
 use http::header::DATE;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, request};
 use http_body::Body;
 
 use super::delivery::{Chunk, ReplyTracker};
@@ -24,9 +24,11 @@ use crate::proxy::task::ClientTask;
 use crate::time::Nanos;
 
 const LONG_REPLY_BYTES: usize = 16 << 10;
+const FIRST_READ: usize = 8 << 10;
 
 pub struct Stream {
-    pub request: Request<h2::RecvStream>,
+    pub head: request::Parts,
+    pub body: h2::RecvStream,
     pub respond: SendResponse<Chunk>,
     pub arrival: Arrival,
     pub refusal: Option<Reason>,
@@ -34,10 +36,11 @@ pub struct Stream {
 
 impl Stream {
     pub async fn serve(self: Box<Self>, client: Rc<Client>, io: &Rc<SharedIo>) {
-        let Stream { request, mut respond, arrival, refusal } = *self;
+        let Stream { head, body, mut respond, arrival, refusal } = *self;
         let context = Rc::new(RequestContext::new(ClientTask::current(client).await));
-        let (head, body) = request.into_parts();
-        let body = Inbound::http2(body, &head.headers);
+        // The stream's window is not known before its reply begins.
+        context.note_window(FIRST_READ);
+        let body = Inbound::http2(body, &head.headers, &io.windows);
         let exchange = Exchange::begin(&context, Request::from_parts(head, body), arrival, refusal);
         // Unboxed, the task would be kilobytes, which tokio copies several times when it spawns one.
         let mut running = Box::pin(exchange.run());
@@ -54,6 +57,7 @@ impl Stream {
             response
         });
         let response = response.await;
+        drop(running);
         Box::pin(send(&context, io, respond, response)).await;
         // The stream is open until its request's body has ended too, and a drain must wait for it.
         poll_fn(|_| if context.has_detached_upload() { Poll::Pending } else { Poll::Ready(()) }).await;
@@ -74,7 +78,7 @@ fn ended_by(client: &Client, cause: impl Into<Cause>) -> Failure {
 }
 
 async fn send(
-    context: &RequestContext,
+    context: &Rc<RequestContext>,
     io: &Rc<SharedIo>,
     mut respond: SendResponse<Chunk>,
     response: Response<Reply>,
@@ -92,7 +96,7 @@ async fn send(
     };
     // Where the clock stops at the headers, the request's stopwatch is already waiting.
     io.deliver_at_flush(context.take_undelivered());
-    let tracker = Rc::new(ReplyTracker::new(io.clone()));
+    let tracker = Rc::new(ReplyTracker::new(io.clone(), context.clone()));
     let mut outlet = ToClient { context, io, excused_until: 0, bytes_sent: 0, tracker };
     if !reply.is_end_stream()
         && let Err(error) = pump(&mut reply, &mut stream, &mut outlet).await
@@ -121,7 +125,17 @@ impl Outlet for ToClient<'_> {
     fn wrap(&mut self, bytes: Bytes) -> Chunk {
         self.context.await_reader(false);
         self.bytes_sent = self.bytes_sent.saturating_add(bytes.len());
-        Chunk { bytes, tracker: self.tracker.clone() }
+        Chunk::new(bytes, self.tracker.clone())
+    }
+
+    fn room(&mut self) -> Option<usize> {
+        let room = self.context.connection_room()?;
+        self.context.await_reader(false);
+        Some(room)
+    }
+
+    fn note_window(&mut self, bytes: usize) {
+        self.context.note_window(bytes);
     }
 
     fn poll_timeout(&mut self, cx: &mut Context<'_>, since: Nanos) -> Poll<()> {

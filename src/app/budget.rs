@@ -1,0 +1,93 @@
+//! Chooses the memory limit, and refuses settings that could not keep it even without traffic.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use tracing::{info, warn};
+
+use crate::config::{Config, MemoryLimit, SettingsError};
+use crate::{clock, host, memory, text};
+
+/// The rest of a cgroup's limit is for the kernel's socket buffers, which count against it too.
+const CGROUP_PERCENT: usize = 80;
+
+// These were measured with each route busy, and rounded up.
+const PROGRAM: usize = 16 << 20;
+const EACH_WORKER: usize = 1 << 20;
+const EACH_ROUTE: usize = 24 << 10;
+const EACH_SERIES_IN_A_SCRAPE: usize = 200;
+/// The histograms that a route has: the honest one, and one for each outcome.
+const ROUTE_HISTOGRAMS: usize = 7;
+const OTHER_ROUTE_SERIES: usize = 100;
+
+fn scrape_need(config: &Config) -> usize {
+    let bounds = if config.classic_buckets { config.layout.buckets.bounds.len() } else { 0 };
+    config.routes.len() * (ROUTE_HISTOGRAMS * bounds + OTHER_ROUTE_SERIES) * EACH_SERIES_IN_A_SCRAPE
+}
+
+/// Requests are shed from about nine tenths of the limit, so the settings must fit in four fifths.
+fn least_limit(config: &Config) -> usize {
+    let need =
+        PROGRAM + config.workers * EACH_WORKER + config.routes.len() * EACH_ROUTE + scrape_need(config);
+    (need / 4 * 5).next_multiple_of(1 << 20)
+}
+
+fn check_fit(config: &Config, limit: usize) -> Result<(), String> {
+    let least = least_limit(config);
+    if least <= limit {
+        return Ok(());
+    }
+    Err(format!(
+        "with {} and their scrapes, truetail needs at least {}, and has {}; give it more, or have fewer routes or buckets",
+        text::several(config.routes.len() as u64, "route"),
+        ByteSize(least as u64),
+        ByteSize(limit as u64)
+    ))
+}
+
+/// Fails if the settings name a limit that they cannot keep.
+pub fn check(config: &Config) -> Result<(), SettingsError> {
+    let MemoryLimit::Bytes(limit) = config.max_memory else { return Ok(()) };
+    check_fit(config, limit).map_err(|problem| config.error("max_memory", problem))
+}
+
+pub fn start(config: &Config) -> Result<(), SettingsError> {
+    check(config)?;
+    let limit = match config.max_memory {
+        MemoryLimit::Bytes(limit) => limit,
+        MemoryLimit::None => return Ok(()),
+        MemoryLimit::FromCgroup => {
+            let Some(cgroup) = host::memory_limit() else { return Ok(()) };
+            let limit = cgroup / 100 * CGROUP_PERCENT;
+            // Nobody asked for this limit, so it must not stop settings that have worked so far.
+            if let Err(problem) = check_fit(config, limit) {
+                warn!(problem, "running without max_memory, because the cgroup's limit is too small for one");
+                return Ok(());
+            }
+            limit
+        }
+    };
+    memory::set_limit(limit).map_err(|error| {
+        config.error("max_memory", format!("resident memory cannot be read here: {error}"))
+    })?;
+    memory::set_aside(scrape_need(config));
+    info!(max_memory = %ByteSize(limit as u64), "keeping memory within a budget");
+    Ok(())
+}
+
+/// Fails if reloaded settings do not fit the limit that is in force.
+pub fn make_room_for(config: &Config) -> Result<(), SettingsError> {
+    let Some(limit) = memory::limit() else { return Ok(()) };
+    check_fit(config, limit).map_err(|problem| config.error("max_memory", problem))?;
+    memory::set_aside(scrape_need(config));
+    Ok(())
+}
+
+/// Gives back what the calling thread, and the renderings that have ended, no longer use.
+pub async fn give_back() {
+    let mut upkeep = memory::Upkeep::default();
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        upkeep.run(clock::now());
+    }
+}

@@ -1,0 +1,27 @@
+//! `truetail pre-stop`: sends SIGUSR1 to the proxy, from a container that has neither a shell nor `kill`.
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::host;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The proxy's process id [default: that of the one proxy which runs here]
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Option<i32>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let pid = args.pid.map_or_else(only_proxy, Ok)?;
+    let process = Pid::from_raw(pid).context("a process id must be above 0")?;
+    kill_process(process, Signal::USR1).with_context(|| format!("cannot signal process {pid}"))
+}
+
+fn only_proxy() -> Result<i32> {
+    match host::running_proxies()?[..] {
+        [only] => Ok(only),
+        [] => bail!("no truetail runs here as a proxy, as far as this user can see; give --pid"),
+        ref several => bail!("several proxies run here; choose one of {several:?} with --pid"),
+    }
+}

@@ -1,0 +1,8 @@
+//! HTTP/2 to the service, through h2.
+
+mod connection;
+mod driver;
+mod liveness;
+mod verbatim;
+
+pub use connection::{Http2Connection, Http2Stream};
