@@ -4,15 +4,17 @@
 //! Debian's nginx-light, haproxy, wrk and nghttp2-client.
 
 mod cpu;
+mod crowd;
 mod growth;
 mod latency;
+mod memory;
 mod rig;
 mod soak;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/proxy/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 13] = [
     ("cpu", cpu::http1),
     ("routes", cpu::routes),
     ("http2", cpu::http2),
@@ -23,6 +25,7 @@ const PARTS: [(&str, fn()); 12] = [
     ("scrape", latency::under_scrapes),
     ("overload", latency::overload),
     ("idle", growth::idle),
+    ("memory", memory::under_load),
     ("growth", growth::tenfold),
     ("soak", soak::run),
 ];

@@ -4,11 +4,17 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use procfs::process::Process;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 pub const TRUETAIL: &str = env!("CARGO_BIN_EXE_truetail");
 pub const ROUNDS: usize = 15;
@@ -105,6 +111,16 @@ pub enum Front {
     Tls,
 }
 
+impl Front {
+    fn nginx_word(self) -> &'static str {
+        match self {
+            Front::Http1 => "",
+            Front::Http2 => "http2",
+            Front::Tls => "ssl",
+        }
+    }
+}
+
 /// nginx as the service: 128 bytes for any path, and 1 MiB for /large.
 pub struct Rig {
     folder: TempDir,
@@ -134,24 +150,59 @@ impl Rig {
     }
 
     pub fn truetail_for(&self, service: u16, settings: &str) -> Server {
+        self.truetail_at(&format!("127.0.0.1:{service}"), settings)
+    }
+
+    pub fn truetail_at(&self, service: &str, settings: &str) -> Server {
         let (port, admin, file) = (free_port(), free_port(), self.write("truetail.toml", settings));
         let words = format!(
-            "{TRUETAIL} --upstream=127.0.0.1:{service} --listen=127.0.0.1:{port} --admin=127.0.0.1:{admin} --config={file}"
+            "{TRUETAIL} --upstream={service} --listen=127.0.0.1:{port} --admin=127.0.0.1:{admin} --config={file}"
         );
         Server::start("0", &words, port, admin)
     }
 
+    fn pem(&self) -> String {
+        self.folder.path().join("both.pem").display().to_string()
+    }
+
+    /// What truetail needs to be reached in this way.
+    pub fn settings_for(&self, front: Front) -> String {
+        if front == Front::Tls {
+            format!("tls_cert = '{0}'\ntls_key = '{0}'", self.pem())
+        } else {
+            String::new()
+        }
+    }
+
+    pub fn tls_connector(&self) -> TlsConnector {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_file(self.pem()).unwrap()).unwrap();
+        let builder = ClientConfig::builder_with_provider(default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions().unwrap();
+        Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into()
+    }
+
+    /// nginx as it needs least memory: it passes bodies on as they come, through its default buffers.
+    pub fn streaming_nginx(&self, service: &str, front: Front) -> Server {
+        let shared = format!(
+            "ssl_certificate {0}; ssl_certificate_key {0}; ssl_protocols TLSv1.3; http2_max_concurrent_streams 4096;
+             proxy_http_version 1.1; proxy_buffering off; proxy_request_buffering off; client_max_body_size 0;",
+            self.pem()
+        );
+        let locations = format!("location / {{ proxy_pass http://{service}; }}");
+        nginx(&self.folder.path().display().to_string(), "0", &shared, front.nginx_word(), &locations)
+    }
+
     /// truetail, nginx and HAProxy.
     pub fn proxies(&self, front: Front) -> [Server; 3] {
-        let (root, service, port) =
-            (self.folder.path().display().to_string(), self.service.port, free_port());
-        let pem = format!("{root}/both.pem");
-        let [ours, listen, bind] = match front {
-            Front::Http1 => ["", "", ""].map(str::to_owned),
-            Front::Http2 => ["", "http2", "proto h2"].map(str::to_owned),
-            Front::Tls => {
-                [format!("tls_cert = '{pem}'\ntls_key = '{pem}'"), "ssl".to_owned(), format!("ssl crt {pem}")]
-            }
+        let root = self.folder.path().display().to_string();
+        let service = self.service.port;
+        let port = free_port();
+        let pem = self.pem();
+        let bind = match front {
+            Front::Http1 => String::new(),
+            Front::Http2 => "proto h2".to_owned(),
+            Front::Tls => format!("ssl crt {pem}"),
         };
         let shared = format!(
             "upstream u {{ server 127.0.0.1:{service}; keepalive 1024; keepalive_requests 100000000; }}
@@ -167,7 +218,11 @@ impl Rig {
         );
         let haproxy =
             Server::start("0", &format!("haproxy -db -f {}", self.write("haproxy.cfg", &haproxy)), port, 0);
-        [self.truetail(&ours), nginx(&root, "0", &shared, &listen, locations), haproxy]
+        [
+            self.truetail(&self.settings_for(front)),
+            nginx(&root, "0", &shared, front.nginx_word(), locations),
+            haproxy,
+        ]
     }
 
     /// Arguments for wrk that go round the routes of `routes`.
@@ -187,7 +242,7 @@ fn nginx(root: &str, core: &str, shared: &str, listen: &str, locations: &str) ->
         .map(|each| format!("{each}_temp_path {root}/{each};"))
         .concat();
     let config = format!(
-        "daemon off; master_process off; pid {root}/{port}.pid; events {{ worker_connections 8192; }}
+        "daemon off; master_process off; pid {root}/{port}.pid; events {{ worker_connections 19000; }}
          http {{ access_log off; keepalive_requests 100000000; {temporary} {shared}
                  server {{ listen 127.0.0.1:{port} backlog=4096 {listen}; {locations} }} }}"
     );

@@ -120,5 +120,5 @@ async fn a_queue_that_outlasts_the_timeout_has_buckets_and_is_no_hang() {
     assert_eq!(stuck, 0.0);
     let metrics = proxy.settled("ok=30").await;
     let up_to = |bound: &str| metrics.sum(&format!("honest_duration_seconds_bucket le={bound}"));
-    assert!(up_to("2.5") <= 25.0 && up_to("10.0") == 30.0, "{}", metrics.0);
+    assert!(up_to("2.5") <= 25.0 && up_to("10") == 30.0, "{}", metrics.0);
 }
