@@ -1,8 +1,8 @@
 //! How much an HTTP/2 peer may send that nobody has asked for yet.
 //!
 //! A wide window makes a transfer fast, and fills up with memory if the other side is slow. h2 has one size for
-//! all streams of a connection, so each connection has wide windows until too much waits in this thread's. From
-//! then on only those keep them whose bodies flow.
+//! all streams of a connection. So a connection gets wide windows once its bodies flow, and all others get narrow
+//! ones while too much waits in this thread's connections.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -18,8 +18,8 @@ use crate::time::{Nanos, SECOND};
 /// A thread is crowded while more than this waits in all its connections.
 const CROWDED: usize = 4 << 20;
 /// A connection flows if this much was taken from it within a second, and little waits in it.
-const FLOWING: usize = 256 << 10;
-const LITTLE: usize = 1 << 20;
+const FLOWING: usize = 48 << 10;
+const LITTLE: usize = 256 << 10;
 /// What waits is counted anew when this much has moved, or a KiB for each body if that is more.
 const RECOUNT_AFTER: usize = 32 << 10;
 
@@ -36,6 +36,9 @@ pub struct Width {
 }
 
 const WIDE: Width = Width { stream: 256 << 10, headroom: 2 << 20 };
+const WIDE_IN_A_CROWD: Width = Width { stream: 256 << 10, headroom: 256 << 10 };
+/// The stream's window is HTTP/2's default.
+const USUAL: Width = Width { stream: 65_535, headroom: 256 << 10 };
 const NARROW: Width = Width { stream: 16 << 10, headroom: 256 << 10 };
 
 /// The two settings of h2's client and server connections.
@@ -64,7 +67,7 @@ pub struct Windows {
 impl Windows {
     pub fn new() -> Rc<Self> {
         let is_short = is_crowded() || is_tight();
-        let width = if is_short { NARROW } else { WIDE };
+        let width = if is_short { NARROW } else { USUAL };
         Rc::new(Windows {
             bodies: RefCell::default(),
             width: Cell::new(width),
@@ -136,8 +139,14 @@ impl Windows {
             self.flowed_at.set(Some(now));
         }
         let flows = self.flowed_at.get().is_some_and(|at| now < at + SECOND) && self.waiting.get() <= LITTLE;
-        let may_widen = self.width() == WIDE || flows || now >= self.changed_at.get() + SECOND;
-        if !is_tight() && (flows || !is_crowded()) && may_widen { WIDE } else { NARROW }
+        let has_just_narrowed = self.width() == NARROW && now < self.changed_at.get() + SECOND;
+        match (is_crowded(), flows) {
+            _ if is_tight() || has_just_narrowed => NARROW,
+            (true, false) => NARROW,
+            (true, true) => WIDE_IN_A_CROWD,
+            (false, false) if self.width().stream < WIDE.stream => USUAL,
+            (false, _) => WIDE,
+        }
     }
 
     fn needs_recount(&self) -> bool {

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use http::Request;
+use http::{HeaderValue, Request, Uri, request};
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
 use hyper::service::service_fn;
@@ -15,7 +15,7 @@ use super::observed_io::ObservedIo;
 use super::progress::Progress;
 use super::refusal::refuse;
 use super::scanner::Scanner;
-use crate::body::{Inbound, LARGEST_READ};
+use crate::body::{Inbound, LARGEST_READ, SMALLEST_READ};
 use crate::failure::Failure;
 use crate::fields::MAX_HEADERS;
 use crate::measure::Reason;
@@ -82,6 +82,9 @@ async fn run_hyper(
         let arrival = progress.borrow().head_arrival(context);
         let (mut head, body) = request.map(Inbound::Http1).into_parts();
         scanner.borrow_mut().begin_request(&mut head, body.remaining());
+        if body.remaining().is_none_or(|bytes| bytes > SMALLEST_READ as u64) {
+            free_read_buffer(&mut head);
+        }
         let exchange = Exchange::begin(context, Request::from_parts(head, body), arrival, None);
         progress.borrow_mut().begin_request(exchange.awaits_continue());
         async move { Ok::<_, Infallible>(exchange.run().await) }
@@ -121,6 +124,19 @@ async fn run_hyper(
     let mut transport = parts.io.into_inner().into_transport();
     transport.put_back(&scanner.borrow().restore_unused(&parts.read_buf));
     (end, *progress.borrow(), transport)
+}
+
+/// A head's parts point into hyper's buffer. With copies in their place, hyper reads a long body into that same
+/// buffer, and needs no second one.
+fn free_read_buffer(head: &mut request::Parts) {
+    if let Ok(copy) = Uri::try_from(head.uri.to_string()) {
+        head.uri = copy;
+    }
+    for value in head.headers.values_mut() {
+        if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+            *value = copy;
+        }
+    }
 }
 
 async fn finish(context: &RequestContext, transport: Transport, end: End, progress: Progress) {
