@@ -51,7 +51,9 @@ impl Inbound {
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let (stream, remaining, tracked, handed_out) = match self {
             Inbound::Http1(body) => return Pin::new(body).poll_frame(cx).map_err(BodyError::from),
-            Inbound::Http2 { stream, remaining, tracked, handed_out } => (stream, remaining, tracked, handed_out),
+            Inbound::Http2 { stream, remaining, tracked, handed_out } => {
+                (stream, remaining, tracked, handed_out)
+            }
         };
         if let Some(tracked) = tracked.as_ref().filter(|_| *handed_out > 0) {
             // This fails only on a stream that is gone, which the poll below reports.

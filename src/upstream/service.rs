@@ -272,3 +272,18 @@ fn classify(error: io::Error) -> Failure {
     };
     Failure::new(reason, error)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_address_that_can_be_reached_is_out_of_ports() {
+        let no_address = io::Error::from(io::ErrorKind::AddrNotAvailable);
+        let loopback = "127.0.0.1:9".parse().unwrap();
+        assert!(is_out_of_ports(&no_address, loopback));
+        assert!(!is_out_of_ports(&io::ErrorKind::ConnectionRefused.into(), loopback));
+        // Without an interface, a link-local address has no source. No packet is sent.
+        assert!(!is_out_of_ports(&no_address, "[fe80::1]:9".parse().unwrap()));
+    }
+}

@@ -86,7 +86,7 @@ async fn limits_are_refused_with_a_reason_and_counted() {
     );
 }
 
-const OPENING: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+pub const OPENING: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 /// A HEADERS frame for `GET http://a/` on stream 1.
 const GET: &[u8] = b"\0\0\x06\x01\x05\0\0\0\x01\x82\x86\x84\x01\x01a";
 
@@ -204,4 +204,19 @@ async fn trailers_behind_a_length_reach_an_http1_client() {
     let proxy = Proxy::start(format!("h2c://{}", service.await), "").await;
     let reply = proxy.ask("GET /", &["TE: trailers", "Connection: close"]).await.rest().await;
     assert!(reply.ends_with("ok\r\n0\r\nx-sum: 7\r\n\r\n"), "{reply}");
+}
+
+#[tokio::test]
+async fn a_client_that_answers_no_ping_has_vanished() {
+    let proxy =
+        Proxy::start(raw_service(async |mut peer| drop(peer.rest().await)).await, "client_timeout = '500ms'")
+            .await;
+    let patient = handshake(proxy.connect().await.0).await;
+    let _waiting = ask(&patient, request("GET", "/"));
+    let mut silent = proxy.connect().await;
+    silent.send([OPENING, GET].concat()).await;
+    let metrics = proxy.until("failures_total outcome=abandoned", 1).await;
+    assert!(metrics.sum("request_duration_seconds_sum") >= 1.0);
+    pause(1000).await;
+    assert_eq!(proxy.metrics().await.sum("inflight_requests"), 1.0);
 }

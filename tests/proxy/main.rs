@@ -13,12 +13,17 @@ mod http2;
 mod lifecycle;
 mod limits;
 mod logs;
+#[cfg(target_os = "linux")]
+mod memory;
 mod outages;
 mod ramp;
 mod report;
+mod rollout;
 #[cfg(target_os = "linux")]
 mod saturation;
+mod service_connections;
 mod settings;
 mod streams;
 mod support;
 mod tls;
+mod transparency;

@@ -75,3 +75,22 @@ async fn an_upgrade_gets_the_body_that_waited_for_a_100() {
     assert_eq!(peer.send("body").await.reply().await.status, 101);
     assert_eq!(peer.send(" and more|").await.rest().await, "body and more|");
 }
+
+#[tokio::test]
+async fn a_half_closed_tunnel_lasts_only_while_bytes_move() {
+    let service = raw_service(async |mut peer| {
+        peer.head().await;
+        peer.send("HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: raw\r\n\r\n").await.rest().await;
+        for _ in 0..8 {
+            pause(200).await;
+            peer.send("x").await;
+        }
+        pause(60_000).await;
+    });
+    let proxy = Proxy::start(service.await, "client_timeout = '1s'\ntimeout = '1s'").await;
+    let mut peer = proxy.ask("GET /", &["Connection: upgrade", "Upgrade: raw"]).await;
+    assert!(peer.head().await.contains("101"));
+    tokio::io::AsyncWriteExt::shutdown(&mut peer.0).await.unwrap();
+    assert_eq!(peer.rest().await, "xxxxxxxx");
+    proxy.until("streams_open", 0).await;
+}

@@ -145,6 +145,10 @@ impl Proxy {
         }
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
@@ -166,6 +170,11 @@ impl Proxy {
     pub async fn exit(&mut self) -> ExitStatus {
         eventually("the exit", async || self.child.try_wait().unwrap().is_some()).await;
         self.child.wait().unwrap()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn resident_kib(&self) -> u64 {
+        procfs::process::Process::new(self.child.id() as i32).unwrap().status().unwrap().vmrss.unwrap()
     }
 
     #[cfg(target_os = "linux")]
