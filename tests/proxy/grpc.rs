@@ -24,13 +24,13 @@ async fn unary_and_streaming_calls_are_judged_by_their_status() {
     let socket = unused_port();
     let settings = "timeout = '2s'\nmax_concurrency = 1\n[[route]]\nname = 'watch'\npath = '/grpc.health.v1.Health/Watch'\nclock = 'none'\ntimeout = '300ms'";
     let proxy = Proxy::start(socket.local_addr().unwrap(), settings).await;
-    let mut client = client(&proxy).await;
-    assert_eq!(client.check(about("")).await.unwrap_err().code(), Code::Unavailable);
+    assert_eq!(client(&proxy).await.check(about("")).await.unwrap_err().code(), Code::Unavailable);
 
     let (reporter, health) = tonic_health::server::health_reporter();
     tokio::spawn(
         Server::builder().serve_with_incoming(health, TcpIncoming::from(socket.listen(16).unwrap())),
     );
+    let mut client = client(&proxy).await;
     let mut updates = client.watch(about("")).await.unwrap().into_inner();
     assert_eq!(updates.message().await.unwrap().unwrap().status, 1);
     assert_eq!(client.check(about("")).await.unwrap().into_inner().status, 1);

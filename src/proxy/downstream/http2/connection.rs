@@ -108,6 +108,10 @@ impl Connection {
 
     /// Ready at the connection's end, with the failure of any request whose head is still incomplete.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
+        // This GOAWAY goes before the reply that caused it, so that the client knows of it when it sends again.
+        if self.task().client.is_sent_away() && self.goaway_sent_at.is_none() {
+            self.send_goaway();
+        }
         loop {
             let accepted = self.h2.poll_accept(cx);
             let recorder = &self.task().client.recorder;
@@ -132,11 +136,7 @@ impl Connection {
                 }
                 Poll::Ready(None) => return Poll::Ready(recorder.default_failure()),
                 Poll::Pending if self.io.is_gone() => return Poll::Ready(recorder.default_failure()),
-                Poll::Pending if self.should_send_goaway(cx) => {
-                    debug!(parent: recorder.span(), "sending GOAWAY");
-                    self.goaway_sent_at = Some(clock::now());
-                    self.h2.graceful_shutdown();
-                }
+                Poll::Pending if self.should_send_goaway(cx) => self.send_goaway(),
                 Poll::Pending => {
                     let received = self.io.take_bytes_read();
                     self.io.windows.adjust(cx, &mut self.h2, received);
@@ -187,6 +187,12 @@ impl Connection {
         }
     }
 
+    fn send_goaway(&mut self) {
+        debug!(parent: self.task().client.recorder.span(), "sending GOAWAY");
+        self.goaway_sent_at = Some(clock::now());
+        self.h2.graceful_shutdown();
+    }
+
     fn should_send_goaway(&self, cx: &mut Context<'_>) -> bool {
         let client = &self.task().client;
         if self.goaway_sent_at.is_some() {
@@ -195,7 +201,7 @@ impl Connection {
         // A client that comes while we are leaving gets an answer first, or it would only connect again and again.
         let is_leaving =
             client.worker.stage() > DrainStage::Serving && (self.has_had_request || !self.is_latecomer);
-        if is_leaving || client.worker.stage() >= DrainStage::Draining || client.is_sent_away() {
+        if is_leaving || client.worker.stage() >= DrainStage::Draining {
             return true;
         }
         if self.activity.open.get() > 0 {
