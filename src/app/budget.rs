@@ -11,11 +11,13 @@ use crate::{clock, host, memory, text};
 /// The rest of a cgroup's limit is for the kernel's socket buffers, which count against it too.
 const CGROUP_PERCENT: usize = 80;
 
-// These were measured with each route busy, and rounded up.
+// These are measured figures, rounded up. A route's windows grow with its traffic, and only so many can be busy.
 const PROGRAM: usize = 16 << 20;
 const EACH_WORKER: usize = 1 << 20;
-const EACH_ROUTE: usize = 24 << 10;
-const EACH_SERIES_IN_A_SCRAPE: usize = 200;
+const EACH_BUSY_ROUTE: usize = 400 << 10;
+const EACH_QUIET_ROUTE: usize = 80 << 10;
+const BUSY_ROUTES: usize = 100;
+const EACH_SERIES_IN_A_SCRAPE: usize = 140;
 /// The histograms that a route has: the honest one, and one for each outcome.
 const ROUTE_HISTOGRAMS: usize = 7;
 const OTHER_ROUTE_SERIES: usize = 100;
@@ -27,8 +29,9 @@ fn scrape_need(config: &Config) -> usize {
 
 /// Requests are shed from about nine tenths of the limit, so the settings must fit in four fifths.
 fn least_limit(config: &Config) -> usize {
-    let need =
-        PROGRAM + config.workers * EACH_WORKER + config.routes.len() * EACH_ROUTE + scrape_need(config);
+    let busy = config.routes.len().min(BUSY_ROUTES);
+    let routes = busy * EACH_BUSY_ROUTE + (config.routes.len() - busy) * EACH_QUIET_ROUTE;
+    let need = PROGRAM + config.workers * EACH_WORKER + routes + scrape_need(config);
     (need / 4 * 5).next_multiple_of(1 << 20)
 }
 
