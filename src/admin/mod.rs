@@ -9,4 +9,4 @@ mod source;
 mod spare_time;
 
 pub use server::serve;
-pub use source::Monitored;
+pub use source::{Depth, Monitored};

@@ -19,7 +19,7 @@ use tracing::error;
 use super::backlog::ReplyBody;
 use super::chunks::Chunks;
 use super::render::{Draft, Renderer};
-use super::source::Monitored;
+use super::source::{Depth, Monitored};
 use crate::export::document::{Document, Interval};
 use crate::export::{self, Format};
 use crate::report::live;
@@ -108,7 +108,8 @@ async fn route(
 
 /// Takes the figures now. All that is worked out from them is left to the draft.
 fn draft(report: Report, head: &Parts, proxy: &impl Monitored) -> Draft {
-    let observation = proxy.observe();
+    let observation =
+        proxy.observe(if matches!(report, Report::Metrics) { Depth::Totals } else { Depth::Details });
     match report {
         Report::Metrics => {
             let accept: Vec<&str> =
@@ -123,14 +124,17 @@ fn draft(report: Report, head: &Parts, proxy: &impl Monitored) -> Draft {
             })
         }
         Report::LiveView => {
-            let route = query_value(head, "route");
-            let window = query_value(head, "window");
+            let choice = live::Choice {
+                route: query_value(head, "route"),
+                endpoint: query_value(head, "endpoint"),
+                window: query_value(head, "window"),
+            };
             let of_all = proxy.timeline(None);
-            let of_route = route.as_deref().map(|route| proxy.timeline(Some(route)));
+            let of_route = choice.route.as_deref().map(|route| proxy.timeline(Some(route)));
             Draft::new(JSON, move |out| {
                 let document = Document::of(&observation, &of_all);
                 let timeline = of_route.as_ref().map(Interval::all);
-                let view = live::view(document, route.as_deref(), window.as_deref(), timeline)?;
+                let view = live::view(document, &choice, timeline)?;
                 Ok(serde_json::to_writer(out, &view)?)
             })
         }

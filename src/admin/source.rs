@@ -3,11 +3,18 @@
 use crate::export::Observation;
 use crate::measure::Timeline;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Totals,
+    /// Also the endpoints and single requests.
+    Details,
+}
+
 pub trait Monitored: 'static {
     /// Finds out what `observe` cannot learn without waiting.
     async fn refresh(&self);
 
-    fn observe(&self) -> Observation;
+    fn observe(&self, depth: Depth) -> Observation;
 
     /// The timeline of one route, or of all together.
     fn timeline(&self, route: Option<&str>) -> Timeline;

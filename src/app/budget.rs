@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use tracing::{info, warn};
 
 use crate::config::{Config, MemoryLimit, SettingsError};
+use crate::export::Series;
 use crate::{clock, host, memory, text};
 
 /// The rest of a cgroup's limit is for the kernel's socket buffers, which count against it too.
@@ -24,7 +25,8 @@ const OTHER_ROUTE_SERIES: usize = 100;
 
 fn scrape_need(config: &Config) -> usize {
     let bounds = if config.classic_buckets { config.layout.buckets.bounds.len() } else { 0 };
-    config.routes.len() * (ROUTE_HISTOGRAMS * bounds + OTHER_ROUTE_SERIES) * EACH_SERIES_IN_A_SCRAPE
+    let histograms = if config.series == Series::Full { ROUTE_HISTOGRAMS } else { 1 };
+    config.routes.len() * (histograms * bounds + OTHER_ROUTE_SERIES) * EACH_SERIES_IN_A_SCRAPE
 }
 
 /// Requests are shed from about nine tenths of the limit, so the settings must fit in four fifths.
@@ -41,7 +43,7 @@ fn check_fit(config: &Config, limit: usize) -> Result<(), String> {
         return Ok(());
     }
     Err(format!(
-        "with {} and their scrapes, truetail needs at least {}, and has {}; give it more, or have fewer routes or buckets",
+        "with {} and their scrapes, truetail needs at least {}, and has {}; give it more, have fewer routes, or set series = \"lean\"",
         text::several(config.routes.len() as u64, "route"),
         ByteSize(least as u64),
         ByteSize(limit as u64)

@@ -16,14 +16,17 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Changes nothing if it fails.
-    pub fn apply(&mut self, config: &Config, ledger: &mut Ledger) -> Result<Arc<Routing>, SettingsError> {
-        // Removed routes and pools go on being exported until a restart, so reloads need a bound too.
+    /// Removed routes and pools go on being exported until a restart, so reloads need a bound too.
+    pub fn check_room(config: &Config, ledger: &Ledger) -> Result<(), SettingsError> {
         if ledger.names() + config.routes.len() + config.pools.len() > MAX_KNOWN_ROUTES {
             let problem =
                 format!("reloads have used nearly {MAX_KNOWN_ROUTES} names of routes and pools; restart");
             return Err(SettingsError(problem));
         }
+        Ok(())
+    }
+
+    pub fn apply(&mut self, config: &Config, ledger: &mut Ledger) -> Arc<Routing> {
         let mut pools: Vec<(PoolId, Arc<Gate>)> = Vec::new();
         for pool in &config.pools {
             let gate = self.gates.entry(pool.name.clone()).or_default();
@@ -44,10 +47,10 @@ impl Catalog {
                 queue_timeout: config.pools[route.pool].queue_timeout,
             })
         });
-        Ok(Arc::new(Routing {
+        Arc::new(Routing {
             router: config.router.clone(),
             routes: routes.collect(),
             tls: config.server_tls.clone().map(Into::into),
-        }))
+        })
     }
 }

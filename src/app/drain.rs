@@ -70,8 +70,8 @@ pub async fn drain(state: &Rc<State>, threads: Threads, with_delay: bool, mut in
     state.control.send_modify(|control| control.stop = true);
     wait(SECOND, &|| threads.have_ended()).await;
     state.shared.records.failure_log.flush(Nanos::MAX);
-    if let Some(log) = &state.shared.records.access_log {
-        log.spool.flush(logs::FLUSH_TIMEOUT);
+    if let Some(spool) = state.shared.records.access_log.spool() {
+        spool.flush(logs::FLUSH_TIMEOUT);
     }
 
     if settings.final_scrape > 0 {

@@ -23,8 +23,10 @@ use tokio::task::spawn_local;
 use tracing::{info, warn};
 
 use self::state::State;
+use crate::admin::Depth;
 use crate::admin::{self, Monitored};
 use crate::config::{Config, SettingsError, Sources};
+use crate::export::SeriesCounts;
 use crate::net::{self, descriptors};
 use crate::runtime;
 
@@ -90,7 +92,7 @@ impl App {
     fn start(self) -> Result<(Rc<State>, workers::Threads)> {
         let App { config, traffic, admin } = self;
         let state = Rc::new(State::new(config)?);
-        state.open_access_log()?;
+        state.apply_access_log(&state.config)?;
         let threads = workers::start(&state, traffic)?;
         spawn_local(admin::serve(tokio::net::TcpListener::from_std(admin)?, state.clone()));
         spawn_local(logs::flush_failure_counts(state.shared.records.clone()));
@@ -116,9 +118,9 @@ fn try_stamps() {
 }
 
 /// How many series these settings export before any traffic.
-pub fn count_series(config: Config) -> Result<usize> {
+pub fn count_series(config: Config) -> Result<SeriesCounts> {
     budget::check(&config)?;
-    Ok(State::new(config)?.observe().most_series())
+    Ok(State::new(config)?.observe(Depth::Totals).most_series())
 }
 
 fn listen(config: &Config, key: &str, address: SocketAddr) -> Result<TcpListener, SettingsError> {

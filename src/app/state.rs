@@ -16,14 +16,13 @@ use super::control::Control;
 use super::heartbeat::Heartbeat;
 use super::logs;
 use super::service_watch::ServiceWatch;
-use crate::admin::Monitored;
-use crate::config::{Config, Drain, SettingsError, Sources, keys};
+use crate::admin::{Depth, Monitored};
+use crate::config::{Config, Drain, LogTarget, SettingsError, Sources, keys};
 use crate::export::{Observation, ProxyStats};
 use crate::host::Host;
-use crate::measure::{Ledger, Snapshot, Timeline};
+use crate::measure::{Details, Ledger, Snapshot, Timeline};
 use crate::proxy::{DrainStage, ProxyState};
-use crate::record::{AccessLog, Records, SharedLedger};
-use crate::spool::Spool;
+use crate::record::{AccessLogFilter, Records, SharedLedger};
 use crate::time::{Nanos, SECOND, seconds};
 use crate::upstream::{Contact, Service};
 use crate::{clock, memory, net};
@@ -48,6 +47,7 @@ pub struct State {
     service_watch: ServiceWatch,
     service_workers: Cell<Option<u32>>,
     catalog: RefCell<Catalog>,
+    access_log: RefCell<Option<(LogTarget, AccessLogFilter)>>,
     reloads: Cell<Reloads>,
 }
 
@@ -68,19 +68,17 @@ struct Reloads {
 impl State {
     pub fn new(config: Config) -> Result<Self> {
         let mut ledger = Ledger::new(config.layout.clone());
+        if config.endpoints {
+            ledger.learn_endpoints();
+        }
         let mut catalog = Catalog::default();
-        let routing = catalog.apply(&config, &mut ledger)?;
+        let routing = catalog.apply(&config, &mut ledger);
         let service = Arc::new(Service::new(config.upstream.clone()));
         config.upstream_tls.as_ref().inspect(|tls| service.set_tls(tls));
-        let spool = config
-            .access_log
-            .as_ref()
-            .map(|_| Spool::start("access-log", Box::new(std::io::sink())))
-            .transpose()?;
-        let access_log = spool.map(|spool| AccessLog { spool, filter: config.access_log_filter });
+
         let shared = ProxyState {
             settings: config.proxy.clone(),
-            records: Arc::new(Records::new(SharedLedger::new(ledger, config.workers), access_log)),
+            records: Arc::new(Records::new(SharedLedger::new(ledger, config.workers))),
             service,
             request_starts_ignored: 0.into(),
         };
@@ -98,24 +96,34 @@ impl State {
             host: Host::default(),
             service_workers: Cell::new(config.service_workers),
             catalog: RefCell::new(catalog),
+            access_log: RefCell::default(),
             reloads: Cell::default(),
             config,
         })
     }
 
-    pub fn open_access_log(&self) -> Result<(), SettingsError> {
-        if let (Some(target), Some(log)) = (&self.config.access_log, &self.shared.records.access_log) {
-            let sink = logs::open(target)
-                .map_err(|error| self.config.error("access_log", format!("cannot open it: {error}")))?;
-            log.spool.redirect(sink);
+    /// Opens the access log anew, or switches it off.
+    pub fn apply_access_log(&self, config: &Config) -> Result<(), SettingsError> {
+        let setting = config.access_log.clone().map(|target| (target, config.access_log_filter));
+        self.open_access_log(setting)
+            .map_err(|error| config.error("access_log", format!("cannot open it: {error}")))
+    }
+
+    fn open_access_log(&self, setting: Option<(LogTarget, AccessLogFilter)>) -> std::io::Result<()> {
+        let log = &self.shared.records.access_log;
+        match &setting {
+            Some((target, filter)) => log.switch_on(logs::open(target)?, *filter)?,
+            None => log.switch_off(),
         }
+        self.access_log.replace(setting);
         Ok(())
     }
 
-    /// Applies all of the new settings or none. Also opens the access log anew, for log rotation.
+    /// Applies all of the new settings or none. The access log is opened anew either way, for log rotation.
     pub fn reload(&self, sources: &Sources) {
-        if let Err(error) = self.open_access_log() {
-            error!(%error, "the access log stays where it was");
+        let present = self.access_log.borrow().clone();
+        if let Err(error) = self.open_access_log(present) {
+            error!(%error, "the access log cannot be opened anew, and stays where it was");
         }
         let mut reloads = self.reloads.get();
         match Config::load(sources).and_then(|config| self.apply(&config)) {
@@ -138,13 +146,20 @@ impl State {
             return Err(config.error("tls_cert", "turning TLS on or off needs a restart"));
         }
         budget::make_room_for(config)?;
-        let routing = self.catalog.borrow_mut().apply(config, &mut self.shared.records.ledger.lock())?;
+        Catalog::check_room(config, &self.shared.records.ledger.lock())?;
+        if config.access_log.clone().map(|target| (target, config.access_log_filter))
+            != *self.access_log.borrow()
+        {
+            self.apply_access_log(config)?;
+        }
+        let routing = self.catalog.borrow_mut().apply(config, &mut self.shared.records.ledger.lock());
         self.control.send_modify(|control| control.routing = routing);
         if let (Some(tls), Some(_)) = (&config.upstream_tls, &self.config.upstream_tls) {
             self.shared.service.set_tls(tls);
         }
         self.drain.set(config.drain);
         self.service_workers.set(config.service_workers);
+        config.skipped_operations().for_each(|sentence| warn!("{sentence}"));
         for key in self.config.differences(config).filter(|key| !keys::RELOADABLE.contains(key)) {
             warn!(key, "this setting changes only with a restart");
         }
@@ -158,6 +173,11 @@ impl State {
             started: self.started,
             started_at: self.started_at,
             upstream: self.config.upstream.to_string(),
+            listen: self.listener.borrow().upgrade().and_then(|listener| listener.local_addr().ok()).map(
+                |address| {
+                    format!("{}://{address}", if self.config.server_tls.is_some() { "https" } else { "http" })
+                },
+            ),
             stalled_seconds: seconds(
                 self.heartbeats.iter().map(|heartbeat| heartbeat.stalled()).max().unwrap_or(0),
             ),
@@ -178,8 +198,8 @@ impl State {
                 .shared
                 .records
                 .access_log
-                .as_ref()
-                .map_or(0, |log| log.spool.dropped()),
+                .spool()
+                .map_or(0, |spool| spool.dropped()),
             reloads: reloads.applied,
             reload_failures: reloads.refused,
             settings_are_stale: reloads.last_was_refused,
@@ -202,9 +222,12 @@ impl Monitored for State {
         self.service_watch.refresh(&self.host, answered_at).await;
     }
 
-    fn observe(&self) -> Observation {
+    fn observe(&self, depth: Depth) -> Observation {
         let now = clock::now();
-        let snapshot = self.shared.records.ledger.lock().snapshot(now);
+        let mut ledger = self.shared.records.ledger.lock();
+        let snapshot = ledger.snapshot(now);
+        let details = if depth == Depth::Details { ledger.details() } else { Details::default() };
+        drop(ledger);
         let service = self.service_watch.socket();
         Observation {
             service_workers: self.service_workers.get(),
@@ -212,6 +235,8 @@ impl Monitored for State {
             proxy_stats: self.proxy_stats(&snapshot),
             snapshot,
             classic_buckets: self.config.classic_buckets,
+            series: self.config.series,
+            details,
         }
     }
 

@@ -100,7 +100,8 @@ pub fn simulate(
         let fate = fate(now, &mut random);
         let mut phases = Phases::default();
         let mut at = from_seconds(now);
-        let began = Event::Began { route: routes[fate.route], pool, kind: Kind::Timed, started: at };
+        let began =
+            Event::Began { route: routes[fate.route], pool, kind: Kind::Timed, started: at, identity: None };
         let mut after = |phase: Phase, time: f64, event: Option<Event>| {
             phases[phase] += from_seconds(time);
             at += from_seconds(time);

@@ -7,8 +7,11 @@ use anyhow::Result;
 use super::settings::{self, SettingsArgs};
 use crate::app;
 use crate::config::{Config, LogTarget, PoolConfig, RouteConfig};
+use crate::export::{Series, SeriesCounts};
 use crate::route::Clock;
 use crate::text::{self, setting};
+
+const MANY_SERIES: usize = 5000;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -39,10 +42,17 @@ pub fn run(mut args: Args) -> Result<()> {
     let pools = text::table(["pool", "limit", "queue", "queue timeout"], config.pools.iter().map(pool_row));
     let addresses =
         format!("{} forwards to {}; the admin port is {}", config.listen, config.upstream, config.admin);
-    let series = app::count_series(config)?;
+    let is_full = config.series == Series::Full;
+    let SeriesCounts { as_set, without_classic_buckets } = app::count_series(config)?;
+    let advice = if is_full && as_set > MANY_SERIES {
+        "With series = \"lean\" there would be far fewer series.\n"
+    } else {
+        ""
+    };
     super::terminal::print(&format!(
-        "The settings are valid.\n{addresses}.\n\n{routes}\n{pools}\n\
-         {series} series at most in the text format, and one more for each route, method and code that occurs.\n"
+        "The settings are valid.\n{addresses}.\n\n{routes}\n{pools}\n{advice}\
+         {as_set} series at most in the text format, or {without_classic_buckets} without classic buckets, \
+         and one more for each route, method and code that occurs.\n"
     ))
 }
 

@@ -6,7 +6,9 @@ mod output;
 mod pre_stop;
 mod ramp;
 mod report;
+mod routes;
 mod settings;
+mod sources;
 mod terminal;
 
 use std::process::ExitCode;
@@ -43,6 +45,8 @@ enum Command {
     Demo(demo::Args),
     /// Merge snapshots, logs and load-test results, and say what they show
     Report(report::Args),
+    /// Print [[route]] tables for the endpoints that were learnt, or for an OpenAPI document
+    Routes(routes::Args),
     /// Find the knee: raise an open-loop load in steps, until one misses the objective
     Ramp(Box<ramp::Args>),
     /// Tell the running proxy that its service is about to stop, so that it sends its clients away
@@ -58,6 +62,7 @@ pub fn main() -> ExitCode {
         Some(Command::Check(args)) => check::run(args),
         Some(Command::Demo(args)) => demo::run(&args),
         Some(Command::Report(args)) => report::run(&args),
+        Some(Command::Routes(args)) => routes::run(&args),
         Some(Command::Ramp(args)) => ramp::run(&args),
         Some(Command::PreStop(args)) => pre_stop::run(&args),
         Some(Command::Completions { shell }) => {

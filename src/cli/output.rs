@@ -44,3 +44,7 @@ impl OutputArgs {
         })
     }
 }
+
+pub fn percentage(text: &str) -> Result<u16, &'static str> {
+    text.trim_end_matches('%').parse().map_err(|_| "write a whole number of percent, such as 25")
+}

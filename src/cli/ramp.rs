@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 
-use super::output::OutputArgs;
+use super::output::{OutputArgs, percentage};
 use super::terminal::{progress_bar, say};
 use crate::config::{SettingsError, value};
 use crate::export::document::Document;
@@ -48,7 +48,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// By how many percent a p99 may pass the baseline's
-    #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = |text: &str| text.trim_end_matches('%').parse::<u16>())]
+    #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = percentage)]
     tolerance: u16,
     /// Send at even intervals, where real users come in random clumps
     #[arg(long)]

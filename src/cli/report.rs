@@ -1,18 +1,15 @@
 //! `truetail report`: merges sources, and says what they show.
 
-use std::fs::File;
-use std::path::Path;
+use anyhow::{Result, bail, ensure};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-
-use super::output::OutputArgs;
+use super::output::{OutputArgs, percentage};
+use super::sources::read_all;
 use crate::config::value;
-use crate::load::Url;
 use crate::report::sources::{self, Options};
-use crate::report::{Dataset, Grouping, Report, ReportOptions};
+use crate::report::{Comparison, Grouping, Moment, Period, Report, ReportOptions};
+use crate::text;
 use crate::time::Nanos;
-use crate::verdict::State;
-use crate::{runtime, text};
+use crate::verdict::{State, WALL_CLOCK_FROM};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Decimal {
@@ -31,6 +28,18 @@ pub struct Args {
     /// What the parts are [default: the minutes of one file, and else the sources]
     #[arg(long)]
     by: Option<Grouping>,
+    /// Read only from this moment on, such as "2026-12-25 14:30" in UTC, or 15m for so long ago
+    #[arg(long, value_name = "WHEN", value_parser = moment, conflicts_with = "window")]
+    since: Option<Moment>,
+    /// Read only up to this moment
+    #[arg(long, value_name = "WHEN", value_parser = moment, conflicts_with = "window")]
+    until: Option<Moment>,
+    /// Compare with this earlier source, and exit with 1 if anything is surely worse. It may be given several times
+    #[arg(long, value_name = "SOURCE")]
+    baseline: Vec<String>,
+    /// By how many percent a figure may pass the baseline's
+    #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = percentage, requires = "baseline")]
+    tolerance: u16,
     /// How many calls a page makes
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     calls: u32,
@@ -64,37 +73,22 @@ pub fn run(args: &Args) -> Result<()> {
         column: args.column.clone(),
         decimal_mark,
         window: args.window,
+        period: Period { since: args.since, until: args.until },
         timeout: args.timeout,
     };
-    let mut dataset = Dataset::default();
-    let mut unreachable = Vec::new();
-    for name in &args.sources {
-        if name == "-" {
-            sources::read(&mut dataset, "standard input", std::io::stdin(), &options)
-                .context("standard input")?;
-        } else if let Some(url) = as_url(name)? {
-            // In an outage, the instances that still answer are worth a report.
-            if let Err(error) =
-                runtime::build()?.block_on(sources::read_live(&mut dataset, name, &url, &options))
-            {
-                dataset.limitations.insert(format!("{name} is missing from every figure: {error:#}."));
-                dataset.unreachable.push(name.clone());
-                unreachable.push(format!("{name}: {error:#}"));
-            }
-        } else {
-            let read = File::open(name)
-                .map_err(Into::into)
-                .and_then(|file| sources::read(&mut dataset, name, file, &options));
-            read.with_context(|| name.clone())?;
-        }
-    }
-    ensure!(!dataset.sources.is_empty(), "cannot read {}", unreachable.join("; "));
+    let (dataset, unreachable) = read_all(&args.sources, &options)?;
+    ensure!(
+        args.by != Some(Grouping::Endpoint)
+            || dataset.total().ended() == 0
+            || !dataset.endpoints.all().is_empty(),
+        "only access logs and a snapshot's whole longest window have endpoints, and not with endpoints = false"
+    );
     ensure!(
         args.by != Some(Grouping::Route) || !dataset.routes.is_empty(),
         "only snapshots and access logs have routes"
     );
     let objective = args.output.objective();
-    let report = Report::of(
+    let mut report = Report::of(
         &dataset,
         &ReportOptions {
             by: args.by,
@@ -103,9 +97,22 @@ pub fn run(args: &Args) -> Result<()> {
             expected_interval: args.expected_interval,
         },
     );
+    if !args.baseline.is_empty() {
+        let (baseline, missing) =
+            read_all(&args.baseline, &Options { period: Period::default(), ..options })?;
+        ensure!(missing.is_empty(), "the baseline lacks {}", missing.join("; "));
+        for (name, side) in [("the baseline has", &baseline), ("the sources have", &dataset)] {
+            ensure!(side.total().honest.count() > 0, "{name} no requests to compare");
+        }
+        report.comparison = Some(Comparison::of(&baseline, &dataset, f64::from(args.tolerance) / 100.0));
+    }
+    let worse = report.comparison.as_ref().filter(|comparison| comparison.worse).map(Comparison::sentence);
     let verdict = report.verdict.clone();
     args.output.print(report, Report::page)?;
     ensure!(unreachable.is_empty(), "the report lacks {}", unreachable.join("; "));
+    if let Some(sentence) = worse {
+        bail!("{}", text::printable(&sentence));
+    }
     match objective {
         Some(objective) if verdict.state != State::Well => {
             bail!("the objective, {objective}, is not met. {}", text::printable(&verdict.sentence))
@@ -114,13 +121,11 @@ pub fn run(args: &Args) -> Result<()> {
     }
 }
 
-/// `host:port` is a URL too, unless a file has that name.
-fn as_url(name: &str) -> Result<Option<Url>> {
-    let has_port = name
-        .split('/')
-        .next()
-        .and_then(|origin| origin.rsplit_once(':'))
-        .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    let is_url = name.contains("://") || (has_port && !Path::new(name).exists());
-    is_url.then(|| name.parse().map_err(|problem: String| anyhow!("{name}: {problem}"))).transpose()
+fn moment(text: &str) -> Result<Moment, String> {
+    let at = sources::date(text).or_else(|| text.parse().ok().filter(|second| *second >= WALL_CLOCK_FROM));
+    let now = jiff::Timestamp::now().as_second();
+    let span = || {
+        Some(Moment::Span { seconds: humantime::parse_duration(text).ok()?.as_secs().try_into().ok()?, now })
+    };
+    at.map(Moment::At).or_else(span).ok_or_else(|| "write a moment such as \"2026-12-25 14:30\", in UTC unless it has an offset, or a time such as 15m".to_owned())
 }

@@ -37,7 +37,7 @@ const FILE: Shape = Shape::One("FILE");
 const SWITCH: Shape = Shape::Switch("BOOL");
 
 #[rustfmt::skip]
-pub const GROUPS: [(&str, &[Key]); 7] = [
+pub const GROUPS: [(&str, &[Key]); 8] = [
     ("Addresses", &[
         key("upstream", ADDRESS, "", "The service: host:port, http://, https://, h2c:// or unix:PATH"),
         key("listen", ADDRESS, "127.0.0.1:8080", "Where clients connect; :8080 means every interface"),
@@ -56,6 +56,12 @@ pub const GROUPS: [(&str, &[Key]); 7] = [
         key("count_client_time", SWITCH, "false", "Count the wait for a slow client's upload or download against the objective"),
         key("error_codes", Shape::List("CODES"), "", "Statuses that are errors, besides 5xx"),
     ]),
+    ("Routes and endpoints", &[
+        key("openapi", FILE, "", "A Swagger 2.0 or OpenAPI 3 document, whose operations become routes"),
+        key("probe_paths", Shape::List("PATHS"), "", "Health checks, which are counted and not timed"),
+        key("endpoints", SWITCH, "true", "Learn path templates from traffic; false keeps all paths off the admin port"),
+        key("request_id_header", Shape::One("NAME"), "X-Request-Id", "Header whose value is shown and logged with a request, or off"),
+    ]),
     ("Admission", &[
         key("max_concurrency", COUNT, "", "Most requests at the service at once [default: none, only observe]"),
         key("max_queue", COUNT, "1024", "Most requests that wait for a slot"),
@@ -64,6 +70,7 @@ pub const GROUPS: [(&str, &[Key]); 7] = [
     ]),
     ("Measurement", &[
         key("windows", Shape::List("TIMES"), "10s,1m,5m", "Lengths of the sliding windows"),
+        key("series", Shape::One("WHICH"), "full", "full, or lean for coarser buckets and less detail by route"),
         key("buckets", Shape::List("TIMES"), "", "Classic histogram bounds [default: eight a decade, and reaching far past the timeouts]"),
         key("classic_buckets", SWITCH, "true", "Export classic buckets; false leaves only native histograms"),
         key("native_schema", COUNT, "5", "Native histograms have 2^N buckets for each doubling"),
@@ -109,8 +116,8 @@ pub const ROUTE_KEYS: [&str; 13] = [
 
 /// The top-level keys that SIGHUP applies, besides all routes and pools.
 #[rustfmt::skip]
-pub const RELOADABLE: [&str; 18] = [
+pub const RELOADABLE: [&str; 22] = [
     "tls_cert", "tls_key", "upstream_ca", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",
     "count_client_time", "error_codes", "max_concurrency", "max_queue", "queue_timeout", "service_workers", "buckets",
-    "drain_delay", "drain_timeout", "final_scrape",
+    "drain_delay", "drain_timeout", "final_scrape", "openapi", "probe_paths", "access_log", "access_log_filter",
 ];

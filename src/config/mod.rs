@@ -15,10 +15,12 @@ use std::sync::Arc;
 use tokio_rustls::rustls::{ClientConfig, ServerConfig};
 use tracing::Level;
 
+use self::routes::Routes;
 pub use self::routes::{PoolConfig, RouteConfig};
 pub use self::table::SettingsError;
 use self::table::{Entry, Origin, Result, Table};
 use self::value::{choice, or_word, positive_time, switch, time, whole};
+use crate::export::Series;
 use crate::measure::{Buckets, Layout};
 use crate::net::tls;
 use crate::proxy::{self, TrustedProxies};
@@ -71,6 +73,8 @@ pub struct Config {
     pub proxy: proxy::Settings,
     pub layout: Layout,
     pub classic_buckets: bool,
+    pub series: Series,
+    pub endpoints: bool,
     pub service_workers: Option<u32>,
     pub pools: Vec<PoolConfig>,
     pub routes: Vec<RouteConfig>,
@@ -82,6 +86,7 @@ pub struct Config {
     pub log_level: Level,
     pub access_log: Option<LogTarget>,
     pub access_log_filter: AccessLogFilter,
+    skipped_operations: Vec<String>,
     top: Table,
 }
 
@@ -99,9 +104,10 @@ impl Config {
             given.iter().for_each(|(key, value)| top.insert(Entry::new(key, value.clone(), origin.clone())));
         }
         let pools = routes::pools(&top, file.pools)?;
-        let (routes, router) = routes::routes(&top, file.routes, &pools)?;
+        let Routes { all: routes, router, skipped } = routes::routes(&top, file.routes, &pools)?;
+        let series = top.one("series", choice(&[("full", Series::Full), ("lean", Series::Lean)]))?;
         let proxy = proxy_settings(&top, &pools)?;
-        let layout = layout(&top, &routes, &pools)?;
+        let layout = layout(&top, &routes, &pools, series)?;
         let no_upstream = "no service to forward to; give --upstream 127.0.0.1:3000, TRUETAIL_UPSTREAM, or `upstream` in a --config file";
         let upstream: Address =
             top.optional("upstream", str::parse)?.ok_or(SettingsError(no_upstream.to_owned()))?;
@@ -137,6 +143,9 @@ impl Config {
             pools,
             routes,
             router,
+            series,
+            endpoints: top.one("endpoints", switch)?,
+            skipped_operations: skipped,
             top,
         };
         config.check_addresses()?;
@@ -177,6 +186,11 @@ impl Config {
         cheap
             .chain(idle.map(|entry| entry.error("without max_concurrency nothing is queued").0))
             .chain(credulous)
+            .chain(self.skipped_operations())
+    }
+
+    pub fn skipped_operations(&self) -> impl Iterator<Item = String> {
+        self.skipped_operations.iter().map(|sentence| format!("openapi: {sentence}"))
     }
 
     fn check_addresses(&self) -> Result<()> {
@@ -228,6 +242,7 @@ fn proxy_settings(top: &Table, pools: &[PoolConfig]) -> Result<proxy::Settings> 
             .optional("max_streams", whole(1..=1_000_000))?
             .unwrap_or((admitted + 1).clamp(2048, 1_000_000)),
         request_start_header: top.optional("request_start_header", or_word("off", header_name))?.flatten(),
+        request_id_header: top.one("request_id_header", or_word("off", header_name))?,
         preserve_header_case: top.one("preserve_header_case", switch)?,
         half_close: top.one("half_close", switch)?,
         server_timing: top.one("server_timing", switch)?,
@@ -240,7 +255,7 @@ fn proxy_settings(top: &Table, pools: &[PoolConfig]) -> Result<proxy::Settings> 
     })
 }
 
-fn layout(top: &Table, routes: &[RouteConfig], pools: &[PoolConfig]) -> Result<Layout> {
+fn layout(top: &Table, routes: &[RouteConfig], pools: &[PoolConfig], series: Series) -> Result<Layout> {
     let mut windows = top.list("windows", |text| match time(text)? {
         length @ SECOND.. => Ok((length, text.replace(' ', ""))),
         _ => Err("the shortest window is \"1s\"".to_owned()),
@@ -262,9 +277,12 @@ fn layout(top: &Table, routes: &[RouteConfig], pools: &[PoolConfig]) -> Result<L
             let timed = || routes.iter().filter(|route| !route.settings.probe);
             let waits = timed()
                 .map(|route| route.settings.rules.timeout.saturating_add(pools[route.pool].queue_timeout));
-            let exact =
-                timed().flat_map(|route| [route.settings.rules.objective, route.settings.rules.timeout]);
-            Buckets::default_bounds(waits.max().unwrap_or_default(), exact)
+            let longest_wait = waits.max().unwrap_or_default();
+            let times = |route: &RouteConfig| [route.settings.rules.objective, route.settings.rules.timeout];
+            match series {
+                Series::Full => Buckets::default_bounds(longest_wait, timed().flat_map(times)),
+                Series::Lean => Buckets::lean_bounds(longest_wait, routes.last().into_iter().flat_map(times)),
+            }
         }
     };
     if bounds.len() > MAX_BOUNDS {

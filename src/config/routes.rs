@@ -1,16 +1,18 @@
 //! Makes routes and pools of their tables.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::table::{Result, Table};
 use super::value::{self, choice, or_word, whole};
 use crate::admit::Limits;
 use crate::measure::{Outcome, Rules};
-use crate::route::{Clock, Pattern, RouteSettings, Router};
+use crate::route::{Clock, MAX_ROUTES, Pattern, PatternSet, RouteSettings, Router, openapi};
 use crate::text;
 use crate::time::Nanos;
 
 const DEFAULT: &str = "default";
+/// The key, and the name of its route.
+const PROBES: &str = "probe_paths";
 const MAX_WAITING: usize = 1_000_000;
 const RULE_KEYS: [&str; 7] = [
     "timeout",
@@ -57,31 +59,102 @@ fn pool(name: String, table: &Table) -> Result<PoolConfig> {
     Ok(PoolConfig { name, limits, queue_timeout: table.one("queue_timeout", value::positive_time)? })
 }
 
-/// The default route comes last, after those that the router knows by their index.
-pub fn routes(
-    top: &Table,
-    mut tables: Vec<Table>,
-    pools: &[PoolConfig],
-) -> Result<(Vec<RouteConfig>, Router)> {
-    let mut routes = Vec::new();
-    let mut patterns = Vec::new();
-    let mut names = HashSet::new();
+#[derive(Default)]
+pub struct Routes {
+    /// The default route comes last, after those that the router knows by their index.
+    pub all: Vec<RouteConfig>,
+    pub router: Router,
+    /// A sentence for each operation of `openapi` that cannot be used.
+    pub skipped: Vec<String>,
+}
+
+pub fn routes(top: &Table, tables: Vec<Table>, pools: &[PoolConfig]) -> Result<Routes> {
     let default = route(DEFAULT.to_owned(), top, pools)?;
-    for table in &mut tables {
+    let mut routes = Routes::default();
+    let mut names = HashSet::new();
+    let mut written = PatternSet::default();
+    for mut table in tables {
         table.inherit(top, &RULE_KEYS);
-        routes.push(route(new_name(table, "route", &mut names)?, table, pools)?);
-        let mut methods = table.list("methods", value::method)?;
-        methods.sort_by(|a, b| a.as_str().cmp(b.as_str()));
-        methods.dedup();
-        if let Some(entry) = table.get("methods").filter(|_| methods.is_empty()) {
-            return Err(entry.error("no request would match; remove the line to match every method"));
-        }
-        patterns.push(Pattern { path: table.one("path", |path| Ok(path.to_owned()))?, methods });
+        let route = route(new_name(&table, "route", &mut names)?, &table, pools)?;
+        add_patterns(&table, &mut written, routes.all.len())?;
+        routes.all.push(route);
     }
-    routes.push(default);
-    match Router::new(&patterns) {
-        Ok(router) => Ok((routes, router)),
-        Err(bad) => Err(tables[bad.index].require("path")?.error(bad.problem)),
+    let probes = routes.add_probes(top, &default, &names)?;
+    let operations = routes.add_operations(top, &default, &names)?;
+    routes.router = Router::new([probes, written, operations]);
+    routes.all.push(default);
+    Ok(routes)
+}
+
+fn add_patterns(table: &Table, patterns: &mut PatternSet, route: usize) -> Result<()> {
+    let mut methods = table.list("methods", value::method)?;
+    methods.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+    methods.dedup();
+    if let Some(entry) = table.get("methods").filter(|_| methods.is_empty()) {
+        return Err(entry.error("no request would match; remove the line to match every method"));
+    }
+    let entry = table.require("path")?;
+    if entry.values.is_empty() {
+        return Err(entry.error("no request would match; give at least one path"));
+    }
+    // A path may have commas, so only a TOML list parts several.
+    for path in &entry.values {
+        let pattern = Pattern { path: path.trim().to_owned(), methods: methods.clone() };
+        patterns.add(&pattern, route).map_err(|problem| entry.error(problem))?;
+    }
+    Ok(())
+}
+
+impl Routes {
+    fn add_like(&mut self, default: &RouteConfig, name: &str, probe: bool) {
+        let settings = RouteSettings { name: name.to_owned(), probe, ..default.settings.clone() };
+        self.all.push(RouteConfig { settings, pool: default.pool });
+    }
+
+    fn add_probes(
+        &mut self,
+        top: &Table,
+        default: &RouteConfig,
+        names: &HashSet<String>,
+    ) -> Result<PatternSet> {
+        let mut patterns = PatternSet::default();
+        let paths = top.list(PROBES, |path| Ok(path.to_owned()))?;
+        let Some(entry) = top.get(PROBES).filter(|_| !paths.is_empty()) else { return Ok(patterns) };
+        if names.contains(PROBES) {
+            return Err(entry.error("its route has that name, and so has a [[route]]; rename that"));
+        }
+        for path in paths.into_iter().collect::<BTreeSet<String>>() {
+            patterns
+                .add(&Pattern { path, methods: Vec::new() }, self.all.len())
+                .map_err(|problem| entry.error(problem))?;
+        }
+        self.add_like(default, PROBES, true);
+        Ok(patterns)
+    }
+
+    fn add_operations(
+        &mut self,
+        top: &Table,
+        default: &RouteConfig,
+        names: &HashSet<String>,
+    ) -> Result<PatternSet> {
+        let mut patterns = PatternSet::default();
+        let Some(entry) = top.get("openapi") else { return Ok(patterns) };
+        let read = text::read_file(&entry.path()?, openapi::MAX_DOCUMENT_SIZE)
+            .and_then(|text| openapi::parse(&text));
+        let api = read.map_err(|error| entry.error(format!("{error:#}")))?;
+        for operation in api.operations.into_iter().filter(|operation| !names.contains(&operation.name)) {
+            for path in operation.paths {
+                let pattern = Pattern { path, methods: vec![operation.method.clone()] };
+                patterns.add(&pattern, self.all.len()).map_err(|problem| entry.error(problem))?;
+            }
+            self.add_like(default, &operation.name, false);
+        }
+        if self.all.len() > MAX_ROUTES {
+            return Err(entry.error(format!("with its operations there are more than {MAX_ROUTES} routes")));
+        }
+        self.skipped = api.skipped;
+        Ok(patterns)
     }
 }
 

@@ -8,12 +8,12 @@ use std::str::FromStr;
 use bytesize::ByteSize;
 
 use crate::measure::{Code, GrpcStatus};
+use crate::route::MAX_NAME_LENGTH;
 use crate::time::{Nanos, SECOND, from_duration};
 
 type Result<T> = std::result::Result<T, String>;
 
 const MAX_TIME: Nanos = 7 * 24 * 3600 * SECOND;
-const MAX_NAME_LENGTH: usize = 200;
 
 pub fn time(text: &str) -> Result<Nanos> {
     match text.parse::<f64>() {

@@ -4,11 +4,14 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
+use super::details_json::{Endpoint, RequestName, SlowRequest};
 use super::observation::Observation;
 use crate::capacity::{Estimate, Little};
 use crate::clock;
 use crate::host::Throttling;
-use crate::measure::{Packed, PoolStats, RouteSnapshot, Summary, TIMELINE_STEP, Timeline};
+use crate::measure::{
+    OpenDetail, Packed, PoolStats, RouteSnapshot, Summary, TIMELINE_STEP, Templates, Timeline,
+};
 use crate::net::AcceptQueue;
 use crate::time::{Nanos, seconds};
 
@@ -23,8 +26,15 @@ pub struct Document {
     pub upstream: String,
     /// The first release's snapshots lack this, and the other fields that are optional or have a default.
     pub upstream_up: Option<bool>,
+    pub listen: Option<String>,
     pub histogram_unit: String,
     pub routes: Vec<Route>,
+    /// These cover the longest window. Those with the most misses come first.
+    #[serde(default)]
+    pub endpoints: Vec<Endpoint>,
+    /// The last hour's slowest requests and latest failures, slowest first.
+    #[serde(default)]
+    pub slowest: Vec<SlowRequest>,
     pub pools: Vec<Pool>,
     pub estimates: Option<Estimate>,
     pub littles_law: Option<Little>,
@@ -55,6 +65,8 @@ pub struct Route {
 pub struct InFlight {
     pub age_seconds: f64,
     pub phase: String,
+    #[serde(flatten)]
+    pub name: RequestName,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -97,16 +109,33 @@ impl Document {
     pub const VERSION: u32 = 1;
 
     pub fn of(observation: &Observation, timeline: &Timeline) -> Self {
-        let Observation { snapshot, host, proxy_stats, .. } = observation;
-        let timed = snapshot.routes.iter().filter(|route| !route.probe);
+        let Observation { snapshot, host, proxy_stats, details, .. } = observation;
+        let (endpoints, templates) = details.endpoints().unzip();
+        let templates = templates.as_ref();
+        let route_name = |index: usize| snapshot.routes[index].name.clone();
+        let endpoints = endpoints.into_iter().flatten().map(|endpoint| {
+            let route = endpoint.route.map(route_name);
+            Endpoint::of(endpoint, route)
+        });
+        let slowest = details.notable.iter().map(|request| {
+            SlowRequest::of(request, since_1970(request.ended), route_name(request.route), templates)
+        });
+        let timed = snapshot
+            .routes
+            .iter()
+            .zip(oldest_by_route(observation, templates))
+            .filter(|(route, _)| !route.probe);
         Document {
             version: Self::VERSION,
             time: since_1970(snapshot.now),
             started: proxy_stats.started_at,
             upstream: proxy_stats.upstream.clone(),
             upstream_up: Some(proxy_stats.upstream_up),
+            listen: proxy_stats.listen.clone(),
             histogram_unit: "microseconds".to_owned(),
-            routes: timed.map(|route| Route::of(route, observation)).collect(),
+            routes: timed.map(|(route, oldest)| Route::of(route, oldest, observation)).collect(),
+            endpoints: endpoints.collect(),
+            slowest: slowest.collect(),
             pools: snapshot.pools.iter().map(Pool::of).collect(),
             estimates: observation.estimate(),
             littles_law: Little::of(&snapshot.traffic),
@@ -122,17 +151,38 @@ impl Document {
     }
 }
 
+fn oldest_by_route(observation: &Observation, templates: Option<&Templates>) -> Vec<Vec<InFlight>> {
+    let mut open: Vec<&OpenDetail> = observation.details.in_flight.iter().collect();
+    open.sort_unstable_by_key(|each| std::cmp::Reverse(each.request.age));
+    let mut by_route: Vec<Vec<InFlight>> = observation.snapshot.routes.iter().map(|_| Vec::new()).collect();
+    for OpenDetail { route, identity, request } in open {
+        if by_route[*route].len() < OLDEST_SHOWN {
+            by_route[*route].push(InFlight {
+                age_seconds: seconds(request.age),
+                phase: request.phase.label().to_owned(),
+                name: identity
+                    .as_ref()
+                    .map(|identity| RequestName::of(identity, templates))
+                    .unwrap_or_default(),
+            });
+        }
+    }
+    by_route
+}
+
 impl Route {
-    fn of(route: &RouteSnapshot, Observation { snapshot, proxy_stats, .. }: &Observation) -> Self {
+    fn of(
+        route: &RouteSnapshot,
+        oldest_in_flight: Vec<InFlight>,
+        Observation { snapshot, proxy_stats, .. }: &Observation,
+    ) -> Self {
         let windows = snapshot.layout.window_labels.iter().zip(snapshot.layout.covered(snapshot.now));
         let windows = windows.zip(route.windows()).map(|((label, covered), summary)| Window {
             window: label.clone(),
             seconds: seconds(covered.min(snapshot.now - proxy_stats.started)),
             summary: summary.pack(),
         });
-        let mut oldest = route.in_flight.clone();
-        oldest.sort_unstable_by_key(|each| std::cmp::Reverse(each.age));
-        let oldest = oldest.iter().take(OLDEST_SHOWN);
+
         Route {
             name: route.name.clone(),
             pool: snapshot.pools[route.pool].name.clone(),
@@ -145,9 +195,7 @@ impl Route {
             seconds_since_answer: Some(seconds(
                 snapshot.now.saturating_sub(route.answered_at.unwrap_or(proxy_stats.started)),
             )),
-            oldest_in_flight: oldest
-                .map(|each| InFlight { age_seconds: seconds(each.age), phase: each.phase.label().to_owned() })
-                .collect(),
+            oldest_in_flight,
             windows: windows.collect(),
         }
     }

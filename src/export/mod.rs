@@ -1,5 +1,6 @@
 //! From what was observed to Prometheus's formats, and to JSON.
 
+pub mod details_json;
 pub mod document;
 mod encode;
 mod family;
@@ -13,5 +14,6 @@ pub mod summary_json;
 
 pub use encode::encode;
 pub use negotiate::Format;
-pub use observation::Observation;
+pub use observation::{Observation, SeriesCounts};
 pub use proxy_stats::ProxyStats;
+pub use requests::Series;

@@ -2,10 +2,11 @@
 
 use super::family::Families;
 use super::proxy_stats::{self, ProxyStats};
-use super::{requests, saturation};
+use super::requests::{self, Series};
+use super::saturation;
 use crate::capacity::Estimate;
 use crate::host;
-use crate::measure::Snapshot;
+use crate::measure::{Details, Snapshot};
 
 pub struct Observation {
     pub snapshot: Snapshot,
@@ -13,6 +14,14 @@ pub struct Observation {
     pub host: host::Figures,
     pub proxy_stats: ProxyStats,
     pub classic_buckets: bool,
+    pub series: Series,
+    /// These are empty for a scrape.
+    pub details: Details,
+}
+
+pub struct SeriesCounts {
+    pub as_set: usize,
+    pub without_classic_buckets: usize,
 }
 
 impl Observation {
@@ -23,7 +32,7 @@ impl Observation {
 
     pub(super) fn families(&self) -> Families {
         let mut families = Families::new(self.snapshot.layout.buckets.clone(), self.classic_buckets);
-        requests::add(&mut families, &self.snapshot);
+        requests::add(&mut families, &self.snapshot, self.series);
         self.estimate().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
         saturation::add_host(&mut families, &self.host);
         proxy_stats::add(&mut families, &self.proxy_stats);
@@ -31,8 +40,11 @@ impl Observation {
     }
 
     /// For an observation before any traffic: the series in the text format, with all that may appear later.
-    pub fn most_series(mut self) -> usize {
+    pub fn most_series(mut self) -> SeriesCounts {
         self.host = Default::default();
-        self.families().series() + saturation::OPTIONAL_SERIES
+        let mut families = self.families();
+        let as_set = families.series() + saturation::OPTIONAL_SERIES;
+        families.classic_buckets = false;
+        SeriesCounts { as_set, without_classic_buckets: families.series() + saturation::OPTIONAL_SERIES }
     }
 }

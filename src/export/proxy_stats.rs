@@ -9,6 +9,8 @@ pub struct ProxyStats {
     /// The start in seconds since 1970. It is read once, so that it names the process in every snapshot.
     pub started_at: f64,
     pub upstream: String,
+    /// The traffic port as a URL, until the drain closes it.
+    pub listen: Option<String>,
     pub stalled_seconds: f64,
     pub client_connections: u64,
     pub client_connection_limit: u64,

@@ -1,13 +1,37 @@
 //! The series of routes and pools.
 
 use super::family::{Families, Labels, labels};
-use crate::measure::{Outcome, Percentile, Percentiles, Phase, PoolStats, Reason, RouteSnapshot, Snapshot};
+use crate::measure::{
+    Histogram, Outcome, Percentile, Percentiles, Phase, PoolStats, Reason, RouteSnapshot, Snapshot, Summary,
+};
 use crate::time::seconds;
 
-pub fn add(families: &mut Families, snapshot: &Snapshot) {
-    add_requests(families, snapshot);
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Series {
+    Full,
+    /// The detail by outcome, reason and window is only for all routes together.
+    Lean,
+}
+
+/// The routes that share their detailed series, and the labels of those.
+type Group<'a> = (Labels, Vec<&'a RouteSnapshot>);
+
+pub fn add(families: &mut Families, snapshot: &Snapshot, series: Series) {
+    let groups: Vec<Group<'_>> = match series {
+        Series::Full => by_route(snapshot, |route| vec![route]).collect(),
+        Series::Lean => vec![(Labels::new(), timed(snapshot).collect())],
+    };
+    add_requests(families, snapshot, &groups);
+    match series {
+        Series::Full => add_reasons(families, "failures_total", &groups),
+        Series::Lean => {
+            add_failures_by_outcome(families, snapshot);
+            add_reasons(families, "failure_reasons_total", &groups);
+        }
+    }
+    add_open_requests(families, snapshot, &groups);
     add_objective(families, snapshot);
-    add_windows(families, snapshot);
+    add_windows(families, snapshot, &groups);
     add_pools(families, &snapshot.pools);
 }
 
@@ -16,25 +40,32 @@ fn timed(snapshot: &Snapshot) -> impl Iterator<Item = &RouteSnapshot> {
     snapshot.routes.iter().filter(|route| !route.probe)
 }
 
-fn by_route<T>(
-    snapshot: &Snapshot,
-    value: impl Fn(&RouteSnapshot) -> T,
+fn by_route<'a, T>(
+    snapshot: &'a Snapshot,
+    value: impl Fn(&'a RouteSnapshot) -> T,
 ) -> impl Iterator<Item = (Labels, T)> {
     timed(snapshot).map(move |route| (labels([("route", &route.name)]), value(route)))
 }
 
-fn by_outcome<T>(
-    snapshot: &Snapshot,
-    value: fn(&RouteSnapshot, usize) -> T,
+fn with<const N: usize>(common: &Labels, more: [(&'static str, &str); N]) -> Labels {
+    [common.clone(), labels(more)].concat()
+}
+
+/// `add` adds one route's value for an outcome to its group's.
+fn by_outcome<T: Default>(
+    groups: &[Group<'_>],
+    add: fn(&mut T, &RouteSnapshot, usize),
 ) -> impl Iterator<Item = (Labels, T)> {
-    timed(snapshot).flat_map(move |route| {
-        Outcome::ALL.map(|each| {
-            (labels([("route", &route.name), ("outcome", each.label())]), value(route, each as usize))
+    groups.iter().flat_map(move |(common, routes)| {
+        Outcome::ALL.map(|outcome| {
+            let mut sum = T::default();
+            routes.iter().for_each(|route| add(&mut sum, route, outcome as usize));
+            (with(common, [("outcome", outcome.label())]), sum)
         })
     })
 }
 
-fn add_requests(families: &mut Families, snapshot: &Snapshot) {
+fn add_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_>]) {
     families.histograms(
         "honest_duration_seconds",
         "What callers experienced: an unserved request is charged at least its route's timeout. Take percentiles here.",
@@ -43,7 +74,9 @@ fn add_requests(families: &mut Families, snapshot: &Snapshot) {
     families.histograms(
         "request_duration_seconds",
         "Real time of every request, from the kernel's receipt of its first bytes to its last byte written.",
-        by_outcome(snapshot, |route, outcome| route.totals.by_outcome[outcome].clone()),
+        by_outcome(groups, |sum: &mut Histogram, route, outcome| {
+            sum.merge(&route.totals.by_outcome[outcome])
+        }),
     );
     let phases = timed(snapshot).flat_map(|route| {
         let spent = |phase: Phase| route.totals.phase_nanos[phase as usize] as f64 / 1e9;
@@ -59,17 +92,31 @@ fn add_requests(families: &mut Families, snapshot: &Snapshot) {
         })
     });
     families.numbers("requests_total", "Ended requests, probes included.", requests);
-    let failures = timed(snapshot).flat_map(|route| {
+}
+
+fn add_reasons(families: &mut Families, name: &str, groups: &[Group<'_>]) {
+    let failures = groups.iter().flat_map(|(common, routes)| {
         Reason::ALL.map(|reason| {
-            let labels = labels([
-                ("route", &route.name),
-                ("outcome", reason.outcome().label()),
-                ("reason", reason.label()),
-            ]);
-            (labels, route.totals.failures[reason as usize] as f64)
+            let count: u64 = routes.iter().map(|route| route.totals.failures[reason as usize]).sum();
+            (with(common, [("outcome", reason.outcome().label()), ("reason", reason.label())]), count as f64)
         })
     });
-    families.numbers("failures_total", "Requests that were not ok, by cause.", failures);
+    families.numbers(name, "Requests that were not ok, by cause.", failures);
+}
+
+/// The alerts need each route's failures, also where the reasons are only for all routes together.
+fn add_failures_by_outcome(families: &mut Families, snapshot: &Snapshot) {
+    let failures = timed(snapshot).flat_map(|route| {
+        Outcome::ALL.into_iter().filter(|outcome| *outcome != Outcome::Ok).map(|outcome| {
+            let reasons = Reason::ALL.into_iter().filter(|reason| reason.outcome() == outcome);
+            let count: u64 = reasons.map(|reason| route.totals.failures[reason as usize]).sum();
+            (labels([("route", &route.name), ("outcome", outcome.label())]), count as f64)
+        })
+    });
+    families.numbers("failures_total", "Requests that were not ok.", failures);
+}
+
+fn add_open_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_>]) {
     families.numbers(
         "inflight_requests",
         "Requests that have begun and not ended: queued ones included, open streams not.",
@@ -93,7 +140,7 @@ fn add_requests(families: &mut Families, snapshot: &Snapshot) {
     families.numbers(
         "streams_total",
         "Ended streams.",
-        by_outcome(snapshot, |route, outcome| route.totals.streams[outcome] as f64),
+        by_outcome(groups, |sum: &mut f64, route, outcome| *sum += route.totals.streams[outcome] as f64),
     );
 }
 
@@ -130,16 +177,20 @@ fn add_objective(families: &mut Families, snapshot: &Snapshot) {
     );
 }
 
-fn add_windows(families: &mut Families, snapshot: &Snapshot) {
+fn add_windows(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_>]) {
     let mut durations = Vec::new();
     let mut counts = Vec::new();
-    for route in timed(snapshot) {
-        for (window, summary) in snapshot.layout.window_labels.iter().zip(route.windows()) {
+    for (group, routes) in groups {
+        for (index, window) in snapshot.layout.window_labels.iter().enumerate() {
+            let mut summary = Summary::default();
+            routes.iter().for_each(|route| route.add_window(index, &mut summary));
             for (view, distribution) in [("served", &summary.served), ("honest", &summary.honest)] {
-                let common = labels([("route", &route.name), ("view", view), ("window", window)]);
+                let common = with(group, [("view", view), ("window", window)]);
                 for (percentile, time) in Percentile::ALL.into_iter().zip(Percentiles::of(distribution).0) {
-                    let labels = [common.clone(), labels([("percentile", &percentile.label())])].concat();
-                    durations.push((labels, time.unwrap_or(f64::NAN)));
+                    durations.push((
+                        with(&common, [("percentile", &percentile.label())]),
+                        time.unwrap_or(f64::NAN),
+                    ));
                 }
                 counts.push((common, distribution.count() as f64));
             }

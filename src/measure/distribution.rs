@@ -10,6 +10,7 @@ use crate::time::{MICROSECOND, Nanos, seconds};
 
 /// Each doubling of the value has 2^10 buckets, so none is wider than 0.1%.
 const PRECISION_BITS: u32 = 10;
+const COARSE_BITS: u32 = 6;
 
 /// A percentile in thousandths, so that ranks are exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -141,17 +142,7 @@ impl Distribution {
     }
 
     pub fn pack(&self) -> Packed {
-        if self.count() == 0 {
-            return Packed::default();
-        }
-        let mut bytes = Vec::new();
-        let mut previous = 0;
-        for (index, count) in self.counts.iter() {
-            prost::encoding::encode_varint(u64::from(index - previous), &mut bytes);
-            prost::encoding::encode_varint(count, &mut bytes);
-            previous = index;
-        }
-        Packed { bytes: Some(bytes.into()), totals: self.totals }
+        Packed::of(self.counts.iter(), self.totals)
     }
 }
 
@@ -186,6 +177,51 @@ pub struct Packed {
 }
 
 impl Packed {
+    /// `buckets` must rise. One that is given several times is added up.
+    fn of(buckets: impl Iterator<Item = (u16, u64)>, totals: Totals) -> Self {
+        if totals.count == 0 {
+            return Packed::default();
+        }
+        let mut bytes = Vec::new();
+        let mut previous = 0;
+        let mut buckets = buckets.peekable();
+        while let Some((index, mut count)) = buckets.next() {
+            while let Some((_, more)) = buckets.next_if(|(next, _)| *next == index) {
+                count = count.saturating_add(more);
+            }
+            prost::encoding::encode_varint(u64::from(index - previous), &mut bytes);
+            prost::encoding::encode_varint(count, &mut bytes);
+            previous = index;
+        }
+        Packed { bytes: Some(bytes.into()), totals }
+    }
+
+    /// These times, rounded up to one of 64 in each doubling. The mean and the maximum stay exact.
+    pub fn coarse(times: &mut [Nanos]) -> Self {
+        let mut totals = Totals::default();
+        for time in times.iter_mut() {
+            totals.merge(Totals { count: 1, sum: u128::from(*time), max: *time });
+            let micros = time.div_ceil(MICROSECOND);
+            let rounded = micros | ((1 << (micros | 1).ilog2().saturating_sub(COARSE_BITS)) - 1);
+            *time = rounded.saturating_mul(MICROSECOND);
+        }
+        times.sort_unstable();
+        Packed::of(times.iter().map(|time| (index_of(*time), 1)), totals)
+    }
+
+    /// Both together, without unpacking either.
+    pub fn joined(&self, other: &Packed) -> Packed {
+        let mut totals = self.totals;
+        totals.merge(other.totals);
+        let mut ours = self.buckets().peekable();
+        let mut theirs = other.buckets().peekable();
+        let next = || match (ours.peek(), theirs.peek()) {
+            (Some(our), Some(their)) if their < our => theirs.next(),
+            _ => ours.next().or_else(|| theirs.next()),
+        };
+        Packed::of(std::iter::from_fn(next), totals)
+    }
+
     pub fn count(&self) -> u64 {
         self.totals.count
     }
@@ -246,6 +282,20 @@ mod tests {
             let mut merged = Distribution::default();
             parts.iter().for_each(|part| merged.merge(&of(part).pack()));
             prop_assert_eq!(merged.pack(), of(&parts.concat()).pack());
+        }
+
+        #[test]
+        fn coarse_times_join_and_are_at_most_a_64th_too_high(
+            mut a in prop::collection::vec(times(), 1..200),
+            mut b in prop::collection::vec(times(), 0..200),
+        ) {
+            let exact = of(&[&a[..], &b].concat());
+            let joined = Packed::coarse(&mut a).joined(&Packed::coarse(&mut b)).unpack();
+            prop_assert_eq!((joined.count(), joined.mean()), (exact.count(), exact.mean()));
+            for percentile in Percentile::ALL {
+                let real = exact.percentile(percentile).unwrap();
+                prop_assert!((real..=real + real / 64 + MICROSECOND).contains(&joined.percentile(percentile).unwrap()));
+            }
         }
 
         #[test]

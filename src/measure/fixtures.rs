@@ -43,7 +43,7 @@ pub fn ledger() -> (Ledger, Event) {
 
     let pool = ledger.define_pool("default", None);
     let route = ledger.define_route("default", &rules(), pool, false);
-    (ledger, Event::Began { route, pool, kind: Kind::Timed, started: 0 })
+    (ledger, Event::Began { route, pool, kind: Kind::Timed, started: 0, identity: None })
 }
 
 pub fn sample(failure: Option<Reason>, time: Nanos) -> Sample {

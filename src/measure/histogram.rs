@@ -1,6 +1,6 @@
 //! A cumulative Prometheus histogram, with classic and native buckets both counted from the recorded time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::counts::Counts;
 use super::sample::TraceId;
@@ -30,19 +30,14 @@ impl Buckets {
     /// among them. A quantile cannot lie above the last bound, and a request can outlast every timeout: it waits in
     /// the queue first, and a body that moves has no limit.
     pub fn default_bounds(longest_wait: Nanos, exact: impl IntoIterator<Item = Nanos>) -> Vec<Nanos> {
-        let series = |tenths: &'static [Nanos], until: Nanos| {
-            let decades = std::iter::successors(Some(MILLISECOND), |decade| decade.checked_mul(10));
-            let all =
-                decades.flat_map(move |decade| tenths.iter().map(move |n| (decade / 10).saturating_mul(*n)));
-            all.take_while(move |bound| *bound <= until)
-        };
-        let mut bounds = Vec::from([100, 250, 500, 750].map(|micros| micros * MICROSECOND));
-        bounds.extend(series(&[10, 15, 20, 25, 30, 40, 50, 75], longest_wait.saturating_mul(2)));
-        bounds.extend(series(&[10, 20, 50], longest_wait.saturating_mul(10)));
-        bounds.extend(exact);
-        bounds.sort_unstable();
-        bounds.dedup();
-        bounds
+        let shortest = [100, 250, 500, 750].map(|micros| micros * MICROSECOND);
+        let fine = decades(&[10, 15, 20, 25, 30, 40, 50, 75], longest_wait.saturating_mul(2));
+        rising(shortest.into_iter().chain(fine).chain(far_bounds(longest_wait)).chain(exact))
+    }
+
+    /// The same reach, with four bounds a decade.
+    pub fn lean_bounds(longest_wait: Nanos, exact: impl IntoIterator<Item = Nanos>) -> Vec<Nanos> {
+        rising(decades(&[10, 20, 30, 50], longest_wait).chain(far_bounds(longest_wait)).chain(exact))
     }
 
     pub fn place(&self, time: Nanos) -> Place {
@@ -64,6 +59,21 @@ impl Buckets {
     fn native_offset(&self) -> i32 {
         (OCTAVES_BELOW_A_SECOND * self.per_octave()) as i32 + 1
     }
+}
+
+/// These tenths of each decade from a millisecond on.
+fn decades(tenths: &'static [Nanos], until: Nanos) -> impl Iterator<Item = Nanos> {
+    let decades = std::iter::successors(Some(MILLISECOND), |decade| decade.checked_mul(10));
+    let all = decades.flat_map(move |decade| tenths.iter().map(move |n| (decade / 10).saturating_mul(*n)));
+    all.take_while(move |bound| *bound <= until)
+}
+
+fn far_bounds(longest_wait: Nanos) -> impl Iterator<Item = Nanos> {
+    decades(&[10, 20, 50], longest_wait.saturating_mul(10))
+}
+
+fn rising(bounds: impl Iterator<Item = Nanos>) -> Vec<Nanos> {
+    bounds.collect::<BTreeSet<Nanos>>().into_iter().collect()
 }
 
 /// A request that stands for its bucket.

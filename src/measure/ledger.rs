@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::details::{Details, OpenDetail};
+use super::endpoints::{Endpoints, Figures, Templates, teaches};
 use super::histogram::{Buckets, Histogram};
+use super::identity::{Identity, sighting};
+use super::notable::Notable;
 use super::occupancy::Occupancy;
 use super::open::{OpenRequest, Stage};
 use super::route_stats::{RouteSnapshot, RouteStats, TIMELINE_STEP};
 use super::rules::Rules;
 use super::sample::{Kind, Phase, Reason, Sample};
-use super::summary::Summary;
+use super::summary::{Summary, Tally};
 use super::traffic::{Stretch, Traffic};
-use super::window::{Slot, Window, summarise};
+use super::window::{STEPS, Slot, Window, summarise};
 use crate::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,13 +37,14 @@ pub struct Ticket {
     pub number: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Event {
     Began {
         route: RouteId,
         pool: PoolId,
         kind: Kind,
         started: Nanos,
+        identity: Option<Identity>,
     },
     Queued,
     /// It holds a slot of its pool, and is on its way to the service.
@@ -71,6 +76,11 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The number of the longest window's present step.
+    fn longest_step(&self, now: Nanos) -> u64 {
+        now / self.windows.last().map_or(1, |length| (length / STEPS).max(1))
+    }
+
     /// How far back each window reaches at `now`.
     pub fn covered(&self, now: Nanos) -> impl Iterator<Item = Nanos> {
         self.windows.iter().map(move |length| Window::covered(*length, now))
@@ -88,12 +98,15 @@ pub struct PoolStats {
     moved_at: Nanos,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct Open {
     route: RouteId,
     pool: PoolId,
     kind: Kind,
     request: OpenRequest,
+    identity: Option<Identity>,
+    /// Its path was learnt while it hung, and must not count as seen twice.
+    has_taught: bool,
 }
 
 #[derive(Debug)]
@@ -125,6 +138,8 @@ pub struct Ledger {
     route_ids: HashMap<String, RouteId>,
     pools: Vec<PoolStats>,
     traffic: Traffic,
+    endpoints: Option<Endpoints>,
+    notable: Notable,
     /// The open requests, by worker and ticket number.
     open: Vec<Vec<Option<Open>>>,
 }
@@ -138,8 +153,14 @@ impl Ledger {
             route_ids: HashMap::new(),
             pools: Vec::new(),
             traffic: Traffic::default(),
+            endpoints: None,
+            notable: Notable::default(),
             open: Vec::new(),
         }
+    }
+
+    pub fn learn_endpoints(&mut self) {
+        self.endpoints.get_or_insert_default();
     }
 
     /// Adds a route, or gives new rules to the one of that name, which keeps its counts.
@@ -181,14 +202,15 @@ impl Ledger {
         // An event can be stamped just before a snapshot and written just after it.
         self.now = self.now.max(at);
         match event {
-            &Event::Began { route, pool, kind, started } => {
+            &Event::Began { route, pool, kind, started, ref identity } => {
                 match kind {
                     Kind::Timed => self.traffic.arrive(self.now, at.saturating_sub(started)),
                     Kind::Stream | Kind::Unclocked => self.routes[route.0 as usize].totals.streams_open += 1,
                     Kind::Invalid | Kind::Probe => {}
                 }
+                let request = OpenRequest::new(started, self.now);
                 *self.entry(ticket) =
-                    Some(Open { route, pool, kind, request: OpenRequest::new(started, self.now) });
+                    Some(Open { route, pool, kind, request, identity: identity.clone(), has_taught: false });
             }
             &Event::ServiceMoved { kept_moving } => self.note_progress(ticket, kept_moving),
             &Event::ClientWait { so_far, goes_on } => {
@@ -201,7 +223,7 @@ impl Ledger {
             Event::Ended(sample) => {
                 self.step(ticket, event);
                 if let Some(open) = self.entry(ticket).take() {
-                    self.end(&open, sample);
+                    self.end(open, sample);
                 }
             }
         }
@@ -261,18 +283,56 @@ impl Ledger {
         };
     }
 
-    fn end(&mut self, open: &Open, sample: &Sample) {
+    fn end(&mut self, open: Open, sample: &Sample) {
         if open.kind == Kind::Timed {
             let refused = matches!(sample.failure, Some(Reason::ServiceStatus | Reason::RateLimited));
             self.traffic.end(self.now, sample.phases.total(), refused);
         }
         let buckets = &self.layout.buckets;
-        self.routes[open.route.0 as usize].record(self.now, open.kind, sample, open.request.counted, buckets);
-        if matches!(open.kind, Kind::Timed | Kind::Invalid) {
-            for (histogram, phase) in self.pools[open.pool.0 as usize].phases.iter_mut().zip(Phase::ALL) {
-                histogram.record(buckets.place(sample.phases[phase]));
-            }
+        let route = open.route.index();
+        let judgement = self.routes[route].record(self.now, open.kind, sample, open.request.counted, buckets);
+        if !matches!(open.kind, Kind::Timed | Kind::Invalid) {
+            return;
         }
+        for (histogram, phase) in self.pools[open.pool.0 as usize].phases.iter_mut().zip(Phase::ALL) {
+            histogram.record(buckets.place(sample.phases[phase]));
+        }
+        let is_missed = judgement.is_missed;
+        if let Some(endpoints) = &mut self.endpoints {
+            let tally = &Tally::of(sample.outcome(), &sample.phases);
+            endpoints.record(
+                self.layout.longest_step(self.now),
+                sighting(open.identity.as_ref(), route),
+                !open.has_taught && teaches(sample.code, sample.failure, is_missed),
+                Figures::Ended { tally, honest: judgement.honest, is_missed },
+            );
+        }
+        if let Some(identity) = open.identity {
+            self.notable.offer(self.now, route, identity, sample, is_missed);
+        }
+    }
+
+    pub fn templates(&self) -> Option<Templates> {
+        self.endpoints.as_ref().map(Endpoints::templates)
+    }
+
+    /// The endpoints and single requests, as of the last event or snapshot.
+    pub fn details(&mut self) -> Details {
+        let step = self.layout.longest_step(self.now);
+        let mut in_flight = Vec::new();
+        for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
+            let route = open.route.index();
+            let moved_at = self.pools[open.pool.0 as usize].moved_at;
+            let request = open.request.at(self.now, &self.routes[route].rules, moved_at);
+            // An endpoint that only ever hangs would else have no name until its requests time out.
+            let hangs = request.judgement.is_missed && request.phase == Phase::Upstream;
+            if let Some(endpoints) = self.endpoints.as_mut().filter(|_| hangs && !open.has_taught) {
+                endpoints.teach(step, sighting(open.identity.as_ref(), route));
+                open.has_taught = true;
+            }
+            in_flight.push(OpenDetail { route, identity: open.identity.clone(), request });
+        }
+        Details { in_flight, notable: self.notable.all(self.now), endpoints: self.endpoints.clone(), step }
     }
 
     /// When the service last ended or moved a reply to a timed request.
@@ -317,114 +377,5 @@ impl Ledger {
             pools: self.pools.clone(),
             traffic: self.traffic.history(self.now),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::measure::Percentile;
-    use crate::measure::fixtures::{ended, ledger};
-    use crate::time::{MILLISECOND, SECOND};
-
-    const TICKET: Ticket = Ticket { worker: 0, number: 0 };
-
-    fn objective(snapshot: &Snapshot) -> (u64, u64) {
-        (snapshot.routes[0].totals.objective_requests, snapshot.routes[0].totals.objective_misses)
-    }
-
-    #[test]
-    fn each_ending_is_judged_by_the_honest_rules() {
-        let quick = MILLISECOND;
-        let slow = 2 * SECOND;
-        let charge = Some(60 * SECOND);
-        for (failure, time, honest, counts) in [
-            (None, quick, Some(quick), (1, 0)),
-            (None, slow, Some(slow), (1, 1)),
-            (Some(Reason::QueueFull), quick, charge, (1, 1)),
-            (Some(Reason::BodyTimeout), 90 * SECOND, Some(90 * SECOND), (1, 1)),
-            (Some(Reason::ClientLeft), quick, None, (0, 0)),
-            (Some(Reason::ClientLeft), slow, charge, (1, 1)),
-            (Some(Reason::RateLimited), quick, None, (0, 0)),
-            (Some(Reason::RateLimited), slow, None, (1, 1)),
-        ] {
-            let (mut ledger, began) = ledger();
-            ledger.apply(0, TICKET, &began);
-            ledger.apply(time, TICKET, &ended(failure, time));
-            let snapshot = ledger.snapshot(time);
-            let window = snapshot.routes[0].windows().next().unwrap();
-            assert_eq!(window.honest.percentile(Percentile::MAX), honest, "{failure:?} after {time}");
-            assert_eq!(snapshot.routes[0].totals.honest().count(), u64::from(honest.is_some()));
-            assert_eq!(objective(&snapshot), counts, "{failure:?} after {time}");
-        }
-    }
-
-    fn stuck(ledger: &mut Ledger, now: Nanos) -> usize {
-        ledger.snapshot(now).routes[0].stuck().count()
-    }
-
-    #[test]
-    fn a_reply_that_moves_is_overdue_and_not_stuck() {
-        let (mut ledger, began) = ledger();
-        ledger.apply(0, TICKET, &began);
-        ledger.apply(0, TICKET, &Event::Admitted);
-        for now in [2, 3] {
-            ledger.apply(now * SECOND, TICKET, &Event::ServiceMoved { kept_moving: true });
-            assert_eq!(stuck(&mut ledger, now * SECOND + 400 * MILLISECOND), 0);
-        }
-        assert_eq!(stuck(&mut ledger, 4 * SECOND), 1);
-        let snapshot = ledger.snapshot(4 * SECOND);
-        assert_eq!((objective(&snapshot), snapshot.routes[0].totals.objective_long_replies), ((1, 1), 1));
-    }
-
-    #[test]
-    fn a_request_that_waits_for_its_client_is_neither_overdue_nor_stuck() {
-        let (mut ledger, began) = ledger();
-        ledger.apply(0, TICKET, &began);
-        ledger.apply(0, TICKET, &Event::Admitted);
-        ledger.apply(MILLISECOND, TICKET, &Event::ClientWait { so_far: 0, goes_on: true });
-        let waiting = ledger.snapshot(9 * SECOND);
-        let window = waiting.routes[0].windows().next().unwrap();
-        assert_eq!(objective(&waiting), (0, 0));
-        assert_eq!(window.honest.percentile(Percentile::MAX), Some(9 * SECOND));
-        assert_eq!(window.judged().percentile(Percentile::MAX), Some(MILLISECOND));
-        ledger.apply(10 * SECOND, TICKET, &Event::ClientWait { so_far: 9999 * MILLISECOND, goes_on: false });
-        assert_eq!([10_400, 10_600].map(|millis| stuck(&mut ledger, millis * MILLISECOND)), [0, 1]);
-    }
-
-    #[test]
-    fn a_queue_is_stuck_only_while_its_pool_answers_nobody() {
-        let (mut ledger, began) = ledger();
-        let ahead = Ticket { number: 1, ..TICKET };
-        for (ticket, event) in
-            [(ahead, began), (ahead, Event::Admitted), (TICKET, began), (TICKET, Event::Queued)]
-        {
-            ledger.apply(0, ticket, &event);
-        }
-        assert_eq!(stuck(&mut ledger, SECOND), 2);
-        ledger.apply(2 * SECOND, ahead, &Event::Answered);
-        assert_eq!(stuck(&mut ledger, 2 * SECOND), 0);
-    }
-
-    #[test]
-    fn a_hanging_request_shows_at_once_and_counts_once() {
-        let (mut ledger, began) = ledger();
-        ledger.apply(0, TICKET, &began);
-        ledger.apply(0, TICKET, &Event::Queued);
-        assert_eq!(objective(&ledger.snapshot(400 * MILLISECOND)), (0, 0));
-        ledger.apply(SECOND, TICKET, &Event::Admitted);
-        for now in [3, 4] {
-            let during = ledger.snapshot(now * SECOND);
-            assert_eq!((objective(&during), during.routes[0].oldest_in_flight()), ((1, 1), now * SECOND));
-            let pool = &during.pools[0];
-            assert_eq!(
-                (pool.queued.request_seconds(), pool.active.request_seconds()),
-                (1.0, now as f64 - 1.0)
-            );
-        }
-        // Stamped before the last snapshot: nothing that it showed may be taken back.
-        ledger.apply(2 * SECOND, TICKET, &ended(None, MILLISECOND));
-        let after = ledger.snapshot(9 * SECOND);
-        assert_eq!((objective(&after), after.pools[0].active.request_seconds()), ((1, 1), 3.0));
     }
 }

@@ -4,12 +4,18 @@
 //! [`Event`]s, and a [`Snapshot`] is a consistent copy of it.
 
 mod counts;
+mod details;
 mod distribution;
+mod endpoints;
 #[cfg(test)]
 pub mod fixtures;
 mod histogram;
+mod identity;
 mod leavers;
 mod ledger;
+#[cfg(test)]
+mod ledger_tests;
+mod notable;
 mod occupancy;
 mod open;
 mod remarks;
@@ -20,10 +26,16 @@ mod summary;
 mod traffic;
 mod window;
 
+pub use details::{Details, OpenDetail};
 pub use distribution::{Distribution, Packed, Percentile, Percentiles};
+pub use endpoints::{
+    Endpoint, EndpointSummary, Endpoints, Figures, OTHER, RARE, Sighting, Templates, teaches,
+};
 pub use histogram::{Buckets, Exemplar, Histogram};
+pub use identity::Identity;
 pub use leavers::RecentEndings;
 pub use ledger::{Event, Layout, Ledger, PoolId, PoolStats, RouteId, Snapshot, Ticket, Timeline};
+pub use notable::NotableRequest;
 pub use remarks::{Counter, Remarks};
 pub use route_stats::{RouteSnapshot, TIMELINE_STEP};
 pub use rules::{Judgement, Rules, honest_time};

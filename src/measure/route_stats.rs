@@ -7,7 +7,7 @@ use super::open::{Counted, InFlight};
 use super::rules::{Judgement, Rules};
 use super::sample::{Code, Kind, Mark, Method, Outcome, Phase, Reason, Sample};
 use super::summary::{Summary, Tally};
-use super::window::{Batch, Slot, Window, summarise};
+use super::window::{Batch, Slot, Window, add_slots, summarise};
 use crate::time::{Nanos, SECOND};
 
 pub const TIMELINE_STEP: Nanos = 2 * SECOND;
@@ -100,7 +100,7 @@ impl RouteStats {
         sample: &Sample,
         mut counted: Counted,
         buckets: &Buckets,
-    ) {
+    ) -> Judgement {
         if kind != Kind::Stream {
             *self.totals.requests.entry((sample.method, sample.code)).or_default() += 1;
         }
@@ -127,6 +127,7 @@ impl RouteStats {
             }
             Kind::Probe => {}
         }
+        judgement
     }
 
     fn record_time(&mut self, now: Nanos, sample: &Sample, honest: Option<Nanos>, buckets: &Buckets) {
@@ -207,6 +208,11 @@ impl RouteSnapshot {
     /// The summaries, in the order of the layout's windows. Each is unpacked only when it is asked for.
     pub fn windows(&self) -> impl Iterator<Item = Summary> {
         self.windows.iter().map(|slots| summarise(slots, self.in_flight.iter().map(|each| each.judgement)))
+    }
+
+    /// Adds one of its windows to a summary of several routes.
+    pub fn add_window(&self, index: usize, summary: &mut Summary) {
+        add_slots(summary, &self.windows[index], self.in_flight.iter().map(|each| each.judgement));
     }
 
     /// How many requests ended in the longest window.

@@ -163,6 +163,11 @@ pub enum Code {
 }
 
 impl Code {
+    /// Reads what `Display` writes.
+    pub fn from_label(label: &str) -> Option<Self> {
+        label.parse().ok().map(Code::Http).or_else(|| GrpcStatus::from_label(label).map(Code::Grpc))
+    }
+
     /// The outcome of a load tester's request, which has no route that could name further errors.
     pub fn outcome(self) -> Outcome {
         self.failure(&[]).map_or(Outcome::Ok, Reason::outcome)

@@ -9,7 +9,7 @@ use super::sample::{Outcome, Reason};
 use super::summary::{Summary, Tally};
 use crate::time::Nanos;
 
-const STEPS: u64 = 10;
+pub const STEPS: u64 = 10;
 const BATCH_SIZE: usize = 128;
 
 /// The requests that ended during one step. A request is in at most one of the two distributions, and the
@@ -133,21 +133,25 @@ impl Window {
 
 /// Both views of some slots. `in_flight` has what would be made of each open request, were it served now.
 pub fn summarise(slots: &[Slot], in_flight: impl IntoIterator<Item = Judgement>) -> Summary {
-    let mut summary = Summary::<Distribution>::default();
+    let mut summary = Summary::default();
+    add_slots(&mut summary, slots, in_flight);
+    summary
+}
+
+pub fn add_slots(summary: &mut Summary, slots: &[Slot], in_flight: impl IntoIterator<Item = Judgement>) {
     for slot in slots {
         summary.served.merge(&slot.served);
+        summary.honest.merge(&slot.served);
+        summary.honest.merge(&slot.others);
         summary.tally.merge(&slot.tally);
         if let Some(remarks) = &slot.remarks {
             summary.remarks.merge(remarks);
         }
     }
-    summary.honest = summary.served.clone();
-    slots.iter().for_each(|slot| summary.honest.merge(&slot.others));
     for judgement in in_flight {
         summary.honest.record(judgement.honest.unwrap_or(0));
         summary.remarks.record(None, &judgement, |time| time);
     }
-    summary
 }
 
 #[cfg(test)]

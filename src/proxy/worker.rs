@@ -24,6 +24,7 @@ pub struct Settings {
     pub max_head_size: usize,
     pub max_streams: usize,
     pub request_start_header: Option<HeaderName>,
+    pub request_id_header: Option<HeaderName>,
     pub preserve_header_case: bool,
     pub half_close: bool,
     pub server_timing: bool,

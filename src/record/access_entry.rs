@@ -22,8 +22,11 @@ pub struct AccessEntry<'a> {
     pub method: Option<&'a str>,
     #[serde(borrow)]
     pub path: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    pub template: Option<Cow<'a, str>>,
     pub protocol: Option<&'a str>,
     pub client: Option<IpAddr>,
+    pub forwarded_client: Option<IpAddr>,
     pub code: Option<&'a str>,
     pub outcome: &'a str,
     pub reason: Option<&'a str>,
@@ -41,6 +44,8 @@ pub struct AccessEntry<'a> {
     pub timeout: f64,
     pub phases: IndexMap<&'a str, f64>,
     pub trace_id: Option<&'a str>,
+    #[serde(borrow)]
+    pub request_id: Option<Cow<'a, str>>,
     pub filter: AccessLogFilter,
 }
 

@@ -1,21 +1,54 @@
-//! Writes one line of JSON for each request. It has no query strings, and no header values but the trace id.
+//! Writes one line of JSON for each request. It has no query strings, and no header values but the ids and
+//! the forwarded address.
 
-use std::sync::Arc;
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use super::access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
 use super::completed::CompletedRequest;
-use crate::measure::{Kind, Mark, Outcome, Phase};
-use crate::spool::Spool;
+use crate::measure::{Kind, Mark, Outcome, Phase, Templates};
+use crate::spool::{Sink, Spool};
 use crate::time::seconds;
 
+/// A reload can switch it on and off.
+#[derive(Default)]
 pub struct AccessLog {
-    pub spool: Arc<Spool>,
-    pub filter: AccessLogFilter,
+    /// Its thread starts when the log is first switched on.
+    spool: OnceLock<Arc<Spool>>,
+    is_on: AtomicBool,
+    is_only_slow: AtomicBool,
 }
 
 impl AccessLog {
-    pub(super) fn write(&self, request: &CompletedRequest<'_>) {
+    /// Later lines go to this sink.
+    pub fn switch_on(&self, sink: Sink, filter: AccessLogFilter) -> io::Result<()> {
+        match self.spool.get() {
+            Some(spool) => spool.redirect(sink),
+            None => _ = self.spool.set(Spool::start("access-log", sink)?),
+        }
+        self.is_only_slow.store(filter == AccessLogFilter::Slow, Relaxed);
+        self.is_on.store(true, Relaxed);
+        Ok(())
+    }
+
+    pub fn switch_off(&self) {
+        self.is_on.store(false, Relaxed);
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
+    pub fn spool(&self) -> Option<&Arc<Spool>> {
+        self.spool.get()
+    }
+
+    pub(super) fn write(&self, request: &CompletedRequest<'_>, templates: Option<&Templates>) {
+        let filter =
+            if self.is_only_slow.load(Relaxed) { AccessLogFilter::Slow } else { AccessLogFilter::All };
         let kind = match request.kind {
             Kind::Timed | Kind::Invalid => EntryKind::Request,
             Kind::Unclocked => EntryKind::Stream,
@@ -26,12 +59,13 @@ impl AccessLog {
         let rules = &request.route.settings.rules;
         let is_timed = kind == EntryKind::Request;
         let is_slow = is_timed && request.duration() > rules.objective;
-        if self.filter == AccessLogFilter::Slow && request.outcome() == Outcome::Ok && !is_slow {
+        if filter == AccessLogFilter::Slow && request.outcome() == Outcome::Ok && !is_slow {
             return;
         }
         let judgement = rules.judge(request.kind, &request.sample());
         let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
-        let protocol = request.line.map(|line| format!("{:?}", line.version));
+        let protocol = request.head.map(|head| format!("{:?}", head.version));
+        let identity = request.head.map(|head| &head.identity);
         let code = request.code.to_string();
         let trace_id = request.trace.map(|trace| trace.id.to_string());
         let entry = AccessEntry {
@@ -41,9 +75,13 @@ impl AccessLog {
             route: request.route.settings.name.as_str().into(),
             pool: request.route.pool_name.as_str().into(),
             method: Some(request.method.label()),
-            path: request.line.map(|line| line.path.as_str().into()),
+            path: identity.map(|identity| (*identity.path).into()),
+            template: identity
+                .zip(templates)
+                .map(|(identity, templates)| templates.whole(&identity.path, identity.is_grpc).into()),
             protocol: protocol.as_deref(),
             client: Some(request.client),
+            forwarded_client: request.head.and_then(|head| head.forwarded_client),
             code: Some(&code),
             outcome: request.outcome().label(),
             reason: request.failure.map(|failure| failure.reason.label()),
@@ -57,12 +95,13 @@ impl AccessLog {
             timeout: seconds(rules.timeout),
             phases: Phase::ALL.map(|phase| (phase.label(), seconds(request.phases[phase]))).into(),
             trace_id: trace_id.as_deref(),
-            filter: self.filter,
+            request_id: identity.and_then(|identity| identity.request_id.as_deref()).map(Into::into),
+            filter,
         };
         // Strings and numbers always serialize.
-        if let Ok(mut line) = serde_json::to_vec(&entry) {
+        if let (Ok(mut line), Some(spool)) = (serde_json::to_vec(&entry), self.spool.get()) {
             line.push(b'\n');
-            self.spool.push(&line);
+            spool.push(&line);
         }
     }
 }

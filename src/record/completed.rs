@@ -2,39 +2,19 @@
 
 use std::net::IpAddr;
 
-use http::Version;
-use http::request::Parts;
-
+use super::head::RecordedHead;
 use crate::failure::Failure;
 use crate::measure::{ClientTime, Code, Kind, Method, Outcome, Phases, Sample, Trace};
 use crate::route::Route;
 use crate::time::Nanos;
-
-const MAX_PATH_LENGTH: usize = 2048;
-
-/// What the logs show of a request's head. The query is left out, because it may hold secrets.
-pub struct RequestLine {
-    pub path: String,
-    pub version: Version,
-}
-
-impl RequestLine {
-    pub fn of(head: &Parts) -> Self {
-        let path = head.uri.path();
-        RequestLine {
-            path: path[..path.floor_char_boundary(MAX_PATH_LENGTH)].to_owned(),
-            version: head.version,
-        }
-    }
-}
 
 pub struct CompletedRequest<'a> {
     pub kind: Kind,
     pub route: &'a Route,
     pub client: IpAddr,
     pub method: Method,
-    /// This is kept only for the access log, and only for a request that had a whole head.
-    pub line: Option<&'a RequestLine>,
+    /// This is `None` for a request without a usable head.
+    pub head: Option<&'a RecordedHead>,
     pub code: Code,
     pub failure: Option<&'a Failure>,
     pub phases: Phases,

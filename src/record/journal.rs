@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use slab::Slab;
 
-use crate::measure::{Event, Ledger, Ticket};
+use crate::measure::{Event, Ledger, Templates, Ticket};
 use crate::time::Nanos;
 
 /// A worker replays this many events at a time, if the ledger is free.
@@ -46,6 +46,13 @@ impl SharedLedger {
         MutexGuard::map(replay, |replay| &mut replay.ledger)
     }
 
+    /// What has been learnt of paths. This is `None` while the ledger is busy, or if it learns none.
+    pub fn try_templates(&self) -> Option<Templates> {
+        let mut replay = self.replay.try_lock()?;
+        self.apply_all(&mut replay);
+        replay.ledger.templates()
+    }
+
     fn apply_all(&self, Replay { ledger, batches }: &mut Replay) {
         for (inbox, batch) in self.inboxes.iter().zip(batches.iter_mut()) {
             std::mem::swap(&mut *inbox.0.lock(), batch);
@@ -82,17 +89,19 @@ impl Journal {
     }
 
     pub fn write(&self, at: Nanos, ticket: Ticket, event: Event) {
+        let is_end = matches!(event, Event::Ended(_));
+        // An ending pays for the replay, because by then its client has the answer. So do the steps of a long
+        // transfer, which may be many without any ending.
+        let may_replay = is_end || matches!(event, Event::ServiceMoved { .. } | Event::ClientWait { .. });
         let waiting = {
             let mut inbox = self.shared.inboxes[self.worker as usize].0.lock();
             inbox.push((at, ticket, event));
             inbox.len()
         };
-        if let Event::Ended(_) = event {
+        if is_end {
             self.tickets.borrow_mut().try_remove(ticket.number as usize);
         }
-        // An ending pays for the replay, because by then its client has the answer. So do the steps of a long
-        // transfer, which may be many without any ending.
-        if let Event::Ended(_) | Event::ServiceMoved { .. } | Event::ClientWait { .. } = event {
+        if may_replay {
             let replay = match waiting {
                 ..BATCH => None,
                 BATCH..BACKLOG_LIMIT => self.shared.replay.try_lock(),
@@ -141,14 +150,14 @@ mod tests {
                     }
                     _ if action < 12 || open.is_empty() => {
                         open.push((journals[worker].ticket(), 0));
-                        write(open[open.len() - 1].0, began);
+                        write(open[open.len() - 1].0, began.clone());
                         started += 1;
                     }
                     12..18 => write(open.swap_remove(which.index(open.len())).0, ended(Some(Reason::ClientLeft), now)),
                     _ => {
                         let index = which.index(open.len());
                         let (ticket, stage) = open[index];
-                        write(ticket, [Event::Queued, Event::Admitted, Event::Answered, ended(None, now)][stage]);
+                        write(ticket, [Event::Queued, Event::Admitted, Event::Answered, ended(None, now)][stage].clone());
                         open[index].1 += 1;
                         open.retain(|each| each.1 < 4);
                     }

@@ -8,6 +8,7 @@ mod access_log;
 mod completed;
 mod connection;
 mod failure_log;
+mod head;
 mod journal;
 mod pace;
 mod recorder;
@@ -15,8 +16,8 @@ mod stopwatch;
 mod waits;
 
 pub use access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
-pub use access_log::AccessLog;
 pub use connection::ConnectionRecorder;
+pub use head::RecordedHead;
 pub use journal::SharedLedger;
 pub use recorder::{Recorder, Records};
 pub use stopwatch::{Start, Stopwatch};

@@ -1,6 +1,6 @@
 //! Takes each completed request to everything that keeps a record of it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -8,22 +8,22 @@ use super::access_log::AccessLog;
 use super::completed::CompletedRequest;
 use super::failure_log::FailureLog;
 use super::journal::{Journal, SharedLedger};
-use crate::measure::{Event, Outcome, Reason, RecentEndings, RouteId, Ticket};
-use crate::time::Nanos;
+use crate::measure::{Event, Outcome, Reason, RecentEndings, RouteId, Templates, Ticket};
+use crate::time::{Nanos, SECOND};
 
 /// The records that all workers write to.
 pub struct Records {
     pub ledger: Arc<SharedLedger>,
-    pub access_log: Option<AccessLog>,
+    pub access_log: AccessLog,
     pub failure_log: FailureLog,
     pub arrivals_estimated: AtomicU64,
 }
 
 impl Records {
-    pub fn new(ledger: SharedLedger, access_log: Option<AccessLog>) -> Self {
+    pub fn new(ledger: SharedLedger) -> Self {
         Records {
             ledger: Arc::new(ledger),
-            access_log,
+            access_log: AccessLog::default(),
             failure_log: FailureLog::default(),
             arrivals_estimated: AtomicU64::new(0),
         }
@@ -37,6 +37,8 @@ pub struct Recorder {
     is_cutting: Cell<bool>,
     /// There is one for each route. A worker sees a fair sample of the traffic, so it need not ask the others.
     endings: RefCell<Vec<RecentEndings>>,
+    templates: RefCell<Option<Templates>>,
+    templates_expire: Cell<Nanos>,
 }
 
 impl Recorder {
@@ -46,6 +48,8 @@ impl Recorder {
             records,
             is_cutting: Cell::new(false),
             endings: RefCell::default(),
+            templates: RefCell::default(),
+            templates_expire: Cell::new(0),
         }
     }
 
@@ -58,9 +62,15 @@ impl Recorder {
         self.is_cutting.get()
     }
 
-    /// Copying a request's path costs an allocation, so it is done only if something shows it.
-    pub(super) fn needs_request_lines(&self) -> bool {
-        self.records.access_log.is_some()
+    /// A copy is enough for the access log, and spares each line the ledger's lock.
+    fn templates(&self, now: Nanos) -> Ref<'_, Option<Templates>> {
+        if now >= self.templates_expire.get() {
+            self.templates_expire.set(now + SECOND);
+            if let Some(fresh) = self.records.ledger.try_templates() {
+                self.templates.replace(Some(fresh));
+            }
+        }
+        self.templates.borrow()
     }
 
     pub(super) fn count_estimated_arrival(&self) {
@@ -92,8 +102,8 @@ impl Recorder {
 
     pub(super) fn complete(&self, ticket: Ticket, request: &CompletedRequest<'_>, now: Nanos) {
         self.journal.write(now, ticket, Event::Ended(request.sample()));
-        if let Some(access_log) = &self.records.access_log {
-            access_log.write(request);
+        if self.records.access_log.is_on() {
+            self.records.access_log.write(request, self.templates(now).as_ref());
         }
         if let Some(failure) = request.failure {
             self.records.failure_log.write(request, failure, now);

@@ -6,11 +6,11 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::request::Parts;
 use tracing::{Span, debug, debug_span};
 
-use super::completed::{CompletedRequest, RequestLine};
+use super::completed::CompletedRequest;
 use super::connection::ConnectionRecorder;
+use super::head::RecordedHead;
 use super::pace::Pace;
 use super::waits::Waits;
 use crate::clock;
@@ -21,10 +21,10 @@ use crate::route::Route;
 use crate::time::{Nanos, seconds};
 
 /// What is known of a request when its stopwatch starts.
-pub struct Start<'a> {
+pub struct Start {
     pub route: Arc<Route>,
     pub kind: Kind,
-    pub head: Option<&'a Parts>,
+    pub head: Option<RecordedHead>,
     pub trace: Option<Trace>,
     pub arrival: Arrival,
     /// The time that the request spent before it reached this machine.
@@ -39,7 +39,7 @@ pub struct Stopwatch {
     ticket: Ticket,
     kind: Kind,
     method: Method,
-    line: Option<Box<RequestLine>>,
+    head: Option<RecordedHead>,
     trace: Option<Trace>,
     /// This is set for a gRPC call. One that is given up from then on has run into its deadline.
     grpc_due: Option<Nanos>,
@@ -57,16 +57,15 @@ pub struct Stopwatch {
 
 impl Stopwatch {
     /// The stopwatch is boxed because it changes hands many times.
-    pub fn start(connection: &Rc<ConnectionRecorder>, start: Start<'_>, now: Nanos) -> Box<Self> {
+    pub fn start(connection: &Rc<ConnectionRecorder>, start: Start, now: Nanos) -> Box<Self> {
         let Start { route, kind, head, trace, arrival, front, head_ended } = start;
         let recorder = &connection.recorder;
         let ticket = recorder.journal.ticket();
         let started = arrival.at.saturating_sub(front);
-        recorder.journal.write(
-            now,
-            ticket,
-            Event::Began { route: route.id, pool: route.pool, kind, started },
-        );
+        let identity = head.as_ref().map(|head| &head.identity);
+        let began =
+            Event::Began { route: route.id, pool: route.pool, kind, started, identity: identity.cloned() };
+        recorder.journal.write(now, ticket, began);
 
         if arrival.is_estimated {
             recorder.count_estimated_arrival();
@@ -83,13 +82,13 @@ impl Stopwatch {
         let mut phases = Phases::default();
         phases[Phase::Front] = front;
         phases[Phase::Kernel] = arrival.waited;
-        let method = head.and_then(|head| Method::from_label(head.method.as_str())).unwrap_or(Method::Other);
+        let method = identity.map_or(Method::Other, |identity| identity.method);
         let span = debug_span!(
             parent: connection.span(),
             "request",
             id = %connection.next_request_id(),
             method = method.label(),
-            path = head.map(|head| RequestLine::of(head).path),
+            path = identity.map(|identity| &*identity.path),
             route = route.settings.name,
         );
         debug!(parent: &span, ?kind, kernel_seconds = seconds(arrival.waited), "began");
@@ -99,7 +98,7 @@ impl Stopwatch {
             ticket,
             kind,
             method,
-            line: head.filter(|_| recorder.needs_request_lines()).map(|head| Box::new(RequestLine::of(head))),
+            head,
             trace,
             grpc_due: None,
             waits: Rc::new(waits),
@@ -286,7 +285,7 @@ impl Drop for Stopwatch {
             route: &self.route,
             client: self.connection.client,
             method: self.method,
-            line: self.line.as_deref(),
+            head: self.head.as_ref(),
             code: self.code.unwrap_or(Code::Http(200)),
             failure: self.failure.as_ref(),
             phases: self.phases,

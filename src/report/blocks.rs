@@ -13,8 +13,7 @@ pub const SHOWN: [Percentile; 5] =
 /// Each marked where it rests on few samples.
 pub fn cells(times: &Percentiles, samples: u64) -> [String; SHOWN.len()] {
     SHOWN.map(|each| {
-        let mark = if statistics::is_thin(samples, each) { "~" } else { "" };
-        times.get(each).map_or("-".to_owned(), |seconds| format!("{mark}{}", time(seconds)))
+        times.get(each).map_or("-".to_owned(), |seconds| statistics::marked(seconds, samples, each))
     })
 }
 
@@ -39,6 +38,19 @@ pub fn findings_block(findings: Vec<Finding>, is_missed: bool) -> Block {
         true => Block::Text("None.".to_owned()),
         false => Block::Findings(findings),
     }
+}
+
+pub const VIEWS: &str = "Served is what the requests that succeeded took. Honest is what all callers experienced: a request \
+                         that failed, timed out or was shed counts as its timeout, and one in flight at its age.";
+
+/// Says why a p99 is the timeout, where it is.
+pub fn charged_p99(honest: &Percentiles, charge: Option<f64>) -> Option<String> {
+    let charge = charge
+        .filter(|charge| honest.get(Percentile::P99).is_some_and(|p99| (p99 / charge - 1.0).abs() < 0.02))?;
+    Some(format!(
+        "The honest p99 equals the timeout of {} because over 1% of the requests were not served, however quickly they failed.",
+        time(charge)
+    ))
 }
 
 pub fn outcome_shares(tally: &Tally) -> Block {

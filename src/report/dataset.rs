@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 
+use super::endpoints::{EndpointSet, SlowRequests};
+use super::period::{Coverage, Period};
 use crate::capacity::Estimate;
 use crate::export::document::{self, Document};
 use crate::measure::{Summary, Tally};
@@ -43,13 +45,16 @@ pub struct Dataset {
     pub unreachable: Vec<String>,
     /// Only truetail's own sources have routes, and only theirs have true phases.
     pub routes: BTreeMap<String, RouteFacts>,
+    pub endpoints: EndpointSet,
+    pub slowest: SlowRequests,
+    pub coverage: Option<Coverage>,
     pub pools: BTreeMap<String, LimitedPool>,
     pub timeline: Timeline,
     /// Whether part of the timeline is a snapshot's, whose times are rounded.
     pub has_snapshots: bool,
     pub limitations: BTreeSet<String>,
     /// The least that any source charges for an unserved request, in seconds.
-    lowest_charge: Option<f64>,
+    pub lowest_charge: Option<f64>,
     /// Each snapshot's process, and the time that it covers.
     covered: Vec<(f64, f64, f64)>,
 }
@@ -112,6 +117,7 @@ impl Dataset {
         source.summary.record(tally, honest);
         if let Some(second) = second {
             self.timeline.at(second).record(tally, honest);
+            Coverage::extend(&mut self.coverage, second, second);
         }
     }
 
@@ -140,6 +146,16 @@ impl Dataset {
         }
         let from = document.time - reach;
         let to = document.time;
+        Coverage::extend(&mut self.coverage, from as i64, to as i64);
+        let longest =
+            document.routes.iter().filter_map(|route| route.windows.last()).map(|window| window.seconds);
+        if longest.fold(0.0, f64::max) <= reach {
+            self.endpoints.add_snapshot(document)?;
+        } else if !document.endpoints.is_empty() {
+            self.limitations
+                .insert(format!("{} has its endpoints only for its longest window.", source.name));
+        }
+        document.slowest.iter().for_each(|request| self.slowest.add(request.clone()));
         let mut active_seconds = 0.0;
         for interval in
             document.timeline.iter().filter(|each| each.start.saturating_add(each.seconds) as f64 >= from)
@@ -168,10 +184,49 @@ impl Dataset {
         Ok(())
     }
 
-    fn add_route(&mut self, route: &document::Route, window: &document::Window) -> Result<()> {
+    /// Takes a part of a snapshot's last five minutes. Its timeline has all routes together.
+    pub fn add_part_of_snapshot(
+        &mut self,
+        source: &mut Source,
+        document: &Document,
+        period: &Period,
+    ) -> Result<()> {
+        for interval in &document.timeline {
+            if !period.contains(Some(interval.start))? {
+                continue;
+            }
+            self.timeline.add(interval.start, interval.seconds, &interval.summary);
+            source.summary.merge(&interval.summary);
+            Coverage::extend(
+                &mut self.coverage,
+                interval.start,
+                interval.start.saturating_add(interval.seconds),
+            );
+            if let [only] = &document.routes[..] {
+                self.route_like(only)?.summary.merge(&interval.summary);
+            }
+        }
+        for request in &document.slowest {
+            if period.contains(Some(request.time as i64))? {
+                self.slowest.add(request.clone());
+            }
+        }
+        self.limitations.insert(format!(
+            "{}: a part of a snapshot comes from its timeline of five minutes, which tells neither routes nor endpoints \
+             apart, and rounds times up by at most an eighth.",
+            source.name
+        ));
+        Ok(())
+    }
+
+    fn route_like(&mut self, route: &document::Route) -> Result<&mut RouteFacts> {
         self.note_charge(route.timeout_seconds);
         let objective = Objective { seconds: route.objective_seconds, ratio: route.objective_ratio };
-        let ours = self.route(&route.name, &route.pool, objective)?;
+        self.route(&route.name, &route.pool, objective)
+    }
+
+    fn add_route(&mut self, route: &document::Route, window: &document::Window) -> Result<()> {
+        let ours = self.route_like(route)?;
         ours.summary.merge(&window.summary);
         ours.latest.get_or_insert_default().merge(&route.windows.first().unwrap_or(window).summary);
         ours.in_flight = ours.in_flight.saturating_add(route.in_flight);

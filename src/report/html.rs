@@ -1,7 +1,8 @@
 //! Blocks as HTML. All text goes through `escape`.
 
 use super::findings::Finding;
-use super::page::{Block, Page, Tone};
+use super::page::{Block, Listing, Page, Row, Tone};
+use crate::verdict::Timeline;
 use crate::{text, web};
 
 impl Page {
@@ -9,11 +10,12 @@ impl Page {
     pub fn html(&self) -> String {
         let title = self.title;
         let body = fragment(&self.blocks);
+        let now = Timeline::moment(jiff::Timestamp::now().as_second());
         format!(
             "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
              <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
              <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n\
-             <title>{title}</title>\n<style>{}</style>\n</head>\n<body>\n<main class=\"report\">\n<h1>{title}</h1>\n{body}</main>\n\
+             <title>{title}</title>\n<style>{}</style>\n</head>\n<body>\n<main class=\"report\">\n<h1>{title}</h1>\n{body}<footer>Written at {now}. All times are in UTC.</footer>\n</main>\n\
              <script>{}\ndrawAll();</script>\n</body>\n</html>\n",
             web::STYLE,
             web::CHARTS
@@ -55,13 +57,9 @@ fn block(block: &Block) -> String {
                 rows.iter().enumerate().map(row).collect::<String>()
             )
         }
+        Block::Listing(table) => listing(table),
         Block::Shares(parts) => {
-            let rows = parts.iter().map(|(name, amount, share)| {
-let cells = tag("td", amount) + &tag("td", &text::percent(*share));
-let name = escape(name);
-                format!("<tr data-part=\"{name}\"><td>{name}</td><td><progress value=\"{share:.4}\"></progress></td>{cells}</tr>")
-            });
-            format!("<table class=\"shares\">{}</table>", rows.collect::<String>())
+            format!("<table class=\"shares\">{}</table>", parts.iter().map(share).collect::<String>())
         }
         Block::Findings(all) => all.iter().map(finding).collect(),
         Block::Charts(charts) => {
@@ -75,6 +73,38 @@ let name = escape(name);
             format!("<div class=\"charts\">{}</div>", figures.collect::<String>())
         }
     }
+}
+
+fn share((name, amount, share): &(String, String, f64)) -> String {
+    let name = escape(name);
+    let bar = format!("<td><progress value=\"{share:.4}\"></progress></td>");
+    format!(
+        "<tr data-part=\"{name}\"><td>{name}</td>{bar}{}{}</tr>",
+        tag("td", amount),
+        tag("td", &text::percent(*share))
+    )
+}
+
+fn listing(listing: &Listing) -> String {
+    let class = |title: &str| if listing.minor.contains(&title) { " class=\"minor\"" } else { "" };
+    let heading = |title: &&str| format!("<th{}>{}</th>", class(title), tag("button", title));
+    let row = |row: &Row| {
+        let cells = row.cells.iter().zip(listing.header).enumerate().map(|(column, (cell, title))| {
+            let value = cell.value.map_or(String::new(), |value| format!(" data-value=\"{value}\""));
+            let content = match row.link.as_ref().filter(|_| column == 0) {
+                Some(link) => format!("<a href=\"{}\">{}</a>", escape(link), escape(&cell.text)),
+                None => escape(&cell.text),
+            };
+            format!("<td{}{value}>{content}</td>", class(title))
+        });
+        format!("<tr>{}</tr>", cells.collect::<String>())
+    };
+    format!(
+        "<div class=\"table listing\"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>{}",
+        listing.header.iter().map(heading).collect::<String>(),
+        listing.rows.iter().map(row).collect::<String>(),
+        listing.cut_note().map_or(String::new(), |note| tag("p", &note))
+    )
 }
 
 fn finding(finding: &Finding) -> String {

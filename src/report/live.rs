@@ -1,24 +1,33 @@
-//! What the live page shows for one route and window: fragments of HTML and charts, by their place on the page.
+//! What the live page shows for one choice: fragments of HTML and charts, by their place on the page.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::blocks::{cells, findings_block, outcome_shares, phase_shares, verdict_block};
+use super::blocks::{VIEWS, cells, charged_p99, findings_block, outcome_shares, phase_shares, verdict_block};
 use super::charts::{self, Chart};
 use super::dataset::{Dataset, Source};
-use super::page::Block;
-use super::{findings, html};
-use crate::export::document::{Document, Interval, Route};
-use crate::measure::{Percentiles, Summary};
-use crate::text::{count, three_digits, time};
+use super::endpoints::EndpointFacts;
+use super::page::{Block, Cell, Listing, Row, Tone};
+use super::{findings, html, listing};
+use crate::export::details_json::RequestName;
+use crate::export::document::{Document, InFlight, Interval};
+use crate::measure::{Distribution, Percentiles, Summary};
+use crate::text::{count, several, three_digits, time};
 use crate::time::{Nanos, from_duration};
 use crate::verdict::{Objective, Target, Timeline};
 
-const ROUTES_SHOWN: usize = 12;
-const OLDEST_SHOWN: usize = 6;
+const ROWS_SHOWN: usize = 500;
+const REQUESTS_SHOWN: usize = 10;
 const NO_ESTIMATE: &str = "No evidence of a pool inside the service. An estimate needs 20 s of traffic in which requests \
                            sometimes wait for a worker, or the setting service_workers.";
+
+/// What the page's address asks for.
+pub struct Choice {
+    pub route: Option<String>,
+    pub endpoint: Option<String>,
+    pub window: Option<String>,
+}
 
 #[derive(Serialize)]
 pub struct View {
@@ -26,68 +35,133 @@ pub struct View {
     routes: Vec<String>,
     windows: Vec<String>,
     window: String,
-    /// Without any traffic or finding, the page says only that it waits.
-    has_news: bool,
+    /// The words that choose which parts of the page are shown.
+    state: Vec<&'static str>,
     fragments: BTreeMap<&'static str, String>,
     charts: BTreeMap<&'static str, Option<Chart>>,
 }
 
-/// `route` is `None` for all together, and `timeline` is then `None` too. Otherwise it is that route's.
+/// `timeline` is that of the chosen route, if one is chosen.
 pub fn view(
     mut document: Document,
-    route: Option<&str>,
-    window: Option<&str>,
+    choice: &Choice,
     timeline: Option<Vec<Interval>>,
 ) -> anyhow::Result<View> {
     let routes: Vec<String> = document.routes.iter().map(|route| route.name.clone()).collect();
-    let layout = document.routes.first().map_or(&[][..], |route| &route.windows);
-    let windows: Vec<String> = layout.iter().map(|each| each.window.clone()).collect();
-    let index = windows.iter().position(|label| Some(label.as_str()) == window).unwrap_or(windows.len() / 2);
-    let window = windows.get(index).cloned().unwrap_or_default();
-    let covered = layout.get(index).map_or(0.0, |each| each.seconds);
-
     let everything = dataset_of(&document, None)?;
     let findings = findings::find(&everything, None);
-    let has_news = !findings.is_empty() || everything.total().ended() + everything.in_flight() > 0;
+    let mut endpoints = everything.endpoints.all();
+    let route = choice.route.as_ref().filter(|name| routes.contains(name));
+    let endpoint = endpoints.iter().find(|each| Some(&each.name) == choice.endpoint.as_ref()).cloned();
+    let window = ChosenWindow::of(&document, choice, endpoint.is_some());
 
-    document.routes.retain(|each| route.is_none_or(|name| name == each.name));
-    if let Some(timeline) = timeline {
-        document.timeline = timeline;
+    let is_idle = everything.total().ended() + everything.in_flight() == 0;
+    let has_news = !is_idle || !findings.is_empty() || !document.slowest.is_empty();
+    let state = [(is_idle, "idle"), (has_news, "news"), (endpoint.is_some(), "endpoint")];
+
+    if let Some(route) = route {
+        document.routes.retain(|each| each.name == *route);
+        document.timeline = timeline.unwrap_or_default();
+        endpoints.retain(|each| each.route.as_ref() == Some(route));
     }
-    let chosen = dataset_of(&document, humantime::parse_duration(&window).ok().map(from_duration))?;
-    let summary = chosen.total();
-    let mut targets = chosen.targets(&summary, None);
+    let chosen = dataset_of(&document, humantime::parse_duration(&window.label).ok().map(from_duration))?;
+    let total = chosen.total();
+    let mut targets = chosen.targets(&total, None);
     targets.sort_by(|a, b| b.missed.cmp(&a.missed).then(b.excess().total_cmp(&a.excess())));
     let objective = chosen.busiest_objective().unwrap_or(Objective::USUAL);
-    let mut steps = Timeline::default();
-    document.timeline.iter().for_each(|each| steps.add(each.start, each.seconds, &each.summary));
+    let verdict = verdict_block(&chosen.verdict(&total, &targets), load(&total, window.seconds));
+    let summary = endpoint.as_ref().map_or(total, |endpoint| Summary {
+        honest: endpoint.summary.honest.unpack(),
+        tally: endpoint.summary.tally,
+        ..Summary::default()
+    });
 
-    let no_phases = || Block::Text("No request has ended in this window.".to_owned());
+    let is_chosen = |name: &RequestName, of_route: &str| {
+        route.is_none_or(|route| route == of_route)
+            && (endpoint.is_none() || name.endpoint() == choice.endpoint)
+    };
+    let links =
+        |name: &str| endpoints.iter().any(|each| each.name == name).then(|| link("endpoint", name, choice));
+    let mut slowest = everything.slowest.slowest_first();
+    slowest.retain(|request| is_chosen(&request.name, &request.route));
+    let text = |words: &str| Block::Text(words.to_owned());
+    let or_text = |has_rows: bool, table: Block, words: &str| if has_rows { table } else { text(words) };
     let estimate = document.estimates.as_ref();
     let fragments = [
-        ("verdict", verdict_block(&chosen.verdict(&summary, &targets), load(&summary, covered))),
-        ("views", views(&summary)),
-        ("findings", findings_block(findings, targets.iter().any(|target| target.missed))),
-        ("outcomes", outcome_shares(&summary.tally)),
-        ("phases", phase_shares(&summary.tally).unwrap_or_else(no_phases)),
-        ("oldest", oldest(&document.routes)),
-        ("routes", routes_table(&chosen, &targets)),
-        ("estimate", Block::Text(estimate.map_or(NO_ESTIMATE.to_owned(), ToString::to_string))),
+        ("start", how_to_start(&document)),
+        ("notice", notices(choice, route.is_some(), endpoint.as_ref())),
+        ("verdict", vec![verdict]),
+        ("views", views(&summary, endpoint.is_none(), chosen.lowest_charge)),
+        ("findings", vec![findings_block(findings, targets.iter().any(|target| target.missed))]),
+        (
+            "endpoints",
+            vec![or_text(
+                !endpoints.is_empty(),
+                listing::endpoints(&endpoints, ROWS_SHOWN, &links),
+                "None has had a request lately, or the setting endpoints is false.",
+            )],
+        ),
+        (
+            "slowest",
+            vec![or_text(
+                !slowest.is_empty(),
+                listing::requests(&slowest, REQUESTS_SHOWN, &links),
+                "None is among the last hour's slowest.",
+            )],
+        ),
+        (
+            "failures",
+            vec![listing::latest_failures(&slowest, REQUESTS_SHOWN, &links).unwrap_or(text("None."))],
+        ),
+        ("outcomes", vec![outcome_shares(&summary.tally)]),
+        (
+            "phases",
+            vec![phase_shares(&summary.tally).unwrap_or(text("No request has ended in this window."))],
+        ),
+        ("oldest", vec![oldest(&document, endpoint.as_ref(), &links)]),
+        ("routes", vec![routes_table(&chosen, &targets, choice)]),
+        ("estimate", vec![Block::Text(estimate.map_or(NO_ESTIMATE.to_owned(), ToString::to_string))]),
     ];
+    let mut steps = Timeline::default();
+    document.timeline.iter().for_each(|each| steps.add(each.start, each.seconds, &each.summary));
     let charts = [
         ("curve", charts::percentile_curve(&summary, objective)),
-        ("heat", charts::heat_map(&steps, objective, Some(document.time as i64))),
-        ("capacity", estimate.and_then(charts::capacity_curve)),
+        (
+            "heat",
+            charts::heat_map(&steps, objective, Some(document.time as i64)).filter(|_| endpoint.is_none()),
+        ),
+        ("capacity", estimate.and_then(charts::capacity_curve).filter(|_| endpoint.is_none())),
     ];
     Ok(View {
         upstream: document.upstream.clone(),
         routes,
-        window,
-        windows,
-        has_news,
-        fragments: fragments.map(|(place, block)| (place, html::fragment(&[block]))).into(),
+        window: window.label,
+        windows: window.offered,
+        state: state.into_iter().filter_map(|(holds, word)| holds.then_some(word)).collect(),
+        fragments: fragments.map(|(place, blocks)| (place, html::fragment(&blocks))).into(),
         charts: charts.into(),
     })
+}
+
+struct ChosenWindow {
+    label: String,
+    seconds: f64,
+    offered: Vec<String>,
+}
+
+impl ChosenWindow {
+    /// An endpoint has only the longest window.
+    fn of(document: &Document, choice: &Choice, is_endpoint: bool) -> Self {
+        let all = document.routes.first().map_or(&[][..], |route| &route.windows);
+        let offered = if is_endpoint { &all[all.len().saturating_sub(1)..] } else { all };
+        let asked = offered.iter().find(|each| Some(&each.window) == choice.window.as_ref());
+        let chosen = asked.or(offered.get(offered.len() / 2));
+        ChosenWindow {
+            label: chosen.map(|each| each.window.clone()).unwrap_or_default(),
+            seconds: chosen.map_or(0.0, |each| each.seconds),
+            offered: offered.iter().map(|each| each.window.clone()).collect(),
+        }
+    }
 }
 
 fn dataset_of(document: &Document, window: Option<Nanos>) -> anyhow::Result<Dataset> {
@@ -98,56 +172,110 @@ fn dataset_of(document: &Document, window: Option<Nanos>) -> anyhow::Result<Data
     Ok(dataset)
 }
 
+fn link(key: &str, name: &str, choice: &Choice) -> String {
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    query.append_pair(key, name).extend_pairs(choice.window.iter().map(|window| ("window", window)));
+    format!("#{}", query.finish())
+}
+
+fn how_to_start(document: &Document) -> Vec<Block> {
+    let upstream = &document.upstream;
+    let port = document.listen.as_deref().unwrap_or("truetail's traffic port");
+    let mut blocks =
+        vec![Block::Text(format!("Send requests to {port} in place of {upstream}, and this page fills in."))];
+    if document.upstream_up == Some(false) {
+        let warning =
+            format!("The service at {upstream} is unreachable. Start it, or correct the setting upstream.");
+        blocks.push(Block::Verdict(Tone::Bad, warning));
+    }
+    blocks
+}
+
+fn notices(choice: &Choice, has_route: bool, endpoint: Option<&EndpointFacts>) -> Vec<Block> {
+    let no_route = choice.route.as_ref().filter(|_| !has_route);
+    let no_route = no_route.map(|name| format!("There is no route {name:?}, so this shows all routes."));
+    let of_endpoint = choice.endpoint.as_ref().map(|name| match endpoint {
+        Some(EndpointFacts { summary, .. }) => {
+            format!(
+                "{name}: {} of its {} missed the objective.",
+                count(summary.misses),
+                several(summary.count(), "request")
+            )
+        }
+        None => format!("The endpoint {name:?} has had no request lately, so this shows all endpoints."),
+    });
+    no_route.into_iter().chain(of_endpoint).map(|words| Block::Verdict(Tone::Neutral, words)).collect()
+}
+
 fn load(summary: &Summary, seconds: f64) -> Option<String> {
     let rate = summary.ended() as f64 / seconds;
     (rate > 0.0).then(|| format!("The load is {} requests a second.", three_digits(rate)))
 }
 
-fn routes_table(dataset: &Dataset, targets: &[Target]) -> Block {
+fn routes_table(dataset: &Dataset, targets: &[Target], choice: &Choice) -> Block {
     let row = |target: &Target| {
         let name = target.route.as_ref()?;
+        let requests = dataset.routes.get(name)?.summary.honest.count();
+        let reached = target.reached?;
         let mark = if target.missed { "missed: " } else { "" };
-        Some([
-            name.clone(),
-            count(dataset.routes.get(name)?.summary.honest.count()),
-            target.objective.to_string(),
-            format!("{mark}{}", time(target.reached?)),
-        ])
+        let cells = [
+            Cell::text(name),
+            Cell::number(count(requests), requests as f64),
+            Cell::number(target.objective.to_string(), target.objective.seconds),
+            Cell::number(format!("{mark}{}", time(reached)), reached),
+        ];
+        Some(Row { link: Some(link("route", name, choice)), cells: cells.into() })
     };
-    Block::table(
-        &["route", "requests", "objective", "reached"],
-        targets.iter().filter_map(row).take(ROUTES_SHOWN),
-    )
+    let mut rows: Vec<Row> = targets.iter().filter_map(row).collect();
+    let whole = rows.len();
+    rows.truncate(ROWS_SHOWN);
+    Block::Listing(Listing {
+        header: &["route", "requests", "objective", "reached"],
+        minor: &["requests"],
+        rows,
+        whole,
+    })
 }
 
-fn views(summary: &Summary) -> Block {
-    let rows =
-        [("honest", &summary.honest), ("served", &summary.served)].map(|(name, times)| -> Vec<String> {
-            [name.to_owned()]
-                .into_iter()
-                .chain(cells(&Percentiles::of(times), times.count()))
-                .chain([count(times.count())])
-                .collect()
-        });
-    Block::table(&["", "p50", "p95", "p99", "p99.9", "max", "requests"], rows)
+fn views(summary: &Summary, has_served: bool, charge: Option<f64>) -> Vec<Block> {
+    let row = |name: &str, times: &Distribution| -> Vec<String> {
+        let percentiles = cells(&Percentiles::of(times), times.count());
+        [name.to_owned()].into_iter().chain(percentiles).chain([count(times.count())]).collect()
+    };
+    let rows = [row("honest", &summary.honest)]
+        .into_iter()
+        .chain(has_served.then(|| row("served", &summary.served)));
+    let table = Block::table(&["", "p50", "p95", "p99", "p99.9", "max", "requests"], rows);
+    let notes = charged_p99(&Percentiles::of(&summary.honest), charge).into_iter().chain([VIEWS.to_owned()]);
+    [table].into_iter().chain(notes.map(Block::Text)).collect()
 }
 
-fn oldest(routes: &[Route]) -> Block {
-    let mut open: Vec<(&String, f64, &String)> = routes
-        .iter()
-        .flat_map(|route| {
-            route.oldest_in_flight.iter().map(|each| (&route.name, each.age_seconds, &each.phase))
-        })
-        .collect();
-    if open.is_empty() {
+fn oldest(document: &Document, endpoint: Option<&EndpointFacts>, links: listing::Links<'_>) -> Block {
+    let routes = document.routes.iter();
+    let mut open: Vec<(&String, &InFlight)> =
+        routes.flat_map(|route| route.oldest_in_flight.iter().map(|each| (&route.name, each))).collect();
+    open.retain(|(_, each)| {
+        endpoint.is_none_or(|endpoint| each.name.endpoint().as_ref() == Some(&endpoint.name))
+    });
+    let of_routes = || document.routes.iter().map(|route| route.in_flight).sum();
+    let whole = endpoint.map_or_else(of_routes, |endpoint| endpoint.summary.in_flight);
+    if whole == 0 {
         return Block::Text("Nothing is in flight.".to_owned());
     }
-    open.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let header = format!("of {}", count(routes.iter().map(|route| route.in_flight).sum()));
-    Block::table(
-        &[&header, "phase", "age"],
-        open.iter()
-            .take(OLDEST_SHOWN)
-            .map(|(route, age, phase)| [(*route).clone(), (*phase).clone(), time(*age)]),
-    )
+    open.sort_by(|a, b| b.1.age_seconds.total_cmp(&a.1.age_seconds));
+    let row = |(route, each): &(&String, &InFlight)| {
+        let age = Cell::number(time(each.age_seconds), each.age_seconds);
+        let title = Cell::text(&listing::title(&each.name, route));
+        Row {
+            link: each.name.endpoint().and_then(|name| links(&name)),
+            cells: vec![title, age, Cell::text(&each.phase), listing::ids(&each.name)],
+        }
+    };
+    let rows = open.iter().take(REQUESTS_SHOWN).map(row).collect();
+    Block::Listing(Listing {
+        header: &["request", "age", "phase", "ids"],
+        minor: &[],
+        rows,
+        whole: whole as usize,
+    })
 }

@@ -22,11 +22,58 @@ pub enum Block {
     List(Vec<String>),
     /// The first row is the header.
     Table(Vec<Vec<String>>),
+    Listing(Listing),
     /// Each part's name, amount and share.
     Shares(Vec<(String, String, f64)>),
     Findings(Vec<Finding>),
     /// Only HTML has them.
     Charts(Vec<Chart>),
+}
+
+/// A table that a browser can sort, and that says so if it is cut short.
+pub struct Listing {
+    pub header: &'static [&'static str],
+    /// The columns that a phone leaves out.
+    pub minor: &'static [&'static str],
+    pub rows: Vec<Row>,
+    /// How many rows there are, with those that are not shown.
+    pub whole: usize,
+}
+
+pub struct Row {
+    pub link: Option<String>,
+    pub cells: Vec<Cell>,
+}
+
+pub struct Cell {
+    pub text: String,
+    /// What it is sorted by, if not by its text.
+    pub value: Option<f64>,
+}
+
+impl Cell {
+    pub fn text(text: &str) -> Self {
+        Cell { text: text.to_owned(), value: None }
+    }
+
+    pub fn number(text: String, value: f64) -> Self {
+        Cell { text, value: Some(value) }
+    }
+}
+
+impl Listing {
+    pub(super) fn cut_note(&self) -> Option<String> {
+        let shown = self.rows.len();
+        (shown < self.whole)
+            .then(|| format!("These are the first {shown} of {}.", text::count(self.whole as u64)))
+    }
+
+    /// What plain text has in its place.
+    fn plain(&self) -> Vec<Block> {
+        let texts = |row: &Row| row.cells.iter().map(|cell| cell.text.clone()).collect::<Vec<String>>();
+        let table = Block::table(self.header, self.rows.iter().map(texts));
+        [table].into_iter().chain(self.cut_note().map(Block::Text)).collect()
+    }
 }
 
 impl Block {
@@ -54,7 +101,13 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn text(&self) -> String {
+    fn plain_blocks(self) -> Vec<Block> {
+        let plain =
+            |block: Block| if let Block::Listing(listing) = block { listing.plain() } else { vec![block] };
+        self.blocks.into_iter().flat_map(plain).collect()
+    }
+
+    pub fn text(self) -> String {
         let wrap = |first: &str, words: &str| {
             let indent = " ".repeat(first.chars().count());
             let options = textwrap::Options::new(WIDTH)
@@ -71,7 +124,8 @@ impl Page {
                 finding.parts().map(|(name, words)| wrap(&format!("     {name:<12}"), words)).concat();
             wrap(&format!("{number:>3}. "), &finding.claim) + &parts
         };
-        let blocks = self.blocks.iter().filter_map(|block| {
+        let blocks = self.plain_blocks();
+        let blocks = blocks.iter().filter_map(|block| {
             Some(match block {
                 Block::Heading(words) => format!("{}\n", words.to_uppercase()),
                 Block::Text(words) | Block::Verdict(_, words) => wrap("  ", words),
@@ -81,13 +135,14 @@ impl Page {
                     text::columns(&parts.iter().map(share_row).collect::<Vec<Vec<String>>>())
                 }
                 Block::Findings(all) => (1..).zip(all).map(finding).collect::<Vec<String>>().join("\n"),
-                Block::Charts(_) => return None,
+                Block::Charts(_) | Block::Listing(_) => return None,
             })
         });
         blocks.collect::<Vec<String>>().join("\n")
     }
 
-    pub fn markdown(&self) -> String {
+    pub fn markdown(self) -> String {
+        let title = format!("# {}\n", self.title);
         let row = |cells: &Vec<String>| {
             format!("| {} |\n", cells.iter().map(|cell| escape(cell)).collect::<Vec<String>>().join(" | "))
         };
@@ -95,7 +150,8 @@ impl Page {
             let parts = finding.parts().map(|(name, words)| format!("- **{name}:** {}\n", escape(words)));
             format!("### {}\n\n{}", escape(&finding.claim), parts.concat())
         };
-        let blocks = self.blocks.iter().filter_map(|block| {
+        let blocks = self.plain_blocks();
+        let blocks = blocks.iter().filter_map(|block| {
             Some(match block {
                 Block::Heading(words) => format!("## {words}\n"),
                 Block::Text(words) => format!("{}\n", escape(words)),
@@ -116,10 +172,10 @@ impl Page {
                     .map(|part| format!("- {}: {} ({})\n", escape(&part[0]), part[1], part[2]))
                     .collect(),
                 Block::Findings(all) => all.iter().map(finding).collect::<Vec<String>>().join("\n"),
-                Block::Charts(_) => return None,
+                Block::Charts(_) | Block::Listing(_) => return None,
             })
         });
-        std::iter::once(format!("# {}\n", self.title)).chain(blocks).collect::<Vec<String>>().join("\n")
+        std::iter::once(title).chain(blocks).collect::<Vec<String>>().join("\n")
     }
 }
 

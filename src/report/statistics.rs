@@ -39,6 +39,11 @@ pub fn is_thin(count: u64, percentile: Percentile) -> bool {
         && count.checked_sub(percentile.rank(count)).is_some_and(|above| above < FEW)
 }
 
+/// A percentile's time, with a `~` where it rests on few samples.
+pub fn marked(seconds: f64, count: u64, percentile: Percentile) -> String {
+    format!("{}{}", if is_thin(count, percentile) { "~" } else { "" }, time(seconds))
+}
+
 pub fn doubt(times: &Distribution, percentile: Percentile) -> Option<Doubt> {
     let count = Some(times.count()).filter(|count| is_thin(*count, percentile))?;
     let samples_above = count - percentile.rank(count);

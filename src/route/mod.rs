@@ -2,8 +2,9 @@
 
 mod definition;
 mod limits;
+pub mod openapi;
 mod router;
 
 pub use definition::{Clock, Route, RouteSettings};
-pub use limits::{MAX_KNOWN_ROUTES, MAX_ROUTES};
-pub use router::{Pattern, Router};
+pub use limits::{MAX_KNOWN_ROUTES, MAX_NAME_LENGTH, MAX_ROUTES};
+pub use router::{Pattern, PatternSet, Router};

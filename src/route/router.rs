@@ -14,41 +14,22 @@ pub struct Pattern {
     pub methods: Vec<Method>,
 }
 
-/// The most specific template that allows the method wins, whatever the order in the file.
+/// Patterns of equal rank. The most specific one that allows the method wins, whatever their order.
 #[derive(Clone, Debug, Default)]
-pub struct Router {
-    /// Each has the routes that name its method, and the ones for all methods too.
+pub struct PatternSet {
+    /// Once the set is in a router, each has the patterns for all methods too.
     by_method: Vec<(Method, matchit::Router<usize>)>,
     other_methods: matchit::Router<usize>,
+    for_all_methods: Vec<(String, usize)>,
 }
 
-/// Why the pattern at `index` cannot be used.
-#[derive(Debug)]
-pub struct BadPattern {
-    pub index: usize,
-    pub problem: String,
-}
-
-impl Router {
-    pub fn new(patterns: &[Pattern]) -> Result<Self, BadPattern> {
-        let mut router = Router::default();
-        for (index, pattern) in patterns.iter().enumerate() {
-            router.add(pattern, index).map_err(|problem| BadPattern { index, problem })?;
-        }
-        for (index, pattern) in patterns.iter().enumerate().filter(|(_, pattern)| pattern.methods.is_empty())
-        {
-            for (_, paths) in &mut router.by_method {
-                // A conflict here is with a route that names the method, which is the more specific.
-                let _ = paths.insert(&pattern.path, index);
-            }
-        }
-        Ok(router)
-    }
-
-    fn add(&mut self, Pattern { path, methods }: &Pattern, index: usize) -> Result<(), String> {
+impl PatternSet {
+    /// The error says why the pattern cannot be used.
+    pub fn add(&mut self, Pattern { path, methods }: &Pattern, route: usize) -> Result<(), String> {
         check_template(path)?;
         if methods.is_empty() {
-            return self.other_methods.insert(path, index).map_err(explain);
+            self.other_methods.insert(path, route).map_err(explain)?;
+            self.for_all_methods.push((path.clone(), route));
         }
         for method in methods {
             let place = self.by_method.iter().position(|(known, _)| known == method).unwrap_or_else(|| {
@@ -58,14 +39,40 @@ impl Router {
             if place >= MAX_METHODS {
                 return Err(format!("the routes name more than {MAX_METHODS} different methods"));
             }
-            self.by_method[place].1.insert(path, index).map_err(explain)?;
+            self.by_method[place].1.insert(path, route).map_err(explain)?;
         }
         Ok(())
     }
 
-    pub fn find(&self, method: &Method, path: &str) -> Option<usize> {
+    fn find(&self, method: &Method, path: &str) -> Option<usize> {
         let named = self.by_method.iter().find(|(known, _)| known == method);
         named.map_or(&self.other_methods, |(_, paths)| paths).at(path).ok().map(|found| *found.value)
+    }
+}
+
+/// The first set with a match wins.
+#[derive(Clone, Debug, Default)]
+pub struct Router(Vec<PatternSet>);
+
+impl Router {
+    pub fn new(sets: impl IntoIterator<Item = PatternSet>) -> Self {
+        let mut sets: Vec<PatternSet> = sets
+            .into_iter()
+            .filter(|set| !set.by_method.is_empty() || !set.for_all_methods.is_empty())
+            .collect();
+        for set in &mut sets {
+            for (path, route) in std::mem::take(&mut set.for_all_methods) {
+                for (_, paths) in &mut set.by_method {
+                    // A conflict here is with a route that names the method, which is the more specific.
+                    let _ = paths.insert(&path, route);
+                }
+            }
+        }
+        Router(sets)
+    }
+
+    pub fn find(&self, method: &Method, path: &str) -> Option<usize> {
+        self.0.iter().find_map(|set| set.find(method, path))
     }
 }
 
@@ -108,6 +115,13 @@ mod tests {
         Pattern { path: path.to_owned(), methods: methods.to_vec() }
     }
 
+    /// Patterns that cannot be used are left out.
+    fn router(patterns: &[Pattern]) -> Router {
+        let mut set = PatternSet::default();
+        patterns.iter().enumerate().for_each(|(index, pattern)| drop(set.add(pattern, index)));
+        Router::new([set])
+    }
+
     #[test]
     fn the_most_specific_route_that_allows_the_method_wins() {
         let patterns = [
@@ -116,7 +130,7 @@ mod tests {
             pattern("/users/{name}", &[Method::DELETE]),
             pattern("/users/me", &[Method::GET]),
         ];
-        let router = Router::new(&patterns).unwrap();
+        let router = router(&patterns);
         assert_eq!(router.find(&Method::GET, "/users/me"), Some(3));
         assert_eq!(router.find(&Method::POST, "/users/me"), Some(1));
         assert_eq!(router.find(&Method::DELETE, "/users/me"), Some(2));
@@ -130,10 +144,7 @@ mod tests {
         #[test]
         fn no_template_or_path_panics(templates in prop::collection::vec("/[/{}*ab.]{0,12}", 1..5), path in "[/ab.é{]{0,12}") {
             let patterns: Vec<_> = templates.iter().map(|template| pattern(template, &[])).collect();
-            match Router::new(&patterns) {
-                Ok(router) => prop_assert!(router.find(&Method::GET, &path).is_none_or(|index| index < patterns.len())),
-                Err(bad) => prop_assert!(bad.index < patterns.len()),
-            }
+            prop_assert!(router(&patterns).find(&Method::GET, &path).is_none_or(|index| index < patterns.len()));
         }
     }
 }

@@ -23,7 +23,7 @@ const formats = {
   seconds: (value) => (value >= 0.9995 ? `${digits(value)} s` : `${digits(value * 1e3)} ms`),
   rate: (value) => `${digits(value)}/s`,
   nines: (value) => (value === 0 ? "min" : `p${Number((100 - 100 * 10 ** -value).toFixed(Math.max(0, Math.ceil(value) - 1)))}`),
-  clock: (value) => new Date(1000 * value).toLocaleTimeString([], { hourCycle: "h23" }),
+  clock: (value) => new Date(1000 * value).toISOString().slice(11, 19),
   since_start: (value) => `${Math.floor(value / 60)}:${String(Math.floor(value % 60)).padStart(2, "0")}`,
 };
 
@@ -91,8 +91,9 @@ const drawn = new Map();
 
 /** @type {(place: HTMLElement, chart: Chart | null) => void} */
 function draw(place, chart) {
-  // A chart holds still while it is being read.
-  if (place.matches(":hover") && drawn.has(place) && chart) return;
+  // The reader's pointer keeps its place in the new chart, and the page its height.
+  const pointer = drawn.get(place)?.plot.cursor;
+  place.style.minHeight = chart ? `${place.offsetHeight}px` : "";
   drawn.get(place)?.plot.destroy();
   drawn.delete(place);
   if (!chart) return;
@@ -120,7 +121,9 @@ function draw(place, chart) {
     hooks: { draw: [(plot) => drawCells(plot, chart), (plot) => drawMarks(plot, chart)] },
   };
   const values = lines.length ? chart.lines.map((line) => line.values) : [chart.xs.map(() => null)];
-  drawn.set(place, { chart, plot: new uPlot(options, [chart.xs, ...values], place) });
+  const plot = new uPlot(options, [chart.xs, ...values], place);
+  drawn.set(place, { chart, plot });
+  if (pointer?.left !== undefined && pointer.left >= 0) plot.setCursor({ left: pointer.left, top: pointer.top ?? 0 });
 }
 
 /** For a report, whose charts are in its markup. */
@@ -132,4 +135,5 @@ function drawAll() {
 
 const redraw = () => [...drawn].forEach(([place, { chart }]) => draw(place, chart));
 addEventListener("resize", redraw);
+matchMedia("print").addEventListener("change", redraw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);

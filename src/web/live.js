@@ -1,5 +1,5 @@
-// Keeps the live page current. The choice of route and window is in the address, so that it can be shared.
-/* global draw */
+// Keeps the live page current. The choice of route, endpoint and window is in the address, so that it can be shared.
+/* global draw, sortTables */
 
 /**
  * @typedef {object} View
@@ -7,7 +7,7 @@
  * @property {string[]} routes
  * @property {string[]} windows
  * @property {string} window
- * @property {boolean} has_news
+ * @property {string[]} state
  * @property {Record<string, string>} fragments HTML in which the proxy has escaped all text.
  * @property {Record<string, Chart | null>} charts
  */
@@ -29,33 +29,73 @@ function ifChanged(place, content, update) {
   shown.set(place, text);
 }
 
-/** @type {(key: string, value: string) => void} */
-function choose(key, value) {
+/** @type {(label: string) => void} */
+function chooseWindow(label) {
   const chosen = choice();
-  if (value) chosen.set(key, value);
-  else chosen.delete(key);
+  chosen.set("window", label);
   location.hash = chosen.toString();
 }
 
+/**
+ * Changes only the nodes that differ, so that the others keep their scroll position and their focus.
+ * @type {(old: Node, fresh: Node) => void}
+ */
+function patchChildren(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  while (old.childNodes.length > wanted.length) old.lastChild?.remove();
+  wanted.forEach((child, index) => {
+    const present = old.childNodes[index];
+    if (!present) old.appendChild(child);
+    else if (present.isEqualNode(child)) return;
+    else if (present instanceof Element && child instanceof Element && present.tagName === child.tagName) {
+      present.getAttributeNames().filter((name) => !child.hasAttribute(name)).forEach((name) => present.removeAttribute(name));
+      for (const { name, value } of child.attributes) present.setAttribute(name, value);
+      patchChildren(present, child);
+    } else present.replaceWith(child);
+  });
+}
+
+/** @type {(place: HTMLElement, html: string, isNewChoice: boolean) => void} */
+function update(place, html, isNewChoice) {
+  const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
+  // Text that is being copied holds still, but a verdict that has turned must not wait for that.
+  const selection = getSelection();
+  const isSelected = selection && !selection.isCollapsed && selection.containsNode(place, true);
+  const hasTurned = place.querySelector(".verdict")?.className !== content.querySelector(".verdict")?.className;
+  if (isSelected && !isNewChoice && !hasTurned) return;
+  const focused = place.contains(document.activeElement) ? document.activeElement?.getAttribute("href") : null;
+  sortTables(content, place);
+  patchChildren(place, content);
+  // The focus follows its row to a new rank.
+  if (focused && document.activeElement?.getAttribute("href") !== focused) {
+    [...place.querySelectorAll("a")].find((link) => link.getAttribute("href") === focused)?.focus({ preventScroll: true });
+  }
+}
+
+let shownChoice = location.hash;
+
 /** @type {(view: View) => void} */
 function show(view) {
-  document.body.dataset.state = view.has_news ? "live" : "empty";
+  document.body.dataset.state = view.state.join(" ");
+  const isNewChoice = shownChoice !== location.hash;
+  shownChoice = location.hash;
   element("upstream").textContent = `in front of ${view.upstream}`;
-  element("since").textContent = `What is shown is from ${new Date().toLocaleTimeString()}.`;
+  element("since").textContent = `What is shown is from ${new Date().toISOString().slice(11, 19)} UTC.`;
   const route = choice().get("route") ?? "";
   ifChanged("menu", [view.routes, route], () => {
     routeMenu.replaceChildren(new Option("All routes", ""), ...view.routes.map((name) => new Option(name, name)));
-    routeMenu.value = route;
+    routeMenu.value = view.routes.includes(route) ? route : "";
   });
-  ifChanged("windows", [view.windows, view.window], () => {
+  ifChanged("windows", view.windows, () => {
     const buttons = view.windows.map((label) => {
-      const button = Object.assign(document.createElement("button"), { textContent: label, ariaPressed: `${label === view.window}` });
-      button.addEventListener("click", () => choose("window", label));
+      const button = Object.assign(document.createElement("button"), { textContent: label });
+      button.addEventListener("click", () => chooseWindow(label));
       return button;
     });
     element("windows").replaceChildren(...buttons);
   });
-  for (const [place, html] of Object.entries(view.fragments)) ifChanged(place, html, () => (element(place).innerHTML = html));
+  for (const button of element("windows").children) button.ariaPressed = `${button.textContent === view.window}`;
+  for (const [place, html] of Object.entries(view.fragments)) update(element(place), html, isNewChoice);
   for (const [place, chart] of Object.entries(view.charts)) draw(element(place), chart);
 }
 
@@ -73,7 +113,18 @@ async function refresh() {
   if (view) show(view);
 }
 
-routeMenu.addEventListener("change", () => choose("route", routeMenu.value));
+routeMenu.addEventListener("change", () => {
+  const window = choice().get("window");
+  location.hash = new URLSearchParams({ ...(routeMenu.value && { route: routeMenu.value }), ...(window && { window }) }).toString();
+});
+// A click anywhere in a row opens its view, unless it ends a selection.
+addEventListener("click", ({ target }) => {
+  const clicked = /** @type {Element} */ (target);
+  const link = clicked.closest(".listing tbody tr")?.querySelector("a");
+  if (!link || !getSelection()?.isCollapsed) return;
+  if (!clicked.closest("a")) location.hash = link.hash;
+  scrollTo(0, 0);
+});
 addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", refresh);
 refresh();

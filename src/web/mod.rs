@@ -7,6 +7,7 @@ pub const CHARTS: &str = concat!(
     include_str!("vendor/uPlot.LICENSE"),
     "\n*/\n",
     include_str!("vendor/uPlot.iife.min.js"),
-    include_str!("charts.js")
+    include_str!("charts.js"),
+    include_str!("tables.js")
 );
 pub const LIVE: &str = include_str!("live.js");

@@ -29,7 +29,7 @@ use crate::proxy::message::request_start::parse_request_start;
 use crate::proxy::message::summary::HeadSummary;
 use crate::proxy::message::{self, own_reply};
 use crate::proxy::worker::{DrainStage, Worker};
-use crate::record::{Start, Stopwatch};
+use crate::record::{RecordedHead, Start, Stopwatch};
 use crate::route::{Clock, Route};
 use crate::runtime::or_abort;
 use crate::target::{self, VerbatimTarget};
@@ -90,8 +90,13 @@ impl Exchange {
         }
         let front = time_in_front(worker, &head, &route, now - arrival.at);
         let head_ended = client.socket.arrival().at;
+        let id_header = worker.settings().request_id_header.as_ref();
+        let mut recorded = RecordedHead::of(&head, summary.is_grpc, summary.trace, id_header);
+        if client.is_trusted && worker.shared.records.access_log.is_on() {
+            recorded.forwarded_client = worker.settings().trusted_proxies.client_behind(&head.headers);
+        }
         let start =
-            Start { route, kind, head: Some(&head), trace: summary.trace, arrival, front, head_ended };
+            Start { route, kind, head: Some(recorded), trace: summary.trace, arrival, front, head_ended };
         let mut stopwatch = Stopwatch::start(&client.recorder, start, now);
         if summary.is_grpc {
             let deadline = Deadline::of(&head.headers, arrival.at);

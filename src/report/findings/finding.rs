@@ -25,6 +25,7 @@ pub enum FindingKind {
     LongReplies,
     ServiceDown,
     Recovered,
+    SlowEndpoint,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -35,11 +36,20 @@ pub struct Finding {
     pub cause: String,
     pub impact: String,
     pub action: String,
+    #[serde(flatten)]
+    pub culprit: Option<Culprit>,
     /// `high` where it was measured directly, and `medium` or `low` where it was inferred.
     pub confidence: &'static str,
     /// Roughly what share of requests suffers, with an unserved one counting double.
     #[serde(skip)]
     pub(super) harm: f64,
+}
+
+/// The endpoint that accounts for a finding, and the phase that takes most of its misses' time.
+#[derive(Clone, Debug, Serialize)]
+pub struct Culprit {
+    pub endpoint: String,
+    pub phase: Option<&'static str>,
 }
 
 pub fn share(part: u64, whole: u64) -> f64 {

@@ -72,6 +72,7 @@ pub fn long_transfers(scopes: &[Scope<'_>]) -> Vec<Finding> {
             cause: transfer.cause.to_owned(),
             impact: transfer.impact.to_owned(),
             action: transfer.action.to_owned(),
+            culprit: None,
             confidence: "high",
             harm: share(slow, requests(scope)) / 10.0,
         })
@@ -111,6 +112,7 @@ pub fn steady(scopes: &[Scope<'_>], timeline: &Timeline, by_route: bool) -> Opti
             cause: "It is no event: one endpoint, one kind of input or one dependency is always this slow.".to_owned(),
             impact: format!("The objective allows {}, so it is missed until something changes.", percent(scope.objective.budget())),
             action: "Find what the slow requests share, with access_log_filter = \"slow\" or their traces. If they are meant to be slow, give them a [[route]] with its own objective.".to_owned(),
+            culprit: None,
             confidence: "high",
             harm: share(late, served),
         }

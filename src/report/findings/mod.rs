@@ -1,5 +1,6 @@
 //! What the figures say is wrong, and what to do about it. docs/report.md lists the conditions.
 
+mod culprits;
 mod finding;
 mod history;
 mod misses;
@@ -42,6 +43,7 @@ pub fn find(dataset: &Dataset, given: Option<Objective>) -> Vec<Finding> {
     found.extend(outcomes::find(dataset, &scopes));
     found.extend(outage::service_down(dataset));
     found.extend(outage::hang(dataset));
+    culprits::name(&mut found, dataset, given);
     found.sort_by(|a, b| b.harm.total_cmp(&a.harm));
     found
 }

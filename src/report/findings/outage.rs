@@ -20,6 +20,7 @@ pub fn service_down(dataset: &Dataset) -> Option<Finding> {
         cause: "It has crashed or has not started, or upstream names the wrong address.".to_owned(),
         impact: "Every request that comes will fail.".to_owned(),
         action: "See whether its process runs, why it last ended, and on which port it listens.".to_owned(),
+        culprit: None,
         confidence: "high",
         harm: 3.0,
     })
@@ -48,6 +49,7 @@ pub fn hang(dataset: &Dataset) -> Option<Finding> {
         action:
             "Take a thread dump of the service, and restart it. A long poll needs clock = \"none\" instead."
                 .to_owned(),
+        culprit: None,
         confidence: if route.is_silent() { "high" } else { "medium" },
         harm: 2.5,
     })

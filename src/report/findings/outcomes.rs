@@ -116,6 +116,7 @@ impl Pattern {
             cause: (*cause).to_owned(),
             impact: self.impact.to_owned(),
             action: (*action).to_owned(),
+            culprit: None,
             confidence: "high",
             harm: share(failed, requests) + share(failed, everyone),
         };

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::*;
 use crate::capacity::simulation::{Fate, Shape, Workers, simulate};
 use crate::export::document::Document;
-use crate::export::{Observation, ProxyStats};
+use crate::export::{Observation, ProxyStats, Series};
 use crate::measure::{ClientTime, Ledger, Reason};
 use crate::report::sources;
 use crate::time::{SECOND, from_seconds};
@@ -19,6 +19,8 @@ fn findings(mut ledger: Ledger) -> Vec<Finding> {
         host: Default::default(),
         proxy_stats: ProxyStats { upstream_up: true, ..Default::default() },
         classic_buckets: true,
+        series: Series::Full,
+        details: ledger.details(),
     };
     let mut document = Document::of(&observation, &ledger.timeline(None));
     // The simulated clock lies before the start of the real one, which the document's moments go by.

@@ -85,28 +85,43 @@ fn saturated_pool(
         [(name, _)] => format!("The requests to its route \"{name}\""),
         all => format!("The requests to {} of its routes", all.len()),
     };
-    let finding = Finding { kind: FindingKind::SaturatedPool,
+    let slots =
+        limited.map_or("its slots".to_owned(), |pool| format!("its {}", several(pool.limit as u64, "slot")));
+    let finding = Finding {
+        kind: FindingKind::SaturatedPool,
         claim: format!("The pool \"{pool}\" is saturated"),
-        evidence: format!("{whose} waited {} for a slot on average, which is {} of their time.", time(queued / waits.requests() as f64), percent(queued / waits.seconds())),
+        evidence: format!(
+            "{whose} waited {} for a slot on average, which is {} of their time.",
+            time(queued / waits.requests() as f64),
+            percent(queued / waits.seconds())
+        ),
         cause: format!(
-            "More requests arrive than {} can carry while each holds one for {}.",
-            limited.map_or("its slots".to_owned(), |pool| format!("its {}", several(pool.limit as u64, "slot"))),
+            "More requests arrive than {slots} can carry while each holds one for {}.",
             time(tally.slot_seconds() / requests as f64)
         ),
         impact: format!("{} of its {} requests missed the objective.", count(late(routes)), count(requests)),
-        action: "Raise max_concurrency if the service has room, and else add instances or make the requests quicker.".to_owned(),
+        action: "Raise max_concurrency if the service has room, and else add instances or make the requests \
+                 quicker."
+            .to_owned(),
+        culprit: None,
         confidence: "high",
-        harm: share(late(routes), everyone) + 0.01, };
+        harm: share(late(routes), everyone) + 0.01,
+    };
     let Some(LimitedPool { busy, .. }) = limited.filter(|pool| pool.busy < SATURATED) else {
         return Some(finding);
     };
     Some(Finding {
-kind: FindingKind::Bursts,
-claim: format!("Bursts queue for the pool \"{pool}\""),
-cause: format!("Its slots are taken only {} of the time, but many requests arrive at once.", percent(busy)),
-action: "Spread the callers out, or raise max_concurrency if the service can take a burst. Steady load is not the problem.".to_owned(),
-..finding
-})
+        kind: FindingKind::Bursts,
+        claim: format!("Bursts queue for the pool \"{pool}\""),
+        cause: format!(
+            "Its slots are taken only {} of the time, but many requests arrive at once.",
+            percent(busy)
+        ),
+        action: "Spread the callers out, or raise max_concurrency if the service can take a burst. Steady \
+                 load is not the problem."
+            .to_owned(),
+        ..finding
+    })
 }
 
 fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
@@ -132,6 +147,7 @@ fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
         cause: "It shares their slots, so quick requests wait behind slow ones.".to_owned(),
         impact: format!("{} of the other routes' {} requests missed their objective.", count(late(&others)), count(rest.requests())),
         action: "Give it a [[pool]] whose max_concurrency leaves workers free for the others.".to_owned(),
+        culprit: None,
         confidence: if wait_here { "high" } else { "medium" },
         harm: share(late(&others), rest.requests()) + 0.01,
     })
@@ -166,6 +182,7 @@ fn hidden_queue(instance: Option<&&String>, estimate: &Estimate) -> Finding {
             "Add {} more workers or instances to bring it to 70% busy. Until then, max_concurrency bounds the wait.",
             percent((busy / 0.7 - 1.0).max(0.1))
         ),
+        culprit: None,
         confidence: if estimate.workers_configured || capacity.high <= 1.1 * capacity.value { "high" } else { "medium" },
         harm: wait.map_or(1.0, |(_, wait)| (wait / estimate.objective_seconds).min(1.0)),
     }
@@ -197,6 +214,7 @@ fn stalled_proxy(timeline: &Timeline) -> Option<Finding> {
         impact: format!("{} of the requests fell into a period with a stall.", percent(touched)),
         action: "Remove its CPU limit, or raise its request. If it is simply busy, raise its own workers."
             .to_owned(),
+        culprit: None,
         confidence: "high",
         harm: touched / 2.0,
     })

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::reading::Reading;
 use crate::export::hdr_encoding;
 use crate::measure::{Distribution, Outcome, Packed, Phase, Summary, Tally};
+use crate::report::period::Coverage;
 use crate::text;
 use crate::time::seconds;
 use crate::verdict::WALL_CLOCK_FROM;
@@ -45,10 +46,15 @@ pub(super) fn read(reading: &mut Reading<'_>, input: impl BufRead) -> Result<()>
             first == tag,
             "line {number} has the tag {tag:?}, and others {first:?}; choose one with --column"
         );
+        let start = origin.place(interval.start);
+        if !reading.options.period.contains(Some(start))? {
+            continue;
+        }
+        Coverage::extend(&mut reading.dataset.coverage, start, start.saturating_add(interval.length as i64));
         let times =
             hdr_encoding::decode(interval.histogram, unit).with_context(|| format!("line {number}"))?;
         let summary = all_served(&times);
-        reading.dataset.timeline.add(origin.place(interval.start), interval.length as i64, &summary);
+        reading.dataset.timeline.add(start, interval.length as i64, &summary);
         reading.source.summary.merge(&summary);
     }
     reading.note("an interval log has no outcomes, so every sample counts as served.");

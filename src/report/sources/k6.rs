@@ -67,6 +67,5 @@ pub fn add_json(reading: &mut Reading<'_>, line: &str) -> Result<()> {
         Some(status) if is_grpc(&metric) => status::of_grpc(status)?,
         Some(status) => status::of_cell(status)?,
     };
-    reading.sample(data.time.as_deref().and_then(cells::date), time, outcome);
-    Ok(())
+    reading.sample(data.time.as_deref().and_then(cells::date), time, outcome)
 }

@@ -1,5 +1,6 @@
 //! Recognises a source by its content, and reads it as a stream.
 
+mod access_log;
 mod cells;
 mod columns;
 mod heading;
@@ -23,7 +24,7 @@ use std::io::{BufReader, Cursor, Read};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-pub use self::cells::unit;
+pub use self::cells::{date, unit};
 pub use self::reading::Options;
 use self::reading::Reading;
 use super::dataset::{Dataset, Source};
@@ -52,7 +53,7 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
     if let Some(kind) = json_lines::recognise(&start) {
         json_lines::read(&mut reading, kind, input)?;
     } else if start.trim_start().starts_with('{') {
-        reading.dataset.add_snapshot(&mut reading.source, &parse_snapshot(input)?, options.window)?;
+        reading.snapshot(&parse_snapshot(input)?)?;
     } else if start.split_whitespace().take(2).collect::<String>().starts_with("[{") {
         anyhow::bail!("it is a JSON array; a log has one object on each line");
     } else if start.starts_with("# HELP ") {
@@ -66,10 +67,14 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
         table::read(&mut reading, &start, input)?;
     }
     if reading.source.summary.tally.requests() == 0 && reading.source.in_flight == 0 {
-        if let Some(column) = &options.column {
+        if let Some(column) = options.column.as_ref().filter(|_| options.period.is_all()) {
             anyhow::bail!("it has no samples under the name {column:?}");
         }
-        reading.note("it holds no requests.");
+        reading.note(if options.period.is_all() {
+            "it holds no requests."
+        } else {
+            "it holds no requests in that period."
+        });
     }
     if reading.dataset.sources.iter().any(|earlier| earlier.name == name) {
         reading.note("it is given more than once, and counts each time.");
@@ -118,8 +123,8 @@ pub async fn fetch_snapshot(admin: &Url) -> Result<Document> {
 }
 
 pub async fn read_live(dataset: &mut Dataset, name: &str, admin: &Url, options: &Options) -> Result<()> {
-    let mut source = Source::named(name);
-    dataset.add_snapshot(&mut source, &fetch_snapshot(admin).await?, options.window)?;
-    dataset.sources.push(source);
+    let mut reading = Reading { dataset, source: Source::named(name), options };
+    reading.snapshot(&fetch_snapshot(admin).await?)?;
+    reading.dataset.sources.push(reading.source);
     Ok(())
 }

@@ -1,7 +1,11 @@
 //! One source while it is being read, whatever its kind.
 
+use anyhow::Result;
+
+use crate::export::document::Document;
 use crate::measure::{Outcome, Tally, honest_time};
 use crate::report::dataset::{Dataset, Source};
+use crate::report::period::Period;
 use crate::time::{Nanos, seconds};
 
 /// What settles an ambiguous source.
@@ -11,6 +15,7 @@ pub struct Options {
     pub column: Option<String>,
     pub decimal_mark: Option<char>,
     pub window: Option<Nanos>,
+    pub period: Period,
     /// What an unserved request is charged, where the source does not say.
     pub timeout: Nanos,
 }
@@ -24,10 +29,22 @@ pub struct Reading<'a> {
 
 impl Reading<'_> {
     /// A load tester's sample.
-    pub fn sample(&mut self, second: Option<i64>, time: Nanos, outcome: Outcome) {
+    pub fn sample(&mut self, second: Option<i64>, time: Nanos, outcome: Outcome) -> Result<()> {
+        if !self.options.period.contains(second)? {
+            return Ok(());
+        }
         self.dataset.note_charge(seconds(self.options.timeout));
         let honest = honest_time(outcome, time, self.options.timeout);
         self.dataset.record(&mut self.source, second, &Tally::of_time(outcome, time), honest);
+        Ok(())
+    }
+
+    pub fn snapshot(&mut self, document: &Document) -> Result<()> {
+        if self.options.period.is_all() {
+            self.dataset.add_snapshot(&mut self.source, document, self.options.window)
+        } else {
+            self.dataset.add_part_of_snapshot(&mut self.source, document, &self.options.period)
+        }
     }
 
     pub fn note(&mut self, limitation: &str) {

@@ -133,8 +133,7 @@ impl Table<'_> {
         };
         // A check that failed counts where the status was good. JMeter also fails a 429, which stays a rejection.
         let checked = columns.success.map(cell).map_or(Ok(Outcome::Ok), status::of_cell)?;
-        reading.sample(second, time, if outcome == Outcome::Ok { checked } else { outcome });
-        Ok(())
+        reading.sample(second, time, if outcome == Outcome::Ok { checked } else { outcome })
     }
 }
 

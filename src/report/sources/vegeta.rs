@@ -32,8 +32,7 @@ pub fn read_csv(reading: &mut Reading<'_>, input: impl Read) -> Result<()> {
 fn add_row(reading: &mut Reading<'_>, cells: &[String]) -> Result<()> {
     let [moment, code, latency, _bytes_out, _bytes_in, ..] = cells else { anyhow::bail!("it is cut short") };
     let second = moment.parse::<Nanos>()? / SECOND;
-    reading.sample(Some(second as i64), cells::duration(latency.parse()?, 1)?, status::of_cell(code)?);
-    Ok(())
+    reading.sample(Some(second as i64), cells::duration(latency.parse()?, 1)?, status::of_cell(code)?)
 }
 
 pub fn add_json(reading: &mut Reading<'_>, line: &str) -> Result<()> {
@@ -49,6 +48,5 @@ pub fn add_json(reading: &mut Reading<'_>, line: &str) -> Result<()> {
         cells::date(&entry.timestamp),
         cells::duration(entry.latency, 1)?,
         status::of_http(entry.code),
-    );
-    Ok(())
+    )
 }

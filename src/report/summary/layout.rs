@@ -1,23 +1,35 @@
 //! A report as a page.
 
 use super::{Figures, Grouping, PageOfCalls, Report};
+use crate::export::details_json::SlowRequest;
 use crate::measure::{Percentile, Percentiles};
-use crate::report::blocks::{cells, findings_block, verdict_block};
+use crate::report::blocks::{VIEWS, cells, charged_p99, findings_block, verdict_block};
 use crate::report::charts;
+use crate::report::comparison::Comparison;
+use crate::report::listing::{self, no_links};
 use crate::report::page::{Block, Page};
 use crate::report::statistics::Doubt;
 use crate::text::{count, percent, several, time};
 
+const SOURCES_NAMED: usize = 5;
+const ENDPOINTS_SHOWN: usize = 15;
+const REQUESTS_SHOWN: usize = 5;
+
 impl Report {
     pub fn page(mut self) -> Page {
-        let mut blocks = vec![Block::Heading("Summary"), self.banner(), self.views()];
+        let mut blocks = vec![Block::Heading("Summary"), Block::Text(self.scope())];
+        blocks.extend(self.comparison.iter().map(Comparison::verdict));
+        blocks.extend([self.banner(), self.views()]);
         blocks.push(Block::List(self.remarks()));
         blocks.append(&mut self.details);
-        if self.parts.len() > 1 {
+        if let Some(comparison) = &self.comparison {
+            blocks.extend([Block::Heading("Against the baseline, honest"), comparison.table()]);
+        }
+        if self.parts.len() > 1 && self.parts_by != Grouping::Endpoint {
             let (heading, first) = match self.parts_by {
                 Grouping::Source => ("By source, honest", "source"),
                 Grouping::Minute => ("Over time, honest", "from"),
-                Grouping::Route => ("By route, honest", "route"),
+                Grouping::Route | Grouping::Endpoint => ("By route, honest", "route"),
             };
             let header = [first, "count", "real mean", "p50", "p95", "p99", "p99.9", "max"];
             blocks.extend([
@@ -25,6 +37,7 @@ impl Report {
                 Block::table(&header, self.parts.iter().map(Figures::row)),
             ]);
         }
+        blocks.extend(self.endpoints_and_requests());
         let targets = self.targets.iter().map(|target| {
             let verdict =
                 target.reached.map_or("no requests", |_| if target.missed { "missed" } else { "met" });
@@ -58,6 +71,43 @@ impl Report {
         Page { title: "truetail report", blocks }
     }
 
+    fn scope(&self) -> String {
+        let mut named = self.sources.iter().take(SOURCES_NAMED).cloned().collect::<Vec<String>>().join(", ");
+        if self.sources.len() > SOURCES_NAMED {
+            named += &format!(" and {} more", self.sources.len() - SOURCES_NAMED);
+        }
+        match self.covers {
+            Some(coverage) => format!("This covers {named}: {coverage}."),
+            None => format!("This covers {named}."),
+        }
+    }
+
+    fn endpoints_and_requests(&self) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        if !self.endpoints.is_empty() {
+            let most = if self.parts_by == Grouping::Endpoint { usize::MAX } else { ENDPOINTS_SHOWN };
+            blocks.extend([
+                Block::Heading("By endpoint, honest"),
+                listing::endpoints(&self.endpoints, most, &no_links),
+            ]);
+            blocks.extend(
+                (self.endpoints.len() > most)
+                    .then(|| Block::Text("--by endpoint lists them all.".to_owned())),
+            );
+        }
+        let slowest: Vec<&SlowRequest> = self.slowest.iter().collect();
+        if !slowest.is_empty() {
+            blocks.extend([
+                Block::Heading("Slowest requests"),
+                listing::requests(&slowest, REQUESTS_SHOWN, &no_links),
+            ]);
+        }
+        if let Some(failures) = listing::latest_failures(&slowest, REQUESTS_SHOWN, &no_links) {
+            blocks.extend([Block::Heading("Latest failures"), failures]);
+        }
+        blocks
+    }
+
     fn banner(&self) -> Block {
         let figures = self.whole.honest.get(Percentile::P99).map(|p99| {
             format!("{}, with an honest p99 of {}.", several(self.whole.count, "request"), time(p99))
@@ -85,8 +135,13 @@ impl Report {
 
     fn remarks(&self) -> Vec<String> {
         let mut remarks: Vec<String> = self.whole.doubtful.iter().map(Doubt::to_string).collect();
+        remarks.push(VIEWS.to_owned());
+        remarks.extend(charged_p99(&self.whole.honest, self.charge));
         if self.whole.count > self.whole.served_count {
-            remarks.push(format!("The honest view charges an unserved request its timeout, counts one in flight at its age, and leaves rejected ones out. The mean of all real times is {}.", self.whole.mean.map_or("-".to_owned(), time)));
+            let mean = self.whole.mean.map_or("-".to_owned(), time);
+            remarks.push(format!(
+                "Rejected requests are in neither view. The mean of all real times is {mean}."
+            ));
         }
         remarks.extend(self.corrected.iter().map(|view| {
             format!("The corrected view adds the requests that a tester sending every {} left out while it waited. It is an estimate.", time(view.expected_interval))

@@ -6,13 +6,17 @@ use serde::Serialize;
 
 use super::blocks::{SHOWN, outcome_shares, phase_shares};
 use super::charts::{self, Chart};
+use super::comparison::Comparison;
 use super::dataset::Dataset;
+use super::endpoints::EndpointFacts;
 use super::findings::{self, Finding};
 use super::page::Block;
+use super::period::Coverage;
 use super::statistics::{self, Doubt};
 use crate::capacity::Estimate;
+use crate::export::details_json::SlowRequest;
 use crate::export::summary_json;
-use crate::measure::{Outcome, Percentile, Percentiles, Summary};
+use crate::measure::{EndpointSummary, Outcome, Percentile, Percentiles, Summary};
 use crate::time::{Nanos, seconds};
 use crate::verdict::{Objective, Target, Timeline, Verdict};
 
@@ -24,6 +28,7 @@ pub enum Grouping {
     Source,
     Minute,
     Route,
+    Endpoint,
 }
 
 pub struct ReportOptions {
@@ -47,6 +52,9 @@ struct Figures {
     served_count: u64,
     honest_count: u64,
     outcomes: serde_json::Map<String, serde_json::Value>,
+    /// Only an endpoint has this. It has no served view.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    misses: Option<u64>,
     /// The honest view's percentiles that rest on too few samples.
     doubtful: Vec<Doubt>,
 }
@@ -64,7 +72,18 @@ impl Figures {
             served_count: summary.served.count(),
             honest_count: summary.honest.count(),
             outcomes: summary_json::outcomes(&summary.tally),
+            misses: None,
             doubtful: SHOWN.iter().filter_map(|each| statistics::doubt(&summary.honest, *each)).collect(),
+        }
+    }
+
+    fn of_endpoint(endpoint: &EndpointFacts) -> Self {
+        let EndpointSummary { tally, honest, in_flight, misses, .. } = &endpoint.summary;
+        let summary = Summary { honest: honest.unpack(), tally: *tally, ..Summary::default() };
+        Figures {
+            served_count: tally.count(Outcome::Ok),
+            misses: Some(*misses),
+            ..Figures::of(&endpoint.name, &summary, *in_flight)
         }
     }
 }
@@ -94,6 +113,9 @@ struct Capacity {
 pub struct Report {
     version: u32,
     pub verdict: Verdict,
+    sources: Vec<String>,
+    covers: Option<Coverage>,
+    pub comparison: Option<Comparison>,
     #[serde(flatten)]
     whole: Figures,
     parts_by: Grouping,
@@ -105,8 +127,13 @@ pub struct Report {
     findings: Vec<Finding>,
     capacity: Vec<Capacity>,
     limitations: Vec<String>,
+    slowest: Vec<SlowRequest>,
     #[serde(skip)]
     details: Vec<Block>,
+    #[serde(skip)]
+    endpoints: Vec<EndpointFacts>,
+    #[serde(skip)]
+    charge: Option<f64>,
 }
 
 impl Report {
@@ -139,7 +166,11 @@ impl Report {
                     .to_owned(),
             );
         }
-        let parts = parts(dataset, parts_by);
+        let endpoints = dataset.endpoints.all();
+        if !endpoints.is_empty() {
+            limitations.push("An endpoint's percentiles are rounded up by at most 1.6%.".to_owned());
+        }
+        let parts = parts(dataset, &endpoints, parts_by);
         let p99s: Vec<f64> = parts.iter().filter_map(|part| part.honest.get(Percentile::P99)).collect();
         let objective = options.objective.or(dataset.busiest_objective()).unwrap_or(Objective::USUAL);
         let capacity = dataset.sources.iter().filter_map(|each| {
@@ -161,6 +192,9 @@ impl Report {
         Report {
             version: VERSION,
             verdict: dataset.verdict(&total, &targets),
+            sources: dataset.sources.iter().map(|source| source.name.clone()).collect(),
+            covers: dataset.coverage.filter(|_| dataset.timeline.has_one_clock()),
+            comparison: None,
             whole: Figures::of("all", &total, dataset.in_flight()),
             parts_by,
             parts,
@@ -182,12 +216,15 @@ impl Report {
             findings: findings::find(dataset, options.objective),
             capacity: capacity.collect(),
             limitations,
+            slowest: dataset.slowest.slowest_first().into_iter().cloned().collect(),
             details,
+            endpoints,
+            charge: dataset.lowest_charge,
         }
     }
 }
 
-fn parts(dataset: &Dataset, by: Grouping) -> Vec<Figures> {
+fn parts(dataset: &Dataset, endpoints: &[EndpointFacts], by: Grouping) -> Vec<Figures> {
     match by {
         Grouping::Source => dataset
             .sources
@@ -199,6 +236,7 @@ fn parts(dataset: &Dataset, by: Grouping) -> Vec<Figures> {
             .iter()
             .map(|(name, each)| Figures::of(name, &each.summary, each.in_flight))
             .collect(),
+        Grouping::Endpoint => endpoints.iter().map(Figures::of_endpoint).collect(),
         Grouping::Minute => {
             let minutes = dataset.timeline.in_steps_of(60).intervals.into_iter();
             minutes.map(|(start, summary)| Figures::of(&Timeline::label(start), &summary, 0)).collect()

@@ -1,0 +1,152 @@
+//! Gives each request to its endpoint, and keeps the number of endpoints bounded.
+
+use super::segment::Pieces;
+use super::stats::{EndpointSummary, Figures};
+use super::tree::{Leaf, Node, Templates, leaf_of};
+use crate::measure::sample::{Code, GrpcStatus, Method, Reason};
+
+/// The template of the requests that belong to no endpoint.
+pub const OTHER: &str = "other";
+
+/// This counts those that are still too rare to be shown. At the limit, the least busy quarter goes.
+const MAX_ENDPOINTS: usize = 400;
+/// The requests without an endpoint are told apart by so many routes and methods.
+const MAX_OTHERS: usize = 50;
+/// An endpoint that is known and idle outweighs a crawler's find.
+const COMMON_WEIGHT: u64 = 5;
+
+/// Whether a request that ended so shows that the service has its path. A scanner's 404s must teach nothing, and
+/// neither must requests that the service never saw.
+pub fn teaches(code: Code, failure: Option<Reason>, is_missed: bool) -> bool {
+    use Reason::*;
+    match (code, failure) {
+        (_, Some(ClientLeft)) => is_missed,
+        (Code::Http(301 | 308 | 400..=499 | 501) | Code::Grpc(GrpcStatus::Unimplemented), _) => false,
+        (
+            _,
+            None
+            | Some(ServiceStatus | NoReply | InvalidReply | CutReply | ReplyTimeout | BodyTimeout | Deadline),
+        ) => true,
+        _ => false,
+    }
+}
+
+/// What places a request among the endpoints.
+#[derive(Clone, Copy)]
+pub struct Sighting<'a> {
+    pub method: Method,
+    /// This is empty for a request without a usable head.
+    pub path: &'a str,
+    pub is_grpc: bool,
+    /// The caller's own number for the route.
+    pub route: usize,
+}
+
+#[derive(Debug)]
+pub struct Endpoint {
+    pub method: Method,
+    pub template: String,
+    /// This is `None` where the requests of many routes are together.
+    pub route: Option<usize>,
+    pub summary: EndpointSummary,
+}
+
+/// Time is counted in steps, of which a window has ten.
+#[derive(Clone, Debug, Default)]
+pub struct Endpoints {
+    root: Node,
+    others: Vec<Leaf>,
+    /// A fold merges leaves without lowering this, so there may be fewer.
+    leaves: usize,
+}
+
+impl Endpoints {
+    /// Counts a request. Unless it `teaches`, it belongs to an endpoint only if that is known already.
+    pub fn record(&mut self, step: u64, request: Sighting<'_>, teaches: bool, figures: Figures<'_>) {
+        let leaf = if teaches { self.learn(step, request) } else { self.find(request) };
+        leaf.window.record(step, figures);
+    }
+
+    /// Notes that the service has this path, and counts nothing.
+    pub fn teach(&mut self, step: u64, request: Sighting<'_>) {
+        self.learn(step, request);
+    }
+
+    fn learn(&mut self, step: u64, request: Sighting<'_>) -> &mut Leaf {
+        if !request.path.starts_with('/') {
+            return other(&mut self.others, request.method, Some(request.route));
+        }
+        if self.leaves >= MAX_ENDPOINTS {
+            self.make_room(step);
+        }
+        let node = self.root.learn(Pieces::of(request.path, request.is_grpc), !request.is_grpc);
+        let is_known = |leaf: &Leaf| leaf.method == request.method && leaf.route == Some(request.route);
+        self.leaves += usize::from(!node.leaves.iter().any(is_known));
+        leaf_of(&mut node.leaves, request.method, Some(request.route))
+    }
+
+    fn find(&mut self, request: Sighting<'_>) -> &mut Leaf {
+        let node = self.root.find(Pieces::of(request.path, request.is_grpc));
+        let mut leaves = node.into_iter().flat_map(|node| &mut node.leaves);
+        match leaves.find(|leaf| leaf.method == request.method && leaf.route == Some(request.route)) {
+            Some(leaf) => leaf,
+            None => other(&mut self.others, request.method, Some(request.route)),
+        }
+    }
+
+    fn make_room(&mut self, step: u64) {
+        let weight =
+            |is_common: bool, leaf: &Leaf| leaf.window.weight(step) + u64::from(is_common) * COMMON_WEIGHT;
+        let mut weights = Vec::new();
+        self.root.visit(&mut String::new(), &mut |_, node| {
+            weights.extend(node.leaves.iter().map(|leaf| weight(node.is_common(), leaf)));
+        });
+        weights.sort_unstable();
+        let excess = weights.len().saturating_sub(MAX_ENDPOINTS / 4 * 3);
+        self.leaves = weights.len() - excess;
+        let Some(heaviest) = weights[..excess].last() else { return };
+        let mut ties = weights[..excess].iter().filter(|weight| *weight == heaviest);
+        self.root.visit(&mut String::new(), &mut |_, node| {
+            let is_common = node.is_common();
+            let goes = |leaf: &mut Leaf| match weight(is_common, leaf) {
+                weight if weight == *heaviest => ties.next().is_some(),
+                weight => weight < *heaviest,
+            };
+            for leaf in node.leaves.extract_if(.., goes) {
+                other(&mut self.others, leaf.method, leaf.route).window.merge(leaf.window);
+            }
+        });
+    }
+
+    pub fn templates(&self) -> Templates {
+        self.root.templates()
+    }
+
+    /// The endpoints that had requests in the window, and the templates by which they may be shown.
+    pub fn finish(mut self, step: u64) -> (Vec<Endpoint>, Templates) {
+        self.root.hide_rare_words();
+        let templates = self.root.templates();
+        let mut all = Vec::new();
+        let mut add = |template: &str, Leaf { method, route, window }: Leaf| {
+            all.push(Endpoint {
+                method,
+                template: template.to_owned(),
+                route,
+                summary: window.into_summary(step),
+            });
+        };
+        self.root.visit(&mut String::new(), &mut |template, node| {
+            node.leaves.drain(..).for_each(|leaf| add(template, leaf));
+        });
+        self.others.into_iter().for_each(|leaf| add(OTHER, leaf));
+        all.retain(|endpoint| endpoint.summary.count() > 0);
+        all.sort_by_key(|endpoint| std::cmp::Reverse((endpoint.summary.misses, endpoint.summary.count())));
+        (all, templates)
+    }
+}
+
+fn other(others: &mut Vec<Leaf>, method: Method, route: Option<usize>) -> &mut Leaf {
+    let fits =
+        others.len() < MAX_OTHERS || others.iter().any(|leaf| leaf.method == method && leaf.route == route);
+    if fits { leaf_of(others, method, route) } else { leaf_of(others, Method::Other, None) }
+}

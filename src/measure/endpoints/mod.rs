@@ -1,0 +1,16 @@
+//! Endpoints: methods and path templates that are learnt from traffic, each with its own numbers.
+//!
+//! A segment becomes a parameter by its look (`segment.rs`), or because its place has too many values (`tree.rs`).
+//! The proxy and `report` both learn with [`Endpoints`], so an access log gives the same templates.
+
+mod learner;
+mod segment;
+mod stats;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use learner::{Endpoint, Endpoints, OTHER, Sighting, teaches};
+pub use segment::RARE;
+pub use stats::{EndpointSummary, Figures};
+pub use tree::Templates;

@@ -1,0 +1,179 @@
+use fastrand::Rng;
+use proptest::prelude::*;
+
+use super::segment::Pieces;
+use super::*;
+use crate::measure::{Method, Outcome, Tally};
+
+#[derive(Default)]
+struct Site {
+    endpoints: Endpoints,
+    step: u64,
+}
+
+impl Site {
+    fn get(&mut self, path: &str, is_found: bool) {
+        let figures = Figures::Ended {
+            tally: &Tally::of_time(Outcome::Ok, 1000),
+            honest: Some(1000),
+            is_missed: false,
+        };
+        let request = Sighting { method: Method::Get, path, is_grpc: false, route: 0 };
+        self.endpoints.record(self.step, request, is_found, figures);
+    }
+
+    /// Each template with its count, by name.
+    fn counts(&self) -> Vec<(String, u64)> {
+        let all = self.endpoints.clone().finish(self.step).0;
+        let mut counts: Vec<_> = all.into_iter().map(|each| (each.template, each.summary.count())).collect();
+        counts.sort();
+        counts
+    }
+
+    fn templates(&self) -> Vec<String> {
+        self.counts().into_iter().map(|(template, _)| template).collect()
+    }
+}
+
+fn word(random: &mut Rng) -> String {
+    (0..7).map(|_| random.char('g'..='z')).collect()
+}
+
+#[test]
+fn values_are_told_from_names_by_their_look() {
+    let template = |path: &str| Pieces::of(path, false).collect::<String>();
+    for value in [
+        "7",
+        "-1",
+        "3.14",
+        "550e8400-e29b-41d4-a716-446655440000",
+        "9f8e7d6",
+        "ABCDEF0123456789",
+        "10.0.0.7",
+        "fe80::1",
+        "ann@example.com",
+        "ann%40example.com",
+        "01ARZ3NDEKTSV4RRFFQ69G5FAV",
+        "cus_NffrFeUfNV2Hib",
+        "ORD-20931",
+        "how-to-tune-a-database",
+        "two%20words",
+        "52.5,13.4",
+        "{{name}}",
+        "+4915112345678",
+    ] {
+        assert_eq!(template(&format!("/a/{value}/b")), "/a/{id}/b", "{value}");
+    }
+    for name in [
+        "/users/me",
+        "/oauth2/token",
+        "/api/v2/hello.world",
+        "/apis/v1beta1/s3",
+        "/2fa/sha256",
+        "/favicon.ico",
+        "/.well-known/openid-configuration",
+        "/api/listOrganizationMembersV2",
+        "/terms-and-conditions/",
+        "/-/feed",
+        "/%E5%95%86%E5%93%81",
+        "/$metadata",
+        "/",
+    ] {
+        assert_eq!(template(name), name);
+    }
+    for (path, expected) in [
+        ("/day/2026-12-25", "/day/{date}"),
+        ("/users/7.json", "/users/{id}.json"),
+        ("/v1/books/9:move", "/v1/books/{id}:move"),
+        ("/static/app.3f9a1c.js", "/static/{file}"),
+        ("/cart;jsessionid=1A530637289A", "/cart"),
+    ] {
+        assert_eq!(template(path), expected);
+    }
+    let method = "/shop.v20240101.S3Orders/GetAPIKeyV2";
+    assert_eq!(Pieces::of(method, true).collect::<String>(), method);
+}
+
+#[test]
+fn a_place_with_many_words_is_folded_with_its_counts_and_a_busy_word_stays() {
+    let mut random = Rng::with_seed(1);
+    let names: Vec<String> = (0..60).map(|_| word(&mut random)).collect();
+    let mut site = Site::default();
+    for _ in 0..1000 {
+        site.get(&format!("/users/{}/orders", random.choice(&names).unwrap()), true);
+        site.get("/users/me/orders", true);
+        site.get(&format!("/read/{}-{}", word(&mut random), word(&mut random)), true);
+    }
+    let expected =
+        ["/read/{id}", "/users/me/orders", "/users/{id}/orders"].map(|each| (each.to_owned(), 1000));
+    assert_eq!(site.counts(), expected);
+
+    for _ in 0..500 {
+        site.get("/read/latest", true);
+        site.get(&format!("/read/{}", word(&mut random)), true);
+    }
+    assert!(site.templates().contains(&"/read/latest".to_owned()));
+}
+
+#[test]
+fn a_hundred_methods_side_by_side_stay_apart() {
+    let mut random = Rng::with_seed(2);
+    let methods: Vec<String> = (0..100).map(|_| format!("/api/{}", word(&mut random))).collect();
+    let mut site = Site::default();
+    (0..5000).for_each(|_| site.get(random.choice(&methods).unwrap(), true));
+    assert!(site.counts().len() == 100 && site.templates().iter().all(|each| methods.contains(each)));
+}
+
+#[test]
+fn a_rare_word_is_never_shown() {
+    let mut site = Site::default();
+    for secret in ["apple", "pear", "plum"].repeat(3) {
+        site.get(&format!("/reset/{secret}/confirm"), true);
+        site.get(&format!("/keys/7:{secret}"), true);
+    }
+    assert_eq!(site.templates(), ["/keys/{id}", "/reset/{rare}/confirm"]);
+    let templates = site.endpoints.finish(0).1;
+    assert_eq!(templates.public("/reset/apple/confirm", false), "/reset/{rare}/confirm");
+    assert_eq!(templates.public("/unknown/7.secret/x", false), "/{rare}/{id}/{rare}");
+}
+
+#[test]
+fn a_scanner_teaches_nothing_and_a_crawler_pushes_out_no_busy_endpoint() {
+    let mut random = Rng::with_seed(3);
+    let mut site = Site::default();
+    for round in 0..20_000 {
+        if round % 50 == 0 {
+            site.get("/checkout", true);
+        }
+        site.get("/wp-login.php", false);
+        site.get(&format!("/{}/{}", word(&mut random), word(&mut random)), true);
+    }
+    assert_eq!(site.templates(), ["/checkout", "/{rare}/{rare}", OTHER]);
+    assert_eq!(site.counts()[0].1, 400);
+}
+
+#[test]
+fn an_endpoint_leaves_the_window_and_is_still_known() {
+    let mut site = Site::default();
+    (0..9).for_each(|_| site.get("/a", true));
+    site.step = 10;
+    assert_eq!(site.counts(), [("/a".to_owned(), 9)]);
+    site.step = 11;
+    site.get("/a", false);
+    assert_eq!(site.counts(), [("/a".to_owned(), 1)]);
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(24))]
+
+    #[test]
+    fn counts_add_up_and_endpoints_stay_few(
+        requests in prop::collection::vec(("(/(users|[a-z]{1,2}|[0-9a.:;%é{-]{0,4})){0,4}|.{0,9}", any::<bool>()), 0..3000),
+    ) {
+        let mut site = Site::default();
+        requests.iter().for_each(|(path, is_found)| site.get(path, *is_found));
+        let counts = site.counts();
+        prop_assert!(counts.len() <= 401);
+        prop_assert_eq!(counts.iter().map(|(_, count)| count).sum::<u64>(), requests.len() as u64);
+    }
+}

@@ -1,0 +1,288 @@
+//! The paths that the service has answered, as a tree of their pieces.
+//!
+//! A place in which very many different words occur is a parameter, whatever they look like. It is then *folded*: its
+//! words' branches are merged into one, with the numbers that they have gathered.
+
+use super::segment::{ID, Pieces, RARE, is_parameter, is_suffix};
+use super::stats::EndpointWindow;
+use crate::measure::sample::Method;
+
+/// A word may be somebody's name or secret, so it is shown only once it has been seen this often.
+const SHOWN_FROM: u64 = 6;
+/// So many different words fold a place. An API may well have a hundred methods side by side.
+const MOST_WORDS: usize = 150;
+/// Behind the name of a collection, each word counts this many times.
+const MEMBER_WEIGHT: usize = 6;
+const COLLECTIONS: [&str; 14] = [
+    "/account",
+    "/article",
+    "/author",
+    "/blog",
+    "/category",
+    "/item",
+    "/p",
+    "/people",
+    "/post",
+    "/product",
+    "/profile",
+    "/tag",
+    "/user",
+    "/wiki",
+];
+/// A word survives a fold if it is this many times as common as the median word, as `me` is among users.
+const BUSY_FACTOR: u64 = 4;
+/// After a fold, a word gets a branch of its own again once it leads the other words by so many requests. That takes
+/// over a ninth of the place's traffic.
+const PROMOTED_FROM: u32 = 50;
+const CONTENDERS: usize = 8;
+
+/// The numbers of one method and route at one template.
+#[derive(Clone, Debug)]
+pub struct Leaf {
+    pub method: Method,
+    pub route: Option<usize>,
+    pub window: EndpointWindow,
+}
+
+/// Finds the leaf of this method and route, or adds it.
+pub fn leaf_of(leaves: &mut Vec<Leaf>, method: Method, route: Option<usize>) -> &mut Leaf {
+    let index =
+        leaves.iter().position(|leaf| leaf.method == method && leaf.route == route).unwrap_or_else(|| {
+            leaves.reserve_exact(1);
+            leaves.push(Leaf { method, route, window: EndpointWindow::default() });
+            leaves.len() - 1
+        });
+    &mut leaves[index]
+}
+
+/// Finds a folded place's common words in constant memory, by the algorithm of Misra and Gries.
+#[derive(Clone, Debug, Default)]
+struct Contest {
+    contenders: [(String, u32); CONTENDERS],
+    promoted: usize,
+}
+
+impl Contest {
+    /// Gives whether this word has earned a branch.
+    fn vote(&mut self, word: &str) -> bool {
+        if self.promoted >= CONTENDERS {
+            return false;
+        }
+        if let Some((_, lead)) = self.contenders.iter_mut().find(|(known, lead)| *lead > 0 && known == word) {
+            *lead = (*lead + 1) % PROMOTED_FROM;
+            self.promoted += usize::from(*lead == 0);
+            return *lead == 0;
+        }
+        match self.contenders.iter_mut().find(|(_, lead)| *lead == 0) {
+            Some((place, lead)) => {
+                word.clone_into(place);
+                *lead = 1;
+            }
+            None => self.contenders.iter_mut().for_each(|(_, lead)| *lead -= 1),
+        }
+        false
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    piece: Box<str>,
+    /// They are sorted by `order`.
+    children: Vec<Node>,
+    pub leaves: Vec<Leaf>,
+    seen: u64,
+    /// This is set once the place behind this node has been folded.
+    contest: Option<Box<Contest>>,
+}
+
+/// Lengths are compared first, because that is quicker than comparing text.
+fn order(piece: &str) -> (usize, &str) {
+    (piece.len(), piece)
+}
+
+impl Node {
+    fn position(&self, piece: &str) -> Result<usize, usize> {
+        self.children.binary_search_by(|child| order(&child.piece).cmp(&order(piece)))
+    }
+
+    fn is_word(&self) -> bool {
+        !is_parameter(&self.piece) && !is_suffix(&self.piece)
+    }
+
+    pub fn is_common(&self) -> bool {
+        self.seen >= SHOWN_FROM
+    }
+
+    fn is_shown(&self) -> bool {
+        self.is_common() || is_parameter(&self.piece) || &*self.piece == "/"
+    }
+
+    /// The child that stands for this piece now.
+    fn step(&self, piece: &str) -> Option<usize> {
+        let folded = || self.position(ID).ok().filter(|_| self.contest.is_some() && !is_suffix(piece));
+        self.position(piece).ok().or_else(folded)
+    }
+
+    fn child(&mut self, piece: &str) -> &mut Node {
+        let index = self.position(piece).unwrap_or_else(|index| {
+            self.children.insert(index, Node { piece: piece.into(), ..Node::default() });
+            index
+        });
+        &mut self.children[index]
+    }
+
+    /// The node of a path that is known.
+    pub fn find(&mut self, pieces: Pieces<'_>) -> Option<&mut Node> {
+        let mut node = self;
+        for piece in pieces {
+            let index = node.step(piece)?;
+            node = &mut node.children[index];
+        }
+        Some(node)
+    }
+
+    /// The node of a path that the service has, which is added if it is new. gRPC's names are never folded.
+    pub fn learn(&mut self, pieces: Pieces<'_>, may_fold: bool) -> &mut Node {
+        let mut node = self;
+        for piece in pieces {
+            node = match node.position(piece) {
+                Ok(index) => &mut node.children[index],
+                Err(_) if !may_fold || is_suffix(piece) => node.child(piece),
+                Err(_) => node.admit(piece),
+            };
+            node.seen += 1;
+        }
+        node
+    }
+
+    /// The child for a piece that has none of its own so far.
+    fn admit(&mut self, piece: &str) -> &mut Node {
+        if self.contest.is_none() && self.is_crowded() {
+            self.fold();
+        }
+        let Some(contest) = &mut self.contest else { return self.child(piece) };
+        if piece == "/" || (!is_parameter(piece) && contest.vote(piece)) {
+            let promoted = self.child(piece);
+            promoted.seen = SHOWN_FROM;
+            return promoted;
+        }
+        self.child(ID)
+    }
+
+    fn is_crowded(&self) -> bool {
+        let words = self.children.iter().filter(|child| child.is_word());
+        // A site that answers every path would let any crawler fold its root.
+        if self.piece.is_empty() {
+            return words.filter(|word| word.is_shown()).count() >= MOST_WORDS;
+        }
+        let is_plural =
+            self.piece.ends_with('s') && !self.piece.ends_with("ss") && !self.piece.ends_with("us");
+        let is_collection = is_plural || COLLECTIONS.contains(&&*self.piece);
+        let weight = |word: &Node| match word.piece.matches('-').count() {
+            _ if is_collection => MEMBER_WEIGHT,
+            hyphens => 1 + hyphens,
+        };
+        words.map(weight).sum::<usize>() >= MOST_WORDS
+    }
+
+    fn fold(&mut self) {
+        let mut counts: Vec<u64> = self.children.iter().map(|child| child.seen).collect();
+        counts.sort_unstable();
+        let busy_from = counts.get(counts.len() / 2).map_or(0, |median| median * BUSY_FACTOR).max(SHOWN_FROM);
+        let is_kept = |child: &Node| {
+            is_suffix(&child.piece) || &*child.piece == "/" || (child.is_word() && child.seen >= busy_from)
+        };
+        let folded: Vec<Node> = self.children.extract_if(.., |child| !is_kept(child)).collect();
+        self.contest = Some(Box::default());
+        folded.into_iter().for_each(|branch| self.child(ID).absorb(branch));
+    }
+
+    fn absorb(&mut self, other: Node) {
+        self.seen += other.seen;
+        if other.contest.is_some() && self.contest.is_none() {
+            self.fold();
+        }
+        for leaf in other.leaves {
+            leaf_of(&mut self.leaves, leaf.method, leaf.route).window.merge(leaf.window);
+        }
+        for branch in other.children {
+            match self.step(&branch.piece) {
+                Some(index) => self.children[index].absorb(branch),
+                None => self.child(&branch.piece).absorb(branch),
+            }
+        }
+    }
+
+    /// Merges the words that must not be shown. A word that follows many of them is then common enough itself.
+    pub fn hide_rare_words(&mut self) {
+        while let Some(index) = self.children.iter().position(|child| !child.is_shown()) {
+            let branch = self.children.remove(index);
+            if is_suffix(&branch.piece) {
+                self.absorb(Node { seen: 0, ..branch });
+            } else {
+                self.child(RARE).absorb(branch);
+            }
+        }
+        self.children.iter_mut().for_each(Node::hide_rare_words);
+    }
+
+    /// Shows each node with its template, and then removes the branches that have no leaves.
+    pub fn visit(&mut self, template: &mut String, see: &mut impl FnMut(&str, &mut Node)) {
+        let length = template.len();
+        template.push_str(&self.piece);
+        see(template, self);
+        self.children.iter_mut().for_each(|child| child.visit(template, see));
+        self.children.retain(|child| !child.leaves.is_empty() || !child.children.is_empty());
+        template.truncate(length);
+    }
+
+    pub fn templates(&self) -> Templates {
+        Templates(self.without_leaves())
+    }
+
+    fn without_leaves(&self) -> Node {
+        Node {
+            piece: self.piece.clone(),
+            children: self.children.iter().map(Node::without_leaves).collect(),
+            leaves: Vec::new(),
+            seen: self.seen,
+            contest: self.contest.as_ref().map(|_| Box::default()),
+        }
+    }
+}
+
+/// What had been learnt at one moment, without the numbers.
+#[derive(Debug, Default)]
+pub struct Templates(Node);
+
+impl Templates {
+    /// The template of a path, with no word in it that is not known to be common.
+    pub fn public(&self, path: &str, is_grpc: bool) -> String {
+        self.template(path, is_grpc, |piece| if is_suffix(piece) { "" } else { RARE })
+    }
+
+    /// The same for a reader who sees the path anyway, and so with its rare words.
+    pub fn whole(&self, path: &str, is_grpc: bool) -> String {
+        self.template(path, is_grpc, |piece| piece)
+    }
+
+    fn template(&self, path: &str, is_grpc: bool, unknown: impl Fn(&str) -> &str) -> String {
+        let mut template = String::new();
+        let mut node = Some(&self.0);
+        for piece in Pieces::of(path, is_grpc) {
+            let known = node
+                .and_then(|node| Some(&node.children[node.step(piece)?]))
+                .filter(|child| child.is_shown());
+            let shown = match known {
+                Some(child) => &child.piece,
+                None if is_parameter(piece) || piece == "/" => piece,
+                None => unknown(piece),
+            };
+            template.push_str(shown);
+            if !shown.is_empty() {
+                node = node.and_then(|node| Some(&node.children[node.position(shown).ok()?]));
+            }
+        }
+        template
+    }
+}

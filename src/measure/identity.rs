@@ -1,0 +1,26 @@
+//! What tells one request from the others.
+
+use std::sync::Arc;
+
+use super::endpoints::Sighting;
+use super::sample::{Method, TraceId};
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub method: Method,
+    pub is_grpc: bool,
+    /// It has no query. It may still hold secrets, so the admin port shows only its template.
+    pub path: Arc<str>,
+    pub trace: Option<TraceId>,
+    pub request_id: Option<Arc<str>>,
+}
+
+/// A request without a usable head has no identity.
+pub fn sighting(identity: Option<&Identity>, route: usize) -> Sighting<'_> {
+    match identity {
+        Some(Identity { method, is_grpc, path, .. }) => {
+            Sighting { method: *method, path, is_grpc: *is_grpc, route }
+        }
+        None => Sighting { method: Method::Other, path: "", is_grpc: false, route },
+    }
+}

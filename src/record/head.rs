@@ -1,0 +1,34 @@
+//! What the records keep of a request's head. The query is left out, because it may hold secrets.
+
+use std::net::IpAddr;
+
+use http::request::Parts;
+use http::{HeaderName, Version};
+
+use crate::measure::{Identity, Method, Trace};
+
+const MAX_PATH_LENGTH: usize = 2048;
+const MAX_REQUEST_ID_LENGTH: usize = 128;
+
+pub struct RecordedHead {
+    pub identity: Identity,
+    pub version: Version,
+    /// The client for whom the trusted proxies in front speak.
+    pub forwarded_client: Option<IpAddr>,
+}
+
+impl RecordedHead {
+    pub fn of(head: &Parts, is_grpc: bool, trace: Option<Trace>, id_header: Option<&HeaderName>) -> Self {
+        let path = head.uri.path();
+        let request_id =
+            id_header.and_then(|name| head.headers.get(name)?.to_str().ok()).filter(|id| !id.is_empty());
+        let identity = Identity {
+            method: Method::from_label(head.method.as_str()).unwrap_or(Method::Other),
+            is_grpc,
+            path: path[..path.floor_char_boundary(MAX_PATH_LENGTH)].into(),
+            trace: trace.map(|trace| trace.id),
+            request_id: request_id.map(|id| id[..id.len().min(MAX_REQUEST_ID_LENGTH)].into()),
+        };
+        RecordedHead { identity, version: head.version, forwarded_client: None }
+    }
+}

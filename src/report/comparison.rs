@@ -1,0 +1,294 @@
+//! Two runs side by side, and whether the difference is more than chance.
+//!
+//! A percentile has changed if its confidence intervals in the two runs lie apart by more than the tolerance. The
+//! intervals come from the ranks alone, so they assume no distribution.
+
+use serde::Serialize;
+
+use super::dataset::Dataset;
+use super::page::{Block, Cell, Listing, Row, Tone};
+use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Tally};
+use crate::text::{count, percent, time};
+use crate::time::seconds;
+
+const COMPARED: [Percentile; 3] = [Percentile::P50, Percentile::P90, Percentile::P99];
+/// The chance of calling any part worse when nothing has changed.
+const FALSE_ALARMS: f64 = 0.01;
+/// Two runs on one machine differ by this many seconds for no reason.
+const NOISE: f64 = 0.0002;
+const NAMED_IN_VERDICT: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Change {
+    Worse,
+    Better,
+    Same,
+    TooFew,
+    New,
+    Gone,
+}
+
+#[derive(Default)]
+struct Side {
+    honest: Distribution,
+    tally: Tally,
+}
+
+#[derive(Serialize)]
+struct Part {
+    kind: &'static str,
+    name: String,
+    result: Change,
+    /// What has changed that way, such as `p99 from 35 ms to 70 ms`.
+    changes: Vec<String>,
+    baseline_count: u64,
+    count: u64,
+    baseline: Percentiles,
+    honest: Percentiles,
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    tolerance: f64,
+    pub worse: bool,
+    parts: Vec<Part>,
+}
+
+type Key = (&'static str, String);
+
+fn sides(dataset: &Dataset) -> Vec<(Key, Side)> {
+    let total = dataset.total();
+    let mut all = vec![(("all", "all".to_owned()), Side { honest: total.honest, tally: total.tally })];
+    for (name, route) in dataset.routes.iter().filter(|_| dataset.routes.len() > 1) {
+        all.push((
+            ("route", name.clone()),
+            Side { honest: route.summary.honest.clone(), tally: route.summary.tally },
+        ));
+    }
+    for each in dataset.endpoints.all() {
+        all.push((
+            ("endpoint", each.name),
+            Side { honest: each.summary.honest.unpack(), tally: each.summary.tally },
+        ));
+    }
+    all
+}
+
+impl Comparison {
+    /// `tolerance` is the share by which a figure may pass the baseline's.
+    pub fn of(baseline: &Dataset, current: &Dataset, tolerance: f64) -> Self {
+        let mut pairs = indexmap::IndexMap::<Key, [Side; 2]>::new();
+        for (index, dataset) in [(1, current), (0, baseline)] {
+            sides(dataset).into_iter().for_each(|(key, side)| pairs.entry(key).or_default()[index] = side);
+        }
+        pairs.retain(|_, sides| sides.iter().any(|side| side.honest.count() > 0));
+        // Many parts give chance many tries, so each must be surer. A normal tail is below exp(-z²/2) / 2.
+        let tries = pairs.len().max(1) * (COMPARED.len() + 1);
+        let test = Test { z: (2.0 * (tries as f64 / (2.0 * FALSE_ALARMS)).ln()).sqrt(), tolerance };
+        let mut parts: Vec<Part> =
+            pairs.into_iter().map(|(key, [before, now])| test.part(key, &before, &now)).collect();
+        parts.sort_by_key(|part| (part.kind != "all", part.result));
+        Comparison { tolerance, worse: parts.iter().any(|part| part.result == Change::Worse), parts }
+    }
+
+    pub fn sentence(&self) -> String {
+        let worse: Vec<&Part> = self.parts.iter().filter(|part| part.result == Change::Worse).collect();
+        if worse.is_empty() {
+            return match self.parts.first().map(|all| all.result) {
+                Some(Change::Better) => "It is better than the baseline.".to_owned(),
+                Some(Change::Same) => format!(
+                    "Nothing is surely worse than the baseline by more than {}.",
+                    percent(self.tolerance)
+                ),
+                _ => "There are too few requests to compare with the baseline.".to_owned(),
+            };
+        }
+        let mut named: Vec<String> = worse
+            .iter()
+            .take(NAMED_IN_VERDICT)
+            .map(|part| format!("{} ({})", part.name, part.changes.join(", ")))
+            .collect();
+        if worse.len() > named.len() {
+            named.push(format!("and {} more", worse.len() - named.len()));
+        }
+        format!("Worse than the baseline: {}.", named.join("; "))
+    }
+
+    pub fn verdict(&self) -> Block {
+        let is_known = self.parts.first().is_some_and(|all| all.result <= Change::Same);
+        let tone = if self.worse {
+            Tone::Bad
+        } else if is_known {
+            Tone::Good
+        } else {
+            Tone::Neutral
+        };
+        Block::Verdict(tone, self.sentence())
+    }
+
+    pub fn table(&self) -> Block {
+        let row = |part: &Part| {
+            let times = |percentile: Percentile| {
+                [part.baseline, part.honest].map(|side| match side.get(percentile) {
+                    Some(seconds) => Cell::number(time(seconds), seconds),
+                    None => Cell::number("-".to_owned(), 0.0),
+                })
+            };
+            let name = if part.kind == "route" { format!("route {}", part.name) } else { part.name.clone() };
+            let result = match part.result {
+                Change::Worse => "worse",
+                Change::Better => "better",
+                Change::Same => "no sure change",
+                Change::TooFew => "too few",
+                Change::New => "new",
+                Change::Gone => "gone",
+            };
+            let mut cells = vec![Cell::text(&name), Cell::number(count(part.count), part.count as f64)];
+            cells.extend(times(Percentile::P50));
+            cells.extend(times(Percentile::P99));
+            cells.push(Cell::text(result));
+            Row { link: None, cells }
+        };
+        Block::Listing(Listing {
+            header: &["part", "requests", "p50 before", "p50", "p99 before", "p99", "result"],
+            minor: &["requests", "p50 before", "p50"],
+            rows: self.parts.iter().map(row).collect(),
+            whole: self.parts.len(),
+        })
+    }
+}
+
+struct Test {
+    /// How many standard errors a difference must have.
+    z: f64,
+    tolerance: f64,
+}
+
+impl Test {
+    fn part(&self, (kind, name): Key, before: &Side, now: &Side) -> Part {
+        let baseline = Percentiles::of(&before.honest);
+        let honest = Percentiles::of(&now.honest);
+        let mut found: Vec<(Change, String)> = Vec::new();
+        for percentile in COMPARED {
+            let [from, to] = [baseline, honest].map(|side| time(side.get(percentile).unwrap_or(0.0)));
+            let words = format!("p{} from {from} to {to}", percentile.label());
+            found.push((self.times(&before.honest, &now.honest, percentile), words));
+        }
+        found.extend(self.failures(&before.tally, &now.tally));
+        let result = match (before.honest.count(), now.honest.count()) {
+            (0, _) => Change::New,
+            (_, 0) => Change::Gone,
+            _ => found.iter().map(|(change, _)| *change).min().unwrap_or(Change::TooFew),
+        };
+        let changes = found.into_iter().filter(|(change, _)| *change == result && result < Change::Same);
+        Part {
+            kind,
+            name,
+            result,
+            changes: changes.map(|(_, words)| words).collect(),
+            baseline_count: before.honest.count(),
+            count: now.honest.count(),
+            baseline,
+            honest,
+        }
+    }
+
+    fn times(&self, before: &Distribution, now: &Distribution, percentile: Percentile) -> Change {
+        let [before, now] = [before, now].map(|times| self.interval(times, percentile));
+        let is_above = |[low, _]: [f64; 2], [_, high]: [f64; 2]| low > high * (1.0 + self.tolerance) + NOISE;
+        if is_above(now, before) {
+            Change::Worse
+        } else if is_above(before, now) {
+            Change::Better
+        } else if before[1].is_finite() && now[1].is_finite() {
+            Change::Same
+        } else {
+            Change::TooFew
+        }
+    }
+
+    /// Two intervals of z/√2 standard errors each just touch where the difference has z.
+    fn interval(&self, times: &Distribution, percentile: Percentile) -> [f64; 2] {
+        let rank = times.count() as f64 * percentile.share();
+        let spread = self.z * (rank * (1.0 - percentile.share()) / 2.0).sqrt();
+        let at = |rank: f64| times.at_ranks([rank as u64]).map(|[time]| seconds(time));
+        [
+            at((rank - spread).floor()).unwrap_or(0.0),
+            at((rank + spread).ceil() + 1.0).unwrap_or(f64::INFINITY),
+        ]
+    }
+
+    /// Failures below 1% move no percentile, so their share is compared too.
+    fn failures(&self, before: &Tally, now: &Tally) -> Option<(Change, String)> {
+        let failed =
+            |tally: &Tally| tally.count_any(&[Outcome::Error, Outcome::Timeout, Outcome::Shed]) as f64;
+        let [all_before, all_now] = [before, now].map(|tally| tally.requests() as f64);
+        let [from, to] = [failed(before) / all_before, failed(now) / all_now];
+        let pooled = (failed(before) + failed(now)) / (all_before + all_now);
+        let margin = self.z * (pooled * (1.0 - pooled) * (1.0 / all_before + 1.0 / all_now)).sqrt();
+        // With few failures the normal curve misleads, so one of them is given away.
+        let is_above =
+            |high: f64, low: f64, all: f64| high - 1.0 / all > low * (1.0 + self.tolerance) + margin;
+        let change = if is_above(to, from, all_now) {
+            Change::Worse
+        } else if is_above(from, to, all_before) {
+            Change::Better
+        } else {
+            return None;
+        };
+        Some((change, format!("failures from {} to {}", percent(from), percent(to))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::report::dataset::Source;
+
+    /// `time` turns a long-tailed time in milliseconds into a request's, or into `None` for a failure.
+    fn run(seed: u64, requests: usize, time: impl Fn(f64, &mut Rng) -> Option<f64>) -> Dataset {
+        let mut random = Rng::with_seed(seed);
+        let mut source = Source::default();
+        for _ in 0..requests {
+            let millis = time(20.0 / (1.0 - random.f64()).sqrt(), &mut random);
+            let nanos = (millis.unwrap_or(60e3) * 1e6) as u64;
+            source
+                .summary
+                .record(&Tally::of_time(millis.map_or(Outcome::Error, |_| Outcome::Ok), nanos), Some(nanos));
+        }
+        let mut dataset = Dataset::default();
+        dataset.sources.push(source);
+        dataset
+    }
+
+    fn result(requests: usize, tolerance: f64, time: impl Fn(f64, &mut Rng) -> Option<f64>) -> Change {
+        Comparison::of(&run(1, requests, |time, _| Some(time)), &run(2, requests, time), tolerance).parts[0]
+            .result
+    }
+
+    #[test]
+    fn chance_alone_is_hardly_ever_worse_even_without_a_tolerance() {
+        for requests in [5, 40, 2000] {
+            let same = |seed| run(seed, requests, |time, random| (random.f64() > 0.003).then_some(time));
+            let alarms =
+                (0..200).filter(|seed| Comparison::of(&same(*seed), &same(seed + 999), 0.0).worse).count();
+            assert!(alarms <= 2, "{alarms} of 200, with {requests} requests");
+        }
+    }
+
+    #[test]
+    fn a_slower_middle_a_slower_tail_and_new_failures_are_worse() {
+        assert_eq!(result(300, 0.1, |time, _| Some(1.5 * time)), Change::Worse);
+        assert_eq!(
+            result(5000, 0.1, |time, random| Some(if random.f64() < 0.03 { 900.0 } else { time })),
+            Change::Worse
+        );
+        assert_eq!(result(9000, 0.1, |time, random| (random.f64() > 0.004).then_some(time)), Change::Worse);
+        assert_eq!(result(300, 0.1, |time, _| Some(time / 2.0)), Change::Better);
+        assert_eq!(result(9000, 0.6, |time, _| Some(1.5 * time)), Change::Same);
+        assert_eq!(result(3, 0.1, |time, _| Some(9.0 * time)), Change::TooFew);
+    }
+}

@@ -1,0 +1,197 @@
+//! Names the endpoint behind a finding, and finds a slow endpoint that the other traffic hides.
+
+use super::finding::{Culprit, Finding, FindingKind, share};
+use crate::measure::{EndpointSummary, OTHER, Outcome, Phase};
+use crate::report::dataset::Dataset;
+use crate::report::endpoints::EndpointFacts;
+use crate::text::{count, percent, time};
+use crate::time::from_seconds;
+use crate::verdict::Objective;
+
+const FEWEST: u64 = 3;
+/// An endpoint stands out if its requests suffer this many times as often as the others.
+const CONTRAST: f64 = 3.0;
+const LEAST_SHARE: f64 = 0.05;
+/// On its own, an endpoint is a finding if it misses this many times as often as its objective allows.
+const BUDGETS: f64 = 5.0;
+/// An endpoint's times are rounded up by at most this factor.
+const ROUNDING: f64 = 65.0 / 64.0;
+const FAILURES: [Outcome; 2] = [Outcome::Error, Outcome::Timeout];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Trouble {
+    Late,
+    Failed,
+    Abandoned,
+    Hanging,
+}
+
+impl Trouble {
+    fn of(kind: FindingKind) -> Option<Self> {
+        use FindingKind::*;
+        match kind {
+            SaturatedPool | HiddenQueue | SlowerService | RisingTrend | Spike | RecurringSpikes
+            | SteadyMisses | LongReplies | SlowEndpoint => Some(Trouble::Late),
+            FailingService => Some(Trouble::Failed),
+            CallersGivingUp => Some(Trouble::Abandoned),
+            HangingRequests => Some(Trouble::Hanging),
+            Bursts | SlowRoute | StalledProxy | Shedding | Rejections | SlowUploads | SlowDownloads
+            | ServiceDown | Recovered => None,
+        }
+    }
+
+    fn count(self, summary: &EndpointSummary, given: Option<Objective>) -> u64 {
+        let failed = summary.tally.count_any(&FAILURES);
+        match self {
+            Trouble::Late => {
+                let above = |objective: Objective| {
+                    summary.honest.unpack().count_above(from_seconds(objective.seconds * ROUNDING))
+                };
+                let misses = given.map_or(summary.misses, above);
+                misses.saturating_sub(failed).saturating_sub(summary.tally.count(Outcome::Shed))
+            }
+            Trouble::Failed => failed,
+            Trouble::Abandoned => summary.tally.count(Outcome::Abandoned),
+            Trouble::Hanging => summary.overdue,
+        }
+    }
+
+    fn noun(self) -> &'static str {
+        match self {
+            Trouble::Late => "slow requests",
+            Trouble::Failed => "failures",
+            Trouble::Abandoned => "abandoned requests",
+            Trouble::Hanging => "overdue requests",
+        }
+    }
+}
+
+struct Suspect<'a> {
+    endpoint: &'a EndpointFacts,
+    trouble: Trouble,
+    troubled: u64,
+    all_troubled: u64,
+    all_requests: u64,
+}
+
+impl<'a> Suspect<'a> {
+    /// Requests that wait behind a slow endpoint miss too, and may be more. But a smaller share of theirs does.
+    fn find(endpoints: &'a [EndpointFacts], trouble: Trouble, given: Option<Objective>) -> Option<Self> {
+        let counts: Vec<u64> = endpoints.iter().map(|each| trouble.count(&each.summary, given)).collect();
+        let all_troubled = counts.iter().copied().fold(0, u64::saturating_add);
+        let all_requests = endpoints.iter().map(|each| each.summary.count()).fold(0, u64::saturating_add);
+        let suspects = endpoints.iter().zip(counts).map(|(endpoint, troubled)| Suspect {
+            endpoint,
+            trouble,
+            troubled,
+            all_troubled,
+            all_requests,
+        });
+        let weight = |suspect: &Suspect<'_>| suspect.troubled as f64 * suspect.rate();
+        suspects.filter(Suspect::stands_out).max_by(|a, b| weight(a).total_cmp(&weight(b)))
+    }
+
+    fn rate(&self) -> f64 {
+        share(self.troubled, self.endpoint.summary.count())
+    }
+
+    fn other_requests(&self) -> u64 {
+        self.all_requests - self.endpoint.summary.count()
+    }
+
+    fn stands_out(&self) -> bool {
+        self.endpoint.template != OTHER
+            && (self.troubled >= FEWEST || self.troubled == self.all_troubled && self.troubled > 0)
+            && share(self.troubled, self.all_troubled) >= LEAST_SHARE
+            && self.rate() >= CONTRAST * share(self.all_troubled - self.troubled, self.other_requests())
+    }
+
+    fn culprit(&self) -> Culprit {
+        let phase = self.endpoint.summary.longest_phase();
+        Culprit { endpoint: self.endpoint.name.clone(), phase: phase.map(|(phase, _)| phase.label()) }
+    }
+
+    fn evidence(&self) -> String {
+        let mut sentences = format!(
+            "{} has {} of the {} {}, and {} of all requests.",
+            self.endpoint.name,
+            count(self.troubled),
+            count(self.all_troubled),
+            self.trouble.noun(),
+            percent(share(self.endpoint.summary.count(), self.all_requests))
+        );
+        if let Some((phase, part)) = self.endpoint.summary.longest_phase() {
+            sentences += &format!(
+                " {} of their time is the phase {}, {}.",
+                percent(part),
+                phase.label(),
+                meaning(phase)
+            );
+        }
+        sentences
+    }
+}
+
+fn meaning(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Front => "before they reached truetail",
+        Phase::Kernel => "before truetail could read them",
+        Phase::Read => "while their heads came in",
+        Phase::Queue => "waiting for a slot",
+        Phase::Connect => "connecting to the service",
+        Phase::Upload => "while their bodies came in",
+        Phase::Upstream => "waiting for the service's answer",
+        Phase::Transfer => "while their replies were sent",
+    }
+}
+
+pub fn name(findings: &mut Vec<Finding>, dataset: &Dataset, given: Option<Objective>) {
+    let endpoints = dataset.endpoints.all();
+    for finding in findings.iter_mut() {
+        let Some(suspect) =
+            Trouble::of(finding.kind).and_then(|trouble| Suspect::find(&endpoints, trouble, given))
+        else {
+            continue;
+        };
+        finding.culprit = Some(suspect.culprit());
+        finding.evidence += &format!(" {}", suspect.evidence());
+        // Where there is only one endpoint, its name is no news.
+        if suspect.other_requests() > 0 {
+            finding.claim += &format!(", above all {}", suspect.endpoint.name);
+        }
+        if finding.kind == FindingKind::SteadyMisses && suspect.other_requests() > 0 {
+            finding.action = ACTION.to_owned();
+        }
+    }
+    let is_named = |name: &str| {
+        findings.iter().filter_map(|each| each.culprit.as_ref()).any(|each| each.endpoint == name)
+    };
+    let hidden = Suspect::find(&endpoints, Trouble::Late, given)
+        .filter(|suspect| suspect.other_requests() > 0 && !is_named(&suspect.endpoint.name));
+    findings.extend(hidden.and_then(|suspect| slow_endpoint(&suspect, dataset, given)));
+}
+
+const ACTION: &str = "Look up its slowest requests by their ids. If it is meant to be slow, give it a [[route]] with its own objective; `truetail routes` writes one.";
+
+fn slow_endpoint(suspect: &Suspect<'_>, dataset: &Dataset, given: Option<Objective>) -> Option<Finding> {
+    let route = suspect.endpoint.route.as_ref().and_then(|name| dataset.routes.get(name));
+    let objective = given.or(route.map(|route| route.objective)).unwrap_or(Objective::USUAL);
+    let is_slow = suspect.troubled >= FEWEST && suspect.rate() > (BUDGETS * objective.budget()).min(0.5);
+    is_slow.then(|| Finding {
+        kind: FindingKind::SlowEndpoint,
+        claim: format!("{} is slow", suspect.endpoint.name),
+        evidence: suspect.evidence(),
+        cause:
+            "Something that only this endpoint does is slow, such as a query or a call to another service."
+                .to_owned(),
+        impact: format!(
+            "{} of its requests take longer than {}.",
+            percent(suspect.rate()),
+            time(objective.seconds)
+        ),
+        action: ACTION.to_owned(),
+        culprit: Some(suspect.culprit()),
+        confidence: "high",
+        harm: share(suspect.troubled, suspect.all_requests),
+    })
+}

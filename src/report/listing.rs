@@ -1,0 +1,93 @@
+//! The tables of endpoints and of single requests, which a browser can sort.
+
+use super::endpoints::EndpointFacts;
+use super::page::{Block, Cell, Listing, Row};
+use super::statistics;
+use crate::export::details_json::{RequestName, SlowRequest};
+use crate::measure::{Outcome, Percentile, Percentiles};
+use crate::text::{count, percent, time};
+use crate::verdict::Timeline;
+
+/// Gives the address of an endpoint's view, on a page that has such views.
+pub type Links<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub fn no_links(_: &str) -> Option<String> {
+    None
+}
+
+pub fn endpoints(all: &[EndpointFacts], most: usize, links: Links<'_>) -> Block {
+    let row = |endpoint: &EndpointFacts| {
+        let summary = &endpoint.summary;
+        let times = Percentiles::of(&summary.honest.unpack());
+        let at = |percentile: Percentile| match times.get(percentile) {
+            Some(seconds) => {
+                Cell::number(statistics::marked(seconds, summary.honest.count(), percentile), seconds)
+            }
+            None => Cell::number("-".to_owned(), 0.0),
+        };
+        let amount = |number: u64| Cell::number(count(number), number as f64);
+        let failed = summary.tally.count_any(&[Outcome::Error, Outcome::Timeout, Outcome::Shed]);
+        let phase =
+            summary.longest_phase().map(|(phase, share)| format!("{} {}", phase.label(), percent(share)));
+        let cells = [
+            Cell::text(&endpoint.name),
+            amount(summary.count()),
+            amount(summary.misses),
+            amount(failed),
+            at(Percentile::P50),
+            at(Percentile::P99),
+            Cell::text(&phase.unwrap_or_default()),
+        ];
+        Row { link: links(&endpoint.name), cells: cells.into() }
+    };
+    Block::Listing(Listing {
+        header: &["endpoint", "requests", "misses", "failed", "p50", "p99", "longest phase"],
+        minor: &["requests", "failed", "p50", "longest phase"],
+        rows: all.iter().take(most).map(row).collect(),
+        whole: all.len(),
+    })
+}
+
+/// Its endpoint, or else its method and route.
+pub fn title(name: &RequestName, route: &str) -> String {
+    let by_route = || name.method.as_ref().map_or(route.to_owned(), |method| format!("{method} on {route}"));
+    name.endpoint().unwrap_or_else(by_route)
+}
+
+pub fn ids(name: &RequestName) -> Cell {
+    let ids = [("trace", &name.trace_id), ("request", &name.request_id)];
+    let known: Vec<String> =
+        ids.iter().filter_map(|(kind, id)| Some(format!("{kind} {}", id.as_ref()?))).collect();
+    Cell::text(&known.join(", "))
+}
+
+pub fn latest_failures(all: &[&SlowRequest], most: usize, links: Links<'_>) -> Option<Block> {
+    let mut failed: Vec<&SlowRequest> = all.iter().copied().filter(|request| request.has_failed()).collect();
+    failed.sort_by(|a, b| b.time.total_cmp(&a.time));
+    (!failed.is_empty()).then(|| requests(&failed, most, links))
+}
+
+pub fn requests(all: &[&SlowRequest], most: usize, links: Links<'_>) -> Block {
+    let row = |request: &&SlowRequest| {
+        let longest = request.phases.iter().max_by(|a, b| a.1.total_cmp(b.1));
+        let status =
+            request.reason.iter().fold(request.code.clone(), |code, reason| format!("{code} {reason}"));
+        let cells = [
+            Cell::text(&title(&request.name, &request.route)),
+            Cell::number(time(request.duration), request.duration),
+            Cell::text(
+                &longest.map_or(String::new(), |(phase, seconds)| format!("{phase} {}", time(*seconds))),
+            ),
+            Cell::text(&status),
+            Cell::number(Timeline::label(request.time as i64), request.time),
+            ids(&request.name),
+        ];
+        Row { link: request.name.endpoint().and_then(|name| links(&name)), cells: cells.into() }
+    };
+    Block::Listing(Listing {
+        header: &["request", "took", "longest phase", "status", "ended, UTC", "ids"],
+        minor: &["longest phase", "ended, UTC"],
+        rows: all.iter().take(most).map(row).collect(),
+        whole: all.len(),
+    })
+}

@@ -1,0 +1,69 @@
+//! `[[route]]` tables for a settings file, from learnt endpoints or an OpenAPI document.
+
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+
+use super::dataset::Dataset;
+use crate::measure::{OTHER, Percentile, RARE};
+use crate::route::openapi::Api;
+use crate::route::{MAX_NAME_LENGTH, Pattern, PatternSet};
+use crate::text::{printable, several, time};
+use crate::time::seconds;
+
+/// JSON's strings are TOML's too, as long as they have no control characters.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(printable(text)).to_string()
+}
+
+fn table(name: &str, method: &str, paths: &[String]) -> String {
+    let path = match paths {
+        [only] => quoted(only),
+        _ => format!("[{}]", paths.iter().map(|path| quoted(path)).collect::<Vec<String>>().join(", ")),
+    };
+    format!("[[route]]\nname = {}\npath = {path}\nmethods = [{}]\n", quoted(name), quoted(method))
+}
+
+pub fn of_api(api: &Api) -> Vec<String> {
+    api.operations.iter().map(|each| table(&each.name, each.method.as_str(), &each.paths)).collect()
+}
+
+/// Gives the tables in the order of their paths, and a sentence for each endpoint that has none.
+pub fn of_endpoints(dataset: &Dataset) -> (Vec<String>, Vec<String>) {
+    let mut endpoints = dataset.endpoints.all();
+    endpoints.retain(|each| each.template != OTHER);
+    // Where two overlap, the busier one gets the route.
+    endpoints.sort_by_key(|each| std::cmp::Reverse(each.summary.count()));
+    let mut patterns = PatternSet::default();
+    let mut tables = Vec::new();
+    let mut skipped = Vec::new();
+    for each in &endpoints {
+        let path = utf8_percent_encode(&each.template, CONTROLS).to_string();
+        let added = match each.method.parse().ok().filter(|_| !each.method.starts_with('_')) {
+            _ if each.template.contains(RARE) => Err("a part of it has been seen too seldom".to_owned()),
+            _ if each.name.len() > MAX_NAME_LENGTH => Err("its name is too long".to_owned()),
+            Some(method) => patterns.add(&Pattern { path: path.clone(), methods: vec![method] }, 0),
+            None => Err("its method is not a usual one".to_owned()),
+        };
+        if let Err(problem) = added {
+            skipped.push(format!(
+                "{:?} is skipped: {}",
+                each.name,
+                problem.split(';').next().unwrap_or_default()
+            ));
+            continue;
+        }
+        let mut comment = several(each.summary.count(), "request");
+        if let Some(p99) = each.summary.honest.unpack().percentile(Percentile::P99) {
+            comment += &format!(", with an honest p99 of {}", time(seconds(p99)));
+        }
+        if let Some(route) = each.route.as_ref().filter(|route| *route != "default" && **route != each.name) {
+            comment += &format!(", so far in the route {}", quoted(route));
+        }
+        tables.push((
+            &each.template,
+            format!("# {comment}.\n{}", table(&each.name, &each.method, &[path])),
+            &each.method,
+        ));
+    }
+    tables.sort_by_key(|(template, _, method)| (*template, *method));
+    (tables.into_iter().map(|(_, table, _)| table).collect(), skipped)
+}

@@ -1,0 +1,121 @@
+//! One line of truetail's own access log.
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::cells;
+use super::reading::Reading;
+use crate::export::details_json::{RequestName, SlowRequest};
+use crate::measure::{
+    Code, Figures, Judgement, Mark, Method, Outcome, Phase, Phases, Reason, Summary, Tally, Templates,
+    teaches,
+};
+use crate::record::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
+use crate::report::dataset::Dataset;
+use crate::report::endpoints::LoggedRequest;
+use crate::report::period::Coverage;
+use crate::time::{SECOND, from_seconds};
+use crate::verdict::Objective;
+
+/// A later version may have any shape, so a line that does not parse is asked for its version alone.
+fn parse_access_entry(line: &str) -> Result<AccessEntry<'_>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+
+    let entry = serde_json::from_str::<AccessEntry<'_>>(line);
+    let version = match &entry {
+        Ok(entry) => entry.version,
+        Err(_) => serde_json::from_str::<Versioned>(line)?.version,
+    };
+    ensure!(version <= ACCESS_LOG_VERSION, "an access log of version {version} needs a newer truetail");
+    Ok(entry?)
+}
+
+pub fn add_line(reading: &mut Reading<'_>, line: &str) -> Result<()> {
+    let entry = parse_access_entry(line)?;
+    if entry.kind == EntryKind::Probe {
+        return Ok(());
+    }
+    let second = cells::date(entry.time).with_context(|| format!("{:?} is no time", entry.time))?;
+    if !reading.options.period.contains(Some(second))? {
+        return Ok(());
+    }
+    Coverage::extend(&mut reading.dataset.coverage, second, second);
+    if entry.filter != AccessLogFilter::All && reading.source.summary.tally.requests() == 0 {
+        reading
+            .note("it logs only slow and unserved requests, so its percentiles and shares are far too high.");
+    }
+    let outcome =
+        Outcome::from_label(entry.outcome).with_context(|| format!("{:?} is no outcome", entry.outcome))?;
+    let mut phases = Phases::default();
+    for phase in Phase::ALL {
+        phases[phase] = cells::duration(entry.phases.get(phase.label()).copied().unwrap_or(0.0), SECOND)?;
+    }
+    let tally = if entry.kind == EntryKind::Request { Tally::of(outcome, &phases) } else { Tally::default() };
+    let reason = entry.reason.and_then(Reason::from_label);
+    let judgement = Judgement {
+        honest: entry.honest.map(from_seconds),
+        client_time: from_seconds(entry.client_time),
+        is_missed: entry.missed.unwrap_or(entry.honest.is_some_and(|time| time > entry.objective)),
+        mark: entry.mark.and_then(Mark::from_label),
+        ..Judgement::default()
+    };
+    let record = |summary: &mut Summary| {
+        summary.record(&tally, judgement.honest);
+        summary.remarks.record(reason, &judgement, |time| time);
+    };
+
+    let objective = Objective { seconds: entry.objective, ratio: entry.objective_ratio };
+    reading.dataset.note_charge(entry.timeout);
+    record(&mut reading.dataset.route(&entry.route, &entry.pool, objective)?.summary);
+    record(reading.dataset.timeline.at(second));
+    record(&mut reading.source.summary);
+    if entry.kind == EntryKind::Request {
+        add_details(reading.dataset, &entry, second, &tally, &judgement);
+    }
+    Ok(())
+}
+
+/// The templates are learnt anew from the paths, so that logs of any age and instance agree.
+fn add_details(
+    dataset: &mut Dataset,
+    entry: &AccessEntry<'_>,
+    second: i64,
+    tally: &Tally,
+    judgement: &Judgement,
+) {
+    let code = entry.code.and_then(Code::from_label);
+    let is_grpc = matches!(code, Some(Code::Grpc(_)));
+    let reason = entry.reason.and_then(Reason::from_label);
+    let path = entry.path.as_deref().unwrap_or_default();
+    let method = entry.method.and_then(Method::from_label).unwrap_or(Method::Other);
+    let Judgement { honest, is_missed, .. } = *judgement;
+    dataset.endpoints.add_request(
+        LoggedRequest { method, path, is_grpc, route: &entry.route },
+        code.is_some_and(|code| teaches(code, reason, is_missed)),
+        Figures::Ended { tally, honest, is_missed },
+    );
+    let duration = tally.seconds();
+    if path.is_empty() || !dataset.slowest.would_keep(duration, reason.is_some() && is_missed) {
+        return;
+    }
+    let template =
+        entry.template.as_deref().map_or_else(|| Templates::default().whole(path, is_grpc), str::to_owned);
+    dataset.slowest.add(SlowRequest {
+        time: second as f64,
+        name: RequestName {
+            method: Some(method.label().to_owned()),
+            template: Some(template),
+            trace_id: entry.trace_id.map(str::to_owned),
+            request_id: entry.request_id.as_deref().map(str::to_owned),
+        },
+        route: entry.route.to_string(),
+        code: entry.code.unwrap_or_default().to_owned(),
+        outcome: entry.outcome.to_owned(),
+        reason: entry.reason.map(str::to_owned),
+        duration,
+        phases: Phase::ALL.map(|phase| (phase.label().to_owned(), tally.spent(phase))).into(),
+    });
+}
