@@ -25,6 +25,27 @@ pub fn http1() {
     println!("Peak memory at 64 connections: {peak:.1} MiB");
 }
 
+/// 5,000 different paths, which belong to 40 endpoints.
+const VARIED_PATHS: &str = "local all, at = {}, 0
+    local shapes = {'/api/v1/%s/%d', '/api/v1/%s/%d/items?page=2', '/%s/3f2b8c1e-9a7d-4c55-b1e0-%012x', '/api/v1/%s/search?q=%d'}
+    local kinds = {'users', 'orders', 'carts', 'products', 'reviews', 'invoices', 'teams', 'files', 'tickets', 'events'}
+    init = function()
+      for i = 1, 5000 do
+        all[i] = wrk.format('GET', shapes[math.random(4)]:format(kinds[math.random(10)], math.random(999999)))
+      end
+    end
+    request = function() at = at % 5000 + 1; return all[at] end";
+
+pub fn varied_paths() {
+    let rig = Rig::new();
+    let script = rig.write("paths.lua", VARIED_PATHS);
+    let load = |port: u16| wrk(&format!("-c64 -d1s -s {script} http://127.0.0.1:{port}/"));
+    compare("varied paths", Front::Http1, load);
+    let [on, off] =
+        alternate(&[rig.truetail(""), rig.truetail("endpoints = false")], |server| each(server, load));
+    println!("CPU a request, varied paths: {} of that without endpoints", rig::ratio(&on, &off));
+}
+
 pub fn routes() {
     let rig = Rig::new();
     let (script, settings) =

@@ -14,8 +14,9 @@ mod soak;
 #[path = "../../tests/proxy/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 13] = [
+const PARTS: [(&str, fn()); 14] = [
     ("cpu", cpu::http1),
+    ("paths", cpu::varied_paths),
     ("routes", cpu::routes),
     ("http2", cpu::http2),
     ("tls", cpu::tls),

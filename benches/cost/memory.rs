@@ -36,7 +36,7 @@ const ROWS: [(&str, Load, Front, usize); 8] = [
     ("slow uploads by TLS", Load::Uploads, Front::Tls, 5000),
     ("unread downloads on one HTTP/2 connection", Load::Http2Downloads, Front::Http2, 2000),
     ("queued HTTP/2 uploads", Load::QueuedHttp2Uploads, Front::Http2, 1000),
-    ("requests to a hung service", Load::Hanging, Front::Http1, 8000),
+    ("requests to a hung service", Load::Hanging, Front::Http1, 7000),
 ];
 
 pub fn under_load() {

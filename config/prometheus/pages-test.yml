@@ -90,6 +90,35 @@ tests:
               runbook: docs/runbook.md#truetailrequestsfailing
               runbook_url: https://wiki.example.com/runbook#truetailrequestsfailing
 
+  - name: the same with lean series, which have the reason apart
+    interval: 15s
+    external_labels: {truetail_runbook: "https://wiki.example.com/runbook"}
+    input_series:
+      - series: 'truetail_requests_total{job="shop", instance="a", route="default", code="200"}'
+        values: 0+150x20 3075+75x39
+      - series: 'truetail_requests_total{job="shop", instance="a", route="default", code="500"}'
+        values: 0x20 75+75x39
+      - series: 'truetail_failures_total{job="shop", instance="a", route="default", outcome="error"}'
+        values: 0x20 75+75x39
+      - series: 'truetail_failure_reasons_total{job="shop", instance="a", outcome="error", reason="service_status"}'
+        values: 0x20 75+75x39
+      - series: 'truetail_failures_total{job="shop", instance="a", route="default", outcome="shed"}'
+        values: 0+1x60
+    promql_expr_test:
+      - eval_time: 7m15s
+        expr: *fired
+        exp_samples:
+          - {labels: '{alertname="TruetailRequestsFailing", severity="critical"}', value: 1}
+    alert_rule_test:
+      - eval_time: 7m15s
+        alertname: TruetailRequestsFailing
+        exp_alerts:
+          - exp_labels: {job: shop, route: default, severity: critical}
+            exp_annotations:
+              summary: "shop default: 50.67% of requests fail as service_status"
+              runbook: docs/runbook.md#truetailrequestsfailing
+              runbook_url: https://wiki.example.com/runbook#truetailrequestsfailing
+
   - name: a route without a clock gets only 500s
     interval: 15s
     input_series:
@@ -306,6 +335,24 @@ tests:
       - series: 'truetail_inflight_oldest_seconds{job="shop", instance="a", route="default"}'
         values: 0x20 40x39
       - series: 'truetail_window_duration_seconds{job="shop", instance="a", route="default", view="served", window="1m", percentile="50"}'
+        values: 0.1x20 38x39
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *fired
+        exp_samples: []
+
+  - name: nor is it with lean series
+    interval: 15s
+    input_series:
+      - series: 'truetail_objective_seconds{job="shop", instance="a", route="default"}'
+        values: 0.5x60
+      - series: 'truetail_requests_total{job="shop", instance="a", route="default", code="200"}'
+        values: 0+30x60
+      - series: 'truetail_inflight_stuck_requests{job="shop", instance="a", route="default"}'
+        values: 0x20 80x39
+      - series: 'truetail_inflight_oldest_seconds{job="shop", instance="a", route="default"}'
+        values: 0x20 40x39
+      - series: 'truetail_window_duration_seconds{job="shop", instance="a", view="served", window="1m", percentile="50"}'
         values: 0.1x20 38x39
     promql_expr_test:
       - eval_time: 15m

@@ -1,14 +1,11 @@
-// The live page and the HTML reports in a real browser, and a file of real k6. Screenshots go to target/screenshots.
+// The live page and the HTML reports in a real browser, and a file of real k6.
 
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { after, test } from "node:test";
-import { promisify } from "node:util";
+import { test } from "node:test";
 
-import { chromium } from "playwright-core";
-
+import { open, output, shoot } from "./browser.mjs";
 import * as rig from "./rig.mjs";
 
 const HOSTILE = `<img src=x onerror="document.title='run'"> & "a"`;
@@ -19,26 +16,11 @@ const settings = `objective = "250ms"
 
 const service = await rig.startService(4);
 const proxy = await rig.startProxy(service, "--config", rig.write("settings.toml", settings));
-const browser = await chromium.launch({ executablePath: rig.run("sh", ["-c", "command -v chromium"]).trim() });
-after(() => browser.close());
-const output = async (program, ...args) => (await promisify(execFile)(program, args, { maxBuffer: 1 << 26 })).stdout;
-
-/** Any error in the page, and any request to another place, fails the test. */
-async function open(context, url) {
-  const [page, problems] = [await browser.newPage({ viewport: { width: 1366, height: 768 } }), []];
-  page.on("pageerror", (error) => problems.push(error.message));
-  page.on("console", (message) => /Content Security Policy/.test(message.text()) && problems.push(message.text()));
-  page.on("request", (request) => request.url().startsWith(url) || problems.push(request.url()));
-  context.after(() => assert.deepEqual(problems, []));
-  await page.goto(url);
-  return page;
-}
-
-const shoot = (page, name) => page.screenshot({ path: join(rig.root, `target/screenshots/${name}.png`), fullPage: true });
 
 test("the live page goes from no traffic, to findings and charts, to unreachable", async (context) => {
   const page = await open(context, `http://${proxy.admin}/`);
   await page.getByText("No traffic yet").waitFor();
+  await page.getByText(`Send requests to http://${proxy.listen}`).waitFor();
   await shoot(page, "empty");
   const traffic = rig.load(125, 34, (chance) => rig.get(proxy, `/${chance < 0.8 ? "search" : "checkout"}?ms=${15 + 30 * ((chance * 97) % 1)}`));
   await page.getByText("Requests queue inside the service").waitFor({ timeout: 32_000 });
@@ -84,6 +66,7 @@ test("the banner is not green while the service is down, or while two callers ha
 
   const dead = await open(context, `http://${(await rig.startProxy(await rig.freePort())).admin}/`);
   await banner(dead, "The service is down");
+  await dead.getByText("is unreachable. Start it").waitFor();
   assert.equal(await colour(dead), await colour(page));
 });
 

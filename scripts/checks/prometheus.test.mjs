@@ -37,14 +37,15 @@ async function startPrometheus(name, suite, forms, jobs) {
   };
   const series = async (query) => (await ask("query", query)).result;
   const value = async (query) => Number((await series(query))[0]?.value[1]);
-  await rig.eventually(`${name} scrapes`, async () => (await value("sum(up)")) === 3);
+  await rig.eventually(`${name} scrapes`, async () => (await value("sum(up)")) === 4);
   return { name, forms, ask, series, value };
 }
 
 const fast = await rig.startProxy(await rig.startService(3), "--max-concurrency=100");
 const slow = await rig.startProxy(await rig.startService());
-const lean = await rig.startProxy(await rig.startService(), "--classic-buckets=false");
-const jobs = { shop: [fast, slow], lean: [lean] };
+const native = await rig.startProxy(await rig.startService(), "--classic-buckets=false");
+const lean = await rig.startProxy(await rig.startService(3), "--max-concurrency=100", "--series=lean");
+const jobs = { shop: [fast, slow], native: [native], lean: [lean] };
 const servers = await Promise.all([
   startPrometheus("2.42 classic", "bookworm", ["classic"], jobs),
   startPrometheus("2.42 native", "bookworm", ["native"], jobs),
@@ -54,7 +55,8 @@ const traced = { traceparent: `00-${TRACE}-b7ad6b7169203331-01` };
 const [fastTimes, slowTimes] = await Promise.all([
   rig.load(65, 26, () => rig.get(fast, "/?ms=30", traced)),
   rig.load(4, 24, (chance) => rig.get(slow, `/?ms=${1500 + 2000 * chance}`)),
-  rig.load(2, 20, () => rig.get(lean, "/?ms=100")),
+  rig.load(2, 20, () => rig.get(native, "/?ms=100")),
+  rig.load(66, 26, (chance) => rig.get(lean, chance < 0.02 ? "/?status=429" : "/?ms=30")),
   rig.load(1, 20, () => rig.get(fast, "/?status=429")),
 ]);
 await rig.sleep(4000);
@@ -90,8 +92,8 @@ test("the fleet's p99 is that of the pooled samples, and the average of two p99s
 
 test("without classic buckets the native ones still give percentiles", async () => {
   for (const { forms, series, value } of servers) {
-    assert.deepEqual(await series('truetail_honest_duration_seconds_bucket{job="lean", le!="+Inf"}'), []);
-    if (forms.includes("native")) assert.ok((await value('job:truetail_honest_duration_seconds:p99_5m{job="lean"}')) >= 0.097);
+    assert.deepEqual(await series('truetail_honest_duration_seconds_bucket{job="native", le!="+Inf"}'), []);
+    if (forms.includes("native")) assert.ok((await value('job:truetail_honest_duration_seconds:p99_5m{job="native"}')) >= 0.097);
   }
 });
 
@@ -111,15 +113,15 @@ test("an exemplar leads to the trace", async () => {
   }
 });
 
-test("every recording rule and dashboard query has data", async () => {
-  const variables = { __rate_interval: "1m", __range: "5m", job: "shop", namespace: ".*", route: ".*" };
+for (const job of ["shop", "lean"]) test(`every recording rule and dashboard query has data for ${job}`, async () => {
+  const variables = { __rate_interval: "1m", __range: "5m", job, namespace: ".*", route: ".*" };
   const panels = ["overview", "saturation"].flatMap((name) => JSON.parse(rig.read(`dashboards/${name}.json`)).panels);
   const queries = panels.flatMap((panel) => panel.targets.map(({ expr }) => expr.replace(/\$(\w+)/g, (_, key) => variables[key])));
   for (const { name, forms, series } of servers) {
     // This rule is empty until failures explain a route's misses.
     const needsFailures = "job_route_reason:truetail_misses:top5m";
     const applies = ({ record }) => record && record !== needsFailures && (forms.includes("classic") || !record.includes("_bucket:"));
-    const records = rules.filter(applies).map(({ record }) => `${record}{job="shop"}`);
+    const records = rules.filter(applies).map(({ record }) => `${record}{job="${job}"}`);
     for (const query of [...records, ...queries]) {
       const found = await series(query);
       assert.ok(found.some((each) => each.histogram || Number.isFinite(Number(each.value[1]))), `${name}: ${query}`);

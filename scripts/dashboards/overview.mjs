@@ -1,5 +1,6 @@
 import { ROUTE, dashboard, graph, heatmap, percentile, query, ranking, rate, stat } from "./panels.mjs";
 
+const NEEDS_ALL = 'With series = "lean", this needs the route "All".';
 const BY_ROUTE = "namespace, route";
 
 /** @type {(range?: string) => string} */
@@ -16,11 +17,16 @@ const percentiles = (view) => [
 ];
 
 const requests = rate("requests_total", ROUTE);
-const timed = `${rate("request_duration_seconds_count", ROUTE)} or histogram_count(${rate("request_duration_seconds", ROUTE)})`;
+const timed =
+  `${rate("request_duration_seconds_count", ROUTE)} or histogram_count(${rate("request_duration_seconds", ROUTE)})` +
+  ` or ${rate("objective_requests_total", ROUTE)}`;
 const buckets = `${rate("honest_duration_seconds_bucket", ROUTE, "le")} or on () ${rate("honest_duration_seconds", ROUTE)}`;
 const byOutcome =
   `${rate("request_duration_seconds_count", ROUTE, "outcome")}` +
   ` or histogram_count(${rate("request_duration_seconds", ROUTE, "outcome")})`;
+const byReason =
+  `${rate("failures_total", `${ROUTE}, reason!=""`, "outcome, reason")}` +
+  ` or ${rate("failure_reasons_total", ROUTE, "outcome, reason")}`;
 
 export default dashboard("overview", "What callers experience, and where the time goes.", [
   [
@@ -67,7 +73,7 @@ export default dashboard("overview", "What callers experience, and where the tim
     graph(
       {
         title: "Served percentiles",
-        description: "Only the requests that succeeded. Where this is below the honest view, the gap is failures.",
+        description: `Only the requests that succeeded. Where this is below the honest view, the gap is failures. ${NEEDS_ALL}`,
         unit: "s",
         queries: percentiles("served"),
       },
@@ -97,7 +103,7 @@ export default dashboard("overview", "What callers experience, and where the tim
     graph(
       {
         title: "Outcomes",
-        description: "Every request ends in exactly one.",
+        description: `Every request ends in exactly one. ${NEEDS_ALL}`,
         unit: "reqps",
         queries: [query("{{outcome}}", byOutcome)],
       },
@@ -105,9 +111,9 @@ export default dashboard("overview", "What callers experience, and where the tim
     ),
     graph({
       title: "Failures by reason",
-      description: "Why requests were not ok. Empty while there are none.",
+      description: `Why requests were not ok. Empty while there are none. ${NEEDS_ALL}`,
       unit: "reqps",
-      queries: [query("{{outcome}}: {{reason}}", `${rate("failures_total", ROUTE, "outcome, reason")} > 0`)],
+      queries: [query("{{outcome}}: {{reason}}", `(${byReason}) > 0`)],
     }),
     graph({
       title: "Error budget burn",

@@ -114,8 +114,11 @@ async function refresh() {
 }
 
 routeMenu.addEventListener("change", () => {
-  const window = choice().get("window");
-  location.hash = new URLSearchParams({ ...(routeMenu.value && { route: routeMenu.value }), ...(window && { window }) }).toString();
+  const chosen = choice();
+  chosen.delete("endpoint");
+  if (routeMenu.value) chosen.set("route", routeMenu.value);
+  else chosen.delete("route");
+  location.hash = chosen.toString();
 });
 // A click anywhere in a row opens its view, unless it ends a selection.
 addEventListener("click", ({ target }) => {

@@ -4,6 +4,7 @@ mod admin;
 #[cfg(target_os = "linux")]
 mod arrivals;
 mod client_time;
+mod endpoints;
 mod exposition;
 mod faults;
 mod grpc;
