@@ -97,7 +97,7 @@ test("a refresh keeps scroll, focus and selection, and a chart under the pointer
   assert.ok(before[0] === "GET /pagec" && before[1].includes("ok") && before[2] === 40, `${before}`);
   assert.notEqual(await picture(), drawn);
 
-  const slowest = () => page.evaluate('Math.max(...drawn.get(document.getElementById("curve")).chart.lines[0].values)');
+  const slowest = () => page.evaluate('Math.max(...drawn.get(document.getElementById("curve")).chart.lines.flatMap((line) => line.values))');
   await page.evaluate(() => (location.hash = "route=pagea"));
   await rig.eventually("the route's chart", async () => (await slowest()) < 30, 10);
   await page.goBack();

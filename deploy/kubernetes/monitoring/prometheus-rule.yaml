@@ -122,6 +122,7 @@ spec:
             - sum by (namespace, job, route) (increase(truetail_objective_long_replies_total[6h]))
             or sum by (namespace, job, route) (increase(truetail_objective_misses_total[6h]))
         # This is the commonest reason of failure, where it explains more of the misses than slow replies do.
+        # With lean series it has no reason, and the summaries take the commonest one of the whole service.
         - record: job_route_reason:truetail_misses:top5m
           expr: |
             topk by (namespace, job, route) (
@@ -154,7 +155,9 @@ spec:
           annotations:
             summary: >-
               {{ $labels.job }} {{ $labels.route }}: the error budget burns {{ $value | humanize }} times too fast, mostly through
-              {{ with printf `job_route_reason:truetail_misses:top5m{namespace=%q, job=%q, route=%q}`
+              {{ with printf `job_route_reason:truetail_misses:top5m{namespace=%q, job=%q, route=%q, reason!=""}
+              or topk(1, rate(truetail_failure_reasons_total{namespace=%[1]q, job=%[2]q, outcome!="rejected"}[5m]))
+              and on () job_route_reason:truetail_misses:top5m{namespace=%[1]q, job=%[2]q, route=%[3]q}`
               $labels.namespace $labels.job $labels.route | query }}{{ . | first | label "reason" }}{{ else }}slow replies{{ end }}
             runbook: docs/runbook.md#truetailbudgetburnfast
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailbudgetburnfast{{ end }}"
@@ -173,7 +176,9 @@ spec:
           annotations:
             summary: >-
               {{ $labels.job }} {{ $labels.route }}: the error budget burns {{ $value | humanize }} times too fast, mostly through
-              {{ with printf `job_route_reason:truetail_misses:top5m{namespace=%q, job=%q, route=%q}`
+              {{ with printf `job_route_reason:truetail_misses:top5m{namespace=%q, job=%q, route=%q, reason!=""}
+              or topk(1, rate(truetail_failure_reasons_total{namespace=%[1]q, job=%[2]q, outcome!="rejected"}[5m]))
+              and on () job_route_reason:truetail_misses:top5m{namespace=%[1]q, job=%[2]q, route=%[3]q}`
               $labels.namespace $labels.job $labels.route | query }}{{ . | first | label "reason" }}{{ else }}slow replies{{ end }}
             runbook: docs/runbook.md#truetailbudgetburnslow
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailbudgetburnslow{{ end }}"
@@ -298,6 +303,7 @@ spec:
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailservicefrozen{{ end }}"
         # The first part wants a quarter of a minute's requests stuck, and far older than those that get an answer, as
         # they are not in an overload. The second bridges the moment at which a few callers time out and ask again.
+        # With lean series, the windows have no route.
         - alert: TruetailRequestsHanging
           expr: |
             (
@@ -306,6 +312,8 @@ spec:
               and 3 * truetail_inflight_stuck_requests >= 60 * instance_route:truetail_answers:rate1m
               unless truetail_inflight_oldest_seconds
                 <= 2 * max without (view, window, percentile) (truetail_window_duration_seconds{view="served", percentile="50"})
+              unless truetail_inflight_oldest_seconds <= ignoring (route) group_left
+                2 * max without (view, window, percentile) (truetail_window_duration_seconds{route="", view="served", percentile="50"})
             ) or (
               max_over_time(truetail_inflight_oldest_seconds[45s]) > 4 * truetail_objective_seconds
               and max_over_time(truetail_inflight_stuck_requests[45s]) >= 2
@@ -343,7 +351,8 @@ spec:
           annotations:
             summary: >-
               {{ $labels.job }} {{ $labels.route }}: {{ $value | humanizePercentage }} of requests fail
-              {{ with printf `topk(1, job_route_reason:truetail_failures:rate1m{namespace=%q, job=%q, route=%q} > 0)`
+              {{ with printf `topk(1, job_route_reason:truetail_failures:rate1m{namespace=%q, job=%q, route=%q, reason!=""} > 0)
+              or topk(1, rate(truetail_failure_reasons_total{namespace=%[1]q, job=%[2]q, outcome!="rejected"}[3m]) > 0)`
               $labels.namespace $labels.job $labels.route | query }}as {{ . | first | label "reason" }}{{ end }}
             runbook: docs/runbook.md#truetailrequestsfailing
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailrequestsfailing{{ end }}"
@@ -372,7 +381,8 @@ spec:
           annotations:
             summary: >-
               {{ $labels.job }} {{ $labels.route }}: {{ $value | humanizePercentage }} of requests are shed
-              {{ with printf `topk(1, job_route_reason:truetail_failures:rate1m{namespace=%q, job=%q, route=%q, outcome="shed"} > 0)`
+              {{ with printf `topk(1, job_route_reason:truetail_failures:rate1m{namespace=%q, job=%q, route=%q, outcome="shed", reason!=""} > 0)
+              or topk(1, rate(truetail_failure_reasons_total{namespace=%[1]q, job=%[2]q, outcome="shed"}[3m]) > 0)`
               $labels.namespace $labels.job $labels.route | query }}as {{ . | first | label "reason" }}{{ end }}
             runbook: docs/runbook.md#truetailshedding
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailshedding{{ end }}"
