@@ -122,7 +122,7 @@ pub fn simulate(
     let mut order: Vec<(u64, usize)> = events.iter().map(|event| event.0).zip(0..).collect();
     order.sort();
     for (at, index) in order.into_iter().take_while(|(at, _)| *at < from_seconds(length)) {
-        ledger.apply(at, Ticket { worker: 0, number: events[index].1 }, &events[index].2);
+        ledger.apply(at, Ticket { worker: 0, number: events[index].1 }, events[index].2.clone());
     }
     ledger
 }

@@ -198,30 +198,29 @@ impl Ledger {
         self.layout.buckets = to;
     }
 
-    pub fn apply(&mut self, at: Nanos, ticket: Ticket, event: &Event) {
+    pub fn apply(&mut self, at: Nanos, ticket: Ticket, event: Event) {
         // An event can be stamped just before a snapshot and written just after it.
         self.now = self.now.max(at);
         match event {
-            &Event::Began { route, pool, kind, started, ref identity } => {
+            Event::Began { route, pool, kind, started, identity } => {
                 match kind {
                     Kind::Timed => self.traffic.arrive(self.now, at.saturating_sub(started)),
                     Kind::Stream | Kind::Unclocked => self.routes[route.0 as usize].totals.streams_open += 1,
                     Kind::Invalid | Kind::Probe => {}
                 }
                 let request = OpenRequest::new(started, self.now);
-                *self.entry(ticket) =
-                    Some(Open { route, pool, kind, request, identity: identity.clone(), has_taught: false });
+                *self.entry(ticket) = Some(Open { route, pool, kind, request, identity, has_taught: false });
             }
-            &Event::ServiceMoved { kept_moving } => self.note_progress(ticket, kept_moving),
-            &Event::ClientWait { so_far, goes_on } => {
+            Event::ServiceMoved { kept_moving } => self.note_progress(ticket, kept_moving),
+            Event::ClientWait { so_far, goes_on } => {
                 let now = self.now;
                 if let Some(open) = self.entry(ticket) {
                     open.request.note_client(now, so_far, goes_on);
                 }
             }
-            Event::Queued | Event::Admitted | Event::Answered | Event::GivenUp => self.step(ticket, event),
-            Event::Ended(sample) => {
-                self.step(ticket, event);
+            Event::Queued | Event::Admitted | Event::Answered | Event::GivenUp => self.step(ticket, &event),
+            Event::Ended(ref sample) => {
+                self.step(ticket, &event);
                 if let Some(open) = self.entry(ticket).take() {
                     self.end(open, sample);
                 }

@@ -13,7 +13,7 @@ pub struct CompletedRequest<'a> {
     pub route: &'a Route,
     pub client: IpAddr,
     pub method: Method,
-    /// This is `None` for a request without a usable head.
+    /// This is `None` for a request without a usable head, or that began while the access log was off.
     pub head: Option<&'a RecordedHead>,
     pub code: Code,
     pub failure: Option<&'a Failure>,

@@ -10,6 +10,7 @@ use crate::measure::{Identity, Method, Trace};
 const MAX_PATH_LENGTH: usize = 2048;
 const MAX_REQUEST_ID_LENGTH: usize = 128;
 
+#[derive(Clone)]
 pub struct RecordedHead {
     pub identity: Identity,
     pub version: Version,
@@ -20,8 +21,9 @@ pub struct RecordedHead {
 impl RecordedHead {
     pub fn of(head: &Parts, is_grpc: bool, trace: Option<Trace>, id_header: Option<&HeaderName>) -> Self {
         let path = head.uri.path();
-        let request_id =
-            id_header.and_then(|name| head.headers.get(name)?.to_str().ok()).filter(|id| !id.is_empty());
+        // A request has few headers, so comparing their names is quicker than hashing this one.
+        let header = head.headers.iter().find(|(name, _)| Some(*name) == id_header);
+        let request_id = header.and_then(|(_, value)| value.to_str().ok()).filter(|id| !id.is_empty());
         let identity = Identity {
             method: Method::from_label(head.method.as_str()).unwrap_or(Method::Other),
             is_grpc,

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::vec::Drain;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use slab::Slab;
@@ -58,14 +59,15 @@ impl SharedLedger {
             std::mem::swap(&mut *inbox.0.lock(), batch);
         }
         // This merges by time, and keeps each worker's own order.
-        let mut rests: Vec<&[Entry]> = batches.iter().map(Vec::as_slice).collect();
-        while let Some(rest) = rests.iter_mut().filter(|rest| !rest.is_empty()).min_by_key(|rest| rest[0].0) {
-            let (at, ticket, event) = &rest[0];
-            ledger.apply(*at, *ticket, event);
-            *rest = &rest[1..];
+        let mut rests: Vec<Drain<'_, Entry>> = batches.iter_mut().map(|batch| batch.drain(..)).collect();
+        let next_time =
+            |rest: &&mut Drain<'_, Entry>| rest.as_slice().first().map_or(Nanos::MAX, |entry| entry.0);
+        while let Some((at, ticket, event)) = rests.iter_mut().min_by_key(next_time).and_then(Iterator::next)
+        {
+            ledger.apply(at, ticket, event);
         }
+        drop(rests);
         for batch in batches {
-            batch.clear();
             batch.shrink_to(8 * BATCH);
         }
     }

@@ -58,6 +58,10 @@ impl Recorder {
         self.is_cutting.set(true);
     }
 
+    pub(super) fn is_logging(&self) -> bool {
+        self.records.access_log.is_on()
+    }
+
     pub(super) fn is_cutting(&self) -> bool {
         self.is_cutting.get()
     }

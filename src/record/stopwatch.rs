@@ -39,7 +39,8 @@ pub struct Stopwatch {
     ticket: Ticket,
     kind: Kind,
     method: Method,
-    head: Option<RecordedHead>,
+    /// This is kept only while the access log is on.
+    head: Option<Box<RecordedHead>>,
     trace: Option<Trace>,
     /// This is set for a gRPC call. One that is given up from then on has run into its deadline.
     grpc_due: Option<Nanos>,
@@ -62,14 +63,29 @@ impl Stopwatch {
         let recorder = &connection.recorder;
         let ticket = recorder.journal.ticket();
         let started = arrival.at.saturating_sub(front);
-        let identity = head.as_ref().map(|head| &head.identity);
-        let began =
-            Event::Began { route: route.id, pool: route.pool, kind, started, identity: identity.cloned() };
-        recorder.journal.write(now, ticket, began);
+        let logged_head = head.as_ref().filter(|_| recorder.is_logging()).cloned().map(Box::new);
+        let identity = head.map(|head| head.identity);
 
         if arrival.is_estimated {
             recorder.count_estimated_arrival();
         }
+
+        let mut phases = Phases::default();
+        phases[Phase::Front] = front;
+        phases[Phase::Kernel] = arrival.waited;
+        let method = identity.as_ref().map_or(Method::Other, |identity| identity.method);
+        let span = debug_span!(
+            parent: connection.span(),
+            "request",
+            id = %connection.next_request_id(),
+            method = method.label(),
+            path = identity.as_ref().map(|identity| &*identity.path),
+            route = route.settings.name,
+        );
+        debug!(parent: &span, ?kind, kernel_seconds = seconds(arrival.waited), "began");
+        let began = Event::Began { route: route.id, pool: route.pool, kind, started, identity };
+        recorder.journal.write(now, ticket, began);
+
         let first_read = arrival.at + arrival.waited;
         let waits = Waits::new(
             recorder.clone(),
@@ -78,27 +94,13 @@ impl Stopwatch {
             head_ended.saturating_sub(first_read),
             now,
         );
-
-        let mut phases = Phases::default();
-        phases[Phase::Front] = front;
-        phases[Phase::Kernel] = arrival.waited;
-        let method = identity.map_or(Method::Other, |identity| identity.method);
-        let span = debug_span!(
-            parent: connection.span(),
-            "request",
-            id = %connection.next_request_id(),
-            method = method.label(),
-            path = identity.map(|identity| &*identity.path),
-            route = route.settings.name,
-        );
-        debug!(parent: &span, ?kind, kernel_seconds = seconds(arrival.waited), "began");
         Box::new(Stopwatch {
             connection: connection.clone(),
             route,
             ticket,
             kind,
             method,
-            head,
+            head: logged_head,
             trace,
             grpc_due: None,
             waits: Rc::new(waits),
@@ -285,7 +287,7 @@ impl Drop for Stopwatch {
             route: &self.route,
             client: self.connection.client,
             method: self.method,
-            head: self.head.as_ref(),
+            head: self.head.as_deref(),
             code: self.code.unwrap_or(Code::Http(200)),
             failure: self.failure.as_ref(),
             phases: self.phases,

@@ -5,6 +5,8 @@ use super::page::{Block, Listing, Page, Row, Tone};
 use crate::verdict::Timeline;
 use crate::{text, web};
 
+const ROWS_IN_VIEW: usize = 12;
+
 impl Page {
     /// One file, which needs no other.
     pub fn html(&self) -> String {
@@ -86,7 +88,18 @@ fn share((name, amount, share): &(String, String, f64)) -> String {
 }
 
 fn listing(listing: &Listing) -> String {
-    let class = |title: &str| if listing.minor.contains(&title) { " class=\"minor\"" } else { "" };
+    let class = |title: &str| match title {
+        "ids" => " class=\"ids\"",
+        _ if listing.minor.contains(&title) => " class=\"minor\"",
+        _ => "",
+    };
+    // Many browsers hide their scroll bars, so a table that scrolls says so.
+    let rows = listing.rows.len();
+    let scrolls = if rows > ROWS_IN_VIEW {
+        format!("<p class=\"scrolls\">Scroll for all {rows} rows.</p>")
+    } else {
+        String::new()
+    };
     let heading = |title: &&str| format!("<th{}>{}</th>", class(title), tag("button", title));
     let row = |row: &Row| {
         let cells = row.cells.iter().zip(listing.header).enumerate().map(|(column, (cell, title))| {
@@ -100,7 +113,7 @@ fn listing(listing: &Listing) -> String {
         format!("<tr>{}</tr>", cells.collect::<String>())
     };
     format!(
-        "<div class=\"table listing\"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>{}",
+        "<div class=\"table listing\"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>{scrolls}{}",
         listing.header.iter().map(heading).collect::<String>(),
         listing.rows.iter().map(row).collect::<String>(),
         listing.cut_note().map_or(String::new(), |note| tag("p", &note))

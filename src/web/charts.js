@@ -93,7 +93,8 @@ const drawn = new Map();
 function draw(place, chart) {
   // The reader's pointer keeps its place in the new chart, and the page its height.
   const pointer = drawn.get(place)?.plot.cursor;
-  place.style.minHeight = chart ? `${place.offsetHeight}px` : "";
+  place.style.minHeight = `${place.offsetHeight}px`;
+  requestAnimationFrame(() => (place.style.minHeight = ""));
   drawn.get(place)?.plot.destroy();
   drawn.delete(place);
   if (!chart) return;

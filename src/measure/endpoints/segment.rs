@@ -55,12 +55,13 @@ impl<'a> Iterator for Pieces<'a> {
             self.rest.bytes().skip(1).position(|byte| byte == b'/').map_or(self.rest.len(), |at| at + 1);
         let (segment, rest) = self.rest.split_at(end);
         self.rest = rest;
-        // Nearly all segments are a plain word or a plain number.
+        // Nearly all segments are a plain word, a version, a number or a UUID.
         let text = &segment.as_bytes()[1..];
-        if text.len() < 16 && text.iter().all(u8::is_ascii_lowercase) {
+        if (text.len() < 16 && text.iter().all(u8::is_ascii_lowercase)) || matches!(text, [b'v', b'0'..=b'9'])
+        {
             return Some(segment);
         }
-        if text.iter().all(u8::is_ascii_digit) {
+        if text.iter().all(u8::is_ascii_digit) || is_uuid(text) {
             return Some(ID);
         }
         if self.is_grpc && text.len() <= MAX_GRPC_NAME_LENGTH && text.iter().all(is_in_grpc_name) {
@@ -70,6 +71,10 @@ impl<'a> Iterator for Pieces<'a> {
         self.suffix = suffix;
         Some(piece)
     }
+}
+
+fn is_uuid(text: &[u8]) -> bool {
+    text.len() == 36 && [8, 13, 18, 23].iter().all(|at| text[*at] == b'-')
 }
 
 fn is_in_grpc_name(byte: &u8) -> bool {

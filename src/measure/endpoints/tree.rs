@@ -3,6 +3,8 @@
 //! A place in which very many different words occur is a parameter, whatever they look like. It is then *folded*: its
 //! words' branches are merged into one, with the numbers that they have gathered.
 
+use std::cmp::Ordering;
+
 use super::segment::{ID, Pieces, RARE, is_parameter, is_suffix};
 use super::stats::EndpointWindow;
 use crate::measure::sample::Method;
@@ -35,6 +37,7 @@ const BUSY_FACTOR: u64 = 4;
 /// over a ninth of the place's traffic.
 const PROMOTED_FROM: u32 = 50;
 const CONTENDERS: usize = 8;
+const KEY_BYTES: usize = 7;
 
 /// The numbers of one method and route at one template.
 #[derive(Clone, Debug)]
@@ -87,7 +90,8 @@ impl Contest {
 #[derive(Clone, Debug, Default)]
 pub struct Node {
     piece: Box<str>,
-    /// They are sorted by `order`.
+    key: u64,
+    /// They are sorted by their key, and then by their piece.
     children: Vec<Node>,
     pub leaves: Vec<Leaf>,
     seen: u64,
@@ -95,14 +99,18 @@ pub struct Node {
     contest: Option<Box<Contest>>,
 }
 
-/// Lengths are compared first, because that is quicker than comparing text.
-fn order(piece: &str) -> (usize, &str) {
-    (piece.len(), piece)
+/// A piece's length and its last bytes, which tell most pieces apart without a look at their text.
+fn key_of(piece: &str) -> u64 {
+    let last = piece.bytes().rev().take(KEY_BYTES).fold(0, |key, byte| key << 8 | u64::from(byte));
+    last << 8 | (piece.len() as u64).min(255)
 }
 
 impl Node {
     fn position(&self, piece: &str) -> Result<usize, usize> {
-        self.children.binary_search_by(|child| order(&child.piece).cmp(&order(piece)))
+        let key = key_of(piece);
+        let by_text =
+            |child: &Node| if piece.len() <= KEY_BYTES { Ordering::Equal } else { (*child.piece).cmp(piece) };
+        self.children.binary_search_by(|child| child.key.cmp(&key).then_with(|| by_text(child)))
     }
 
     fn is_word(&self) -> bool {
@@ -125,7 +133,7 @@ impl Node {
 
     fn child(&mut self, piece: &str) -> &mut Node {
         let index = self.position(piece).unwrap_or_else(|index| {
-            self.children.insert(index, Node { piece: piece.into(), ..Node::default() });
+            self.children.insert(index, Node { piece: piece.into(), key: key_of(piece), ..Node::default() });
             index
         });
         &mut self.children[index]
@@ -243,6 +251,7 @@ impl Node {
     fn without_leaves(&self) -> Node {
         Node {
             piece: self.piece.clone(),
+            key: self.key,
             children: self.children.iter().map(Node::without_leaves).collect(),
             leaves: Vec::new(),
             seen: self.seen,
