@@ -76,12 +76,16 @@ pub fn run(args: &Args) -> Result<()> {
         period: Period { since: args.since, until: args.until },
         timeout: args.timeout,
     };
+    if let (Some(Moment::At(since)), Some(Moment::At(until))) = (args.since, args.until) {
+        ensure!(since < until, "--since must be earlier than --until");
+    }
     let (dataset, unreachable) = read_all(&args.sources, &options)?;
     ensure!(
         args.by != Some(Grouping::Endpoint)
             || dataset.total().ended() == 0
             || !dataset.endpoints.all().is_empty(),
-        "only access logs and a snapshot's whole longest window have endpoints, and not with endpoints = false"
+        "the sources have no endpoints. Access logs have them, and so has a snapshot, unless endpoints = false or \
+         --window, --since or --until takes a part of it"
     );
     ensure!(
         args.by != Some(Grouping::Route) || !dataset.routes.is_empty(),
@@ -103,6 +107,10 @@ pub fn run(args: &Args) -> Result<()> {
         ensure!(missing.is_empty(), "the baseline lacks {}", missing.join("; "));
         for (name, side) in [("the baseline has", &baseline), ("the sources have", &dataset)] {
             ensure!(side.total().honest.count() > 0, "{name} no requests to compare");
+            ensure!(
+                !side.is_filtered,
+                "{name} only slow and unserved requests; a comparison needs access_log_filter = \"all\""
+            );
         }
         report.comparison = Some(Comparison::of(&baseline, &dataset, f64::from(args.tolerance) / 100.0));
     }
@@ -122,7 +130,8 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn moment(text: &str) -> Result<Moment, String> {
-    let at = sources::date(text).or_else(|| text.parse().ok().filter(|second| *second >= WALL_CLOCK_FROM));
+    let at = sources::date(text.trim_end_matches(" UTC"))
+        .or_else(|| text.parse().ok().filter(|second| *second >= WALL_CLOCK_FROM));
     let now = jiff::Timestamp::now().as_second();
     let span = || {
         Some(Moment::Span { seconds: humantime::parse_duration(text).ok()?.as_secs().try_into().ok()?, now })

@@ -1,7 +1,5 @@
 //! What tells one request from the others.
 
-use std::sync::Arc;
-
 use super::endpoints::Sighting;
 use super::sample::{Method, TraceId};
 
@@ -10,9 +8,9 @@ pub struct Identity {
     pub method: Method,
     pub is_grpc: bool,
     /// It has no query. It may still hold secrets, so the admin port shows only its template.
-    pub path: Arc<str>,
+    pub path: Box<str>,
     pub trace: Option<TraceId>,
-    pub request_id: Option<Arc<str>>,
+    pub request_id: Option<Box<str>>,
 }
 
 /// A request without a usable head has no identity.

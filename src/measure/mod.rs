@@ -29,7 +29,7 @@ mod window;
 pub use details::{Details, OpenDetail};
 pub use distribution::{Distribution, Packed, Percentile, Percentiles};
 pub use endpoints::{
-    Endpoint, EndpointSummary, Endpoints, Figures, OTHER, RARE, Sighting, Templates, teaches,
+    Endpoint, EndpointSummary, Endpoints, Figures, OTHER, RARE, Sighting, Templates, is_keyword, teaches,
 };
 pub use histogram::{Buckets, Exemplar, Histogram};
 pub use identity::Identity;

@@ -10,8 +10,9 @@ use slab::Slab;
 use crate::measure::{Event, Ledger, Templates, Ticket};
 use crate::time::Nanos;
 
-/// A worker replays this many events at a time, if the ledger is free.
-const BATCH: usize = 128;
+/// A worker replays this many events at a time, if the ledger is free. Fewer would find the ledger out of the
+/// CPU's cache more often, and more would hold up the next request.
+const BATCH: usize = 256;
 /// With this many waiting it waits for the ledger instead. Nothing is ever dropped.
 const BACKLOG_LIMIT: usize = 1 << 17;
 
@@ -68,7 +69,7 @@ impl SharedLedger {
         }
         drop(rests);
         for batch in batches {
-            batch.shrink_to(8 * BATCH);
+            batch.shrink_to(4 * BATCH);
         }
     }
 }
@@ -103,15 +104,19 @@ impl Journal {
         if is_end {
             self.tickets.borrow_mut().try_remove(ticket.number as usize);
         }
-        if may_replay {
-            let replay = match waiting {
-                ..BATCH => None,
-                BATCH..BACKLOG_LIMIT => self.shared.replay.try_lock(),
-                _ => Some(self.shared.replay.lock()),
-            };
-            if let Some(mut replay) = replay {
-                self.shared.apply_all(&mut replay);
-            }
+        if may_replay && waiting >= BATCH {
+            self.replay(waiting);
+        }
+    }
+
+    fn replay(&self, waiting: usize) {
+        let replay = if waiting < BACKLOG_LIMIT {
+            self.shared.replay.try_lock()
+        } else {
+            Some(self.shared.replay.lock())
+        };
+        if let Some(mut replay) = replay {
+            self.shared.apply_all(&mut replay);
         }
     }
 }

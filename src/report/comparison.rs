@@ -6,6 +6,7 @@
 use serde::Serialize;
 
 use super::dataset::Dataset;
+use super::endpoints::{EndpointFacts, side_by_side};
 use super::page::{Block, Cell, Listing, Row, Tone};
 use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Tally};
 use crate::text::{count, percent, time};
@@ -57,7 +58,7 @@ pub struct Comparison {
 
 type Key = (&'static str, String);
 
-fn sides(dataset: &Dataset) -> Vec<(Key, Side)> {
+fn sides(dataset: &Dataset, endpoints: Vec<EndpointFacts>) -> Vec<(Key, Side)> {
     let total = dataset.total();
     let mut all = vec![(("all", "all".to_owned()), Side { honest: total.honest, tally: total.tally })];
     for (name, route) in dataset.routes.iter().filter(|_| dataset.routes.len() > 1) {
@@ -66,7 +67,7 @@ fn sides(dataset: &Dataset) -> Vec<(Key, Side)> {
             Side { honest: route.summary.honest.clone(), tally: route.summary.tally },
         ));
     }
-    for each in dataset.endpoints.all() {
+    for each in endpoints {
         all.push((
             ("endpoint", each.name),
             Side { honest: each.summary.honest.unpack(), tally: each.summary.tally },
@@ -79,8 +80,11 @@ impl Comparison {
     /// `tolerance` is the share by which a figure may pass the baseline's.
     pub fn of(baseline: &Dataset, current: &Dataset, tolerance: f64) -> Self {
         let mut pairs = indexmap::IndexMap::<Key, [Side; 2]>::new();
-        for (index, dataset) in [(1, current), (0, baseline)] {
-            sides(dataset).into_iter().for_each(|(key, side)| pairs.entry(key).or_default()[index] = side);
+        let [before, now] = side_by_side([&baseline.endpoints, &current.endpoints]);
+        for (index, dataset, endpoints) in [(1, current, now), (0, baseline, before)] {
+            sides(dataset, endpoints)
+                .into_iter()
+                .for_each(|(key, side)| pairs.entry(key).or_default()[index] = side);
         }
         pairs.retain(|_, sides| sides.iter().any(|side| side.honest.count() > 0));
         // Many parts give chance many tries, so each must be surer. A normal tail is below exp(-z²/2) / 2.
@@ -92,8 +96,20 @@ impl Comparison {
         Comparison { tolerance, worse: parts.iter().any(|part| part.result == Change::Worse), parts }
     }
 
+    /// A release that answers 404 to an endpoint would otherwise just look quick.
+    fn busy_part_that_is_gone(&self) -> Option<&Part> {
+        let least = self.parts.first()?.baseline_count / 10;
+        self.parts.iter().find(|part| part.result == Change::Gone && part.baseline_count > least)
+    }
+
     pub fn sentence(&self) -> String {
         let worse: Vec<&Part> = self.parts.iter().filter(|part| part.result == Change::Worse).collect();
+        if let Some(gone) = self.busy_part_that_is_gone().filter(|_| worse.is_empty()) {
+            return format!(
+                "Nothing is surely worse, but the runs are not alike: {} has no requests any more.",
+                gone.name
+            );
+        }
         if worse.is_empty() {
             return match self.parts.first().map(|all| all.result) {
                 Some(Change::Better) => "It is better than the baseline.".to_owned(),
@@ -116,7 +132,8 @@ impl Comparison {
     }
 
     pub fn verdict(&self) -> Block {
-        let is_known = self.parts.first().is_some_and(|all| all.result <= Change::Same);
+        let is_known = self.parts.first().is_some_and(|all| all.result <= Change::Same)
+            && self.busy_part_that_is_gone().is_none();
         let tone = if self.worse {
             Tone::Bad
         } else if is_known {
@@ -221,8 +238,9 @@ impl Test {
 
     /// Failures below 1% move no percentile, so their share is compared too.
     fn failures(&self, before: &Tally, now: &Tally) -> Option<(Change, String)> {
-        let failed =
-            |tally: &Tally| tally.count_any(&[Outcome::Error, Outcome::Timeout, Outcome::Shed]) as f64;
+        let failed = |tally: &Tally| {
+            tally.count_any(&[Outcome::Error, Outcome::Timeout, Outcome::Shed, Outcome::Rejected]) as f64
+        };
         let [all_before, all_now] = [before, now].map(|tally| tally.requests() as f64);
         let [from, to] = [failed(before) / all_before, failed(now) / all_now];
         let pooled = (failed(before) + failed(now)) / (all_before + all_now);

@@ -52,6 +52,8 @@ pub struct Dataset {
     pub timeline: Timeline,
     /// Whether part of the timeline is a snapshot's, whose times are rounded.
     pub has_snapshots: bool,
+    /// Whether a source holds only its slow and unserved requests.
+    pub is_filtered: bool,
     pub limitations: BTreeSet<String>,
     /// The least that any source charges for an unserved request, in seconds.
     pub lowest_charge: Option<f64>,

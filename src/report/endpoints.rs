@@ -1,14 +1,14 @@
 //! The endpoints and the slowest requests of all sources together.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
 use crate::export::details_json::{SlowRequest, endpoint_name};
 use crate::export::document::Document;
-use crate::measure::{EndpointSummary, Endpoints, Figures, Method, OTHER, Sighting};
+use crate::measure::{EndpointSummary, Endpoints, Figures, Method, OTHER, Sighting, is_keyword};
 
 /// Instances may have learnt different endpoints. Those beyond this many count as `other`.
 const MAX_ENDPOINTS: usize = 2000;
@@ -23,42 +23,104 @@ pub struct EndpointFacts {
     /// This is `None` where its requests belong to several.
     pub route: Option<String>,
     pub summary: EndpointSummary,
+    /// The numbers of the sources that have it.
+    sources: BTreeSet<usize>,
 }
 
 #[derive(Debug, Default)]
 pub struct EndpointSet {
     from_snapshots: BTreeMap<String, EndpointFacts>,
+    snapshots: usize,
     /// All access logs teach this one, so that they agree on their templates.
     from_logs: Endpoints,
     routes_in_logs: IndexSet<String>,
 }
 
-fn add(
-    all: &mut BTreeMap<String, EndpointFacts>,
-    method: &str,
-    template: &str,
-    route: Option<String>,
-    summary: &EndpointSummary,
-) {
-    let fits = all.len() < MAX_ENDPOINTS || all.contains_key(&endpoint_name(method, template));
-    let template = if fits { template } else { OTHER };
-    let name = endpoint_name(method, template);
-    let facts = all.entry(name.clone()).or_insert_with(|| EndpointFacts {
-        name,
-        method: method.to_owned(),
-        template: template.to_owned(),
-        route: route.clone(),
-        summary: EndpointSummary::default(),
-    });
-    facts.route.take_if(|ours| Some(&*ours) != route.as_ref());
-    facts.summary.merge(summary);
+impl EndpointFacts {
+    fn new(
+        method: &str,
+        template: &str,
+        route: Option<String>,
+        summary: EndpointSummary,
+        source: usize,
+    ) -> Self {
+        EndpointFacts {
+            name: endpoint_name(method, template),
+            method: method.to_owned(),
+            template: template.to_owned(),
+            route,
+            summary,
+            sources: [source].into(),
+        }
+    }
+
+    pub fn rename(&mut self, template: &str) {
+        self.name = endpoint_name(&self.method, template);
+        self.template = template.to_owned();
+    }
+
+    /// Whether `other` is one of its values, learnt by sources that have not yet seen enough to fold them.
+    fn takes_in(&self, other: &EndpointFacts) -> bool {
+        let mut theirs = other.template.split('/');
+        let matches = |ours: &str| {
+            theirs.next().is_some_and(|theirs| ours == theirs || (ours == "{id}" && !is_keyword(theirs)))
+        };
+        self.method == other.method
+            && self.template.split('/').all(matches)
+            && theirs.next().is_none()
+            && self.sources.is_disjoint(&other.sources)
+    }
+}
+
+fn add(all: &mut BTreeMap<String, EndpointFacts>, mut endpoint: EndpointFacts) {
+    if all.len() >= MAX_ENDPOINTS && !all.contains_key(&endpoint.name) {
+        endpoint.rename(OTHER);
+    }
+    match all.get_mut(&endpoint.name) {
+        Some(known) => {
+            known.route.take_if(|ours| Some(&*ours) != endpoint.route.as_ref());
+            known.summary.merge(&endpoint.summary);
+            known.sources.append(&mut endpoint.sources);
+        }
+        None => drop(all.insert(endpoint.name.clone(), endpoint)),
+    }
+}
+
+/// Gives these endpoints the templates that other sources among `all` have folded further, and sorts them: those with
+/// the most misses first, and then those that take the most time.
+fn reconcile(endpoints: Vec<EndpointFacts>, all: &BTreeMap<String, EndpointFacts>) -> Vec<EndpointFacts> {
+    let general: Vec<&EndpointFacts> = all.values().filter(|each| each.template.contains("{id}")).collect();
+    let mut merged = BTreeMap::new();
+    for mut endpoint in endpoints {
+        let known = all.get(&endpoint.name);
+        if let Some(wider) = known.and_then(|known| general.iter().find(|wider| wider.takes_in(known))) {
+            endpoint.rename(&wider.template);
+        }
+        add(&mut merged, endpoint);
+    }
+    let mut sorted: Vec<EndpointFacts> = merged.into_values().collect();
+    sorted.sort_by_key(|each| Reverse((each.summary.misses, (each.summary.tally.seconds() * 1e6) as u64)));
+    sorted
+}
+
+/// The endpoints of two runs, under the same templates.
+pub fn side_by_side(runs: [&EndpointSet; 2]) -> [Vec<EndpointFacts>; 2] {
+    let lists = runs.map(EndpointSet::all);
+    let mut both = BTreeMap::new();
+    for (run, list) in lists.iter().enumerate() {
+        list.iter().for_each(|each| add(&mut both, EndpointFacts { sources: [run].into(), ..each.clone() }));
+    }
+    lists.map(|list| reconcile(list, &both))
 }
 
 impl EndpointSet {
     pub fn add_snapshot(&mut self, document: &Document) -> Result<()> {
+        self.snapshots += 1;
         for each in &document.endpoints {
             let summary = each.summary().context("an endpoint's histogram is damaged")?;
-            add(&mut self.from_snapshots, &each.method, &each.template, each.route.clone(), &summary);
+            let endpoint =
+                EndpointFacts::new(&each.method, &each.template, each.route.clone(), summary, self.snapshots);
+            add(&mut self.from_snapshots, endpoint);
         }
         Ok(())
     }
@@ -72,16 +134,14 @@ impl EndpointSet {
         self.from_logs.record(0, Sighting { method, path, is_grpc, route }, teaches, figures);
     }
 
-    /// Those with the most misses come first, and then those that take the most time in all.
+    /// Worst first.
     pub fn all(&self) -> Vec<EndpointFacts> {
         let mut all = self.from_snapshots.clone();
         for each in self.from_logs.clone().finish(0).0 {
             let route = each.route.map(|index| self.routes_in_logs[index].clone());
-            add(&mut all, each.method.label(), &each.template, route, &each.summary);
+            add(&mut all, EndpointFacts::new(each.method.label(), &each.template, route, each.summary, 0));
         }
-        let mut all: Vec<EndpointFacts> = all.into_values().collect();
-        all.sort_by_key(|each| Reverse((each.summary.misses, (each.summary.tally.seconds() * 1e6) as u64)));
-        all
+        reconcile(all.values().cloned().collect(), &all)
     }
 }
 
@@ -120,5 +180,26 @@ impl SlowRequests {
         let mut all: Vec<&SlowRequest> = self.all.iter().collect();
         all.sort_by(|a, b| b.duration.total_cmp(&a.duration));
         all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_join_the_template_that_another_source_has_folded_them_into() {
+        let sources =
+            [&["/u/{id}", "/u/admin"][..], &["/u/ann", "/u/{rare}", "/u/admin", "/u/me", "/u/ann/x"]];
+        let mut set = EndpointSet::default();
+        for (source, templates) in sources.into_iter().enumerate() {
+            for template in templates {
+                let summary = EndpointSummary { in_flight: 1, ..EndpointSummary::default() };
+                add(&mut set.from_snapshots, EndpointFacts::new("GET", template, None, summary, source));
+            }
+        }
+        let counts: Vec<String> =
+            set.all().iter().map(|each| format!("{} {}", each.template, each.summary.count())).collect();
+        assert_eq!(counts, ["/u/admin 2", "/u/ann/x 1", "/u/me 1", "/u/{id} 3"]);
     }
 }

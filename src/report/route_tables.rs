@@ -9,6 +9,12 @@ use crate::route::{MAX_NAME_LENGTH, Pattern, PatternSet};
 use crate::text::{printable, several, time};
 use crate::time::seconds;
 
+const MANY: u64 = 50;
+
+fn is_word(segment: &str) -> bool {
+    !segment.is_empty() && !segment.starts_with('{')
+}
+
 /// JSON's strings are TOML's too, as long as they have no control characters.
 fn quoted(text: &str) -> String {
     serde_json::Value::from(printable(text)).to_string()
@@ -30,6 +36,13 @@ pub fn of_api(api: &Api) -> Vec<String> {
 pub fn of_endpoints(dataset: &Dataset) -> (Vec<String>, Vec<String>) {
     let mut endpoints = dataset.endpoints.all();
     endpoints.retain(|each| each.template != OTHER);
+    // A place in which many requests have had a rare word is a parameter, unless the whole path is such.
+    for each in endpoints
+        .iter_mut()
+        .filter(|each| each.summary.count() >= MANY && each.template.split('/').any(is_word))
+    {
+        each.rename(&each.template.replace(RARE, "/{id}"));
+    }
     // Where two overlap, the busier one gets the route.
     endpoints.sort_by_key(|each| std::cmp::Reverse(each.summary.count()));
     let mut patterns = PatternSet::default();

@@ -2,14 +2,15 @@
 
 use super::segment::Pieces;
 use super::stats::{EndpointSummary, Figures};
-use super::tree::{Leaf, Node, Templates, leaf_of};
+use super::tree::{Leaf, Node, SHOWN_FROM, Templates, leaf_of};
 use crate::measure::sample::{Code, GrpcStatus, Method, Reason};
 
 /// The template of the requests that belong to no endpoint.
 pub const OTHER: &str = "other";
 
-/// This counts those that are still too rare to be shown. At the limit, the least busy quarter goes.
+/// This counts those that are still too rare to be shown.
 const MAX_ENDPOINTS: usize = 400;
+const AFTER_MAKING_ROOM: usize = 300;
 /// The requests without an endpoint are told apart by so many routes and methods.
 const MAX_OTHERS: usize = 50;
 /// An endpoint that is known and idle outweighs a crawler's find.
@@ -21,6 +22,7 @@ pub fn teaches(code: Code, failure: Option<Reason>, is_missed: bool) -> bool {
     use Reason::*;
     match (code, failure) {
         (_, Some(ClientLeft)) => is_missed,
+        (Code::Http(400..=403 | 406..=428), None) => is_missed,
         (Code::Http(301 | 308 | 400..=499 | 501) | Code::Grpc(GrpcStatus::Unimplemented), _) => false,
         (
             _,
@@ -94,7 +96,24 @@ impl Endpoints {
         }
     }
 
+    /// Merging loses less than giving up, so it is tried first.
     fn make_room(&mut self, step: u64) {
+        let merges: [fn(&mut Node); 3] = [
+            |root| root.hide_rare_words(2),
+            Node::fold_alike_branches,
+            |root| root.hide_rare_words(SHOWN_FROM),
+        ];
+        for merge in merges {
+            merge(&mut self.root);
+            self.leaves = self.root.leaf_count();
+            if self.leaves <= AFTER_MAKING_ROOM {
+                return;
+            }
+        }
+        self.give_up_least_busy(step);
+    }
+
+    fn give_up_least_busy(&mut self, step: u64) {
         let weight =
             |is_common: bool, leaf: &Leaf| leaf.window.weight(step) + u64::from(is_common) * COMMON_WEIGHT;
         let mut weights = Vec::new();
@@ -102,7 +121,7 @@ impl Endpoints {
             weights.extend(node.leaves.iter().map(|leaf| weight(node.is_common(), leaf)));
         });
         weights.sort_unstable();
-        let excess = weights.len().saturating_sub(MAX_ENDPOINTS / 4 * 3);
+        let excess = weights.len().saturating_sub(AFTER_MAKING_ROOM);
         self.leaves = weights.len() - excess;
         let Some(heaviest) = weights[..excess].last() else { return };
         let mut ties = weights[..excess].iter().filter(|weight| *weight == heaviest);
@@ -124,7 +143,7 @@ impl Endpoints {
 
     /// The endpoints that had requests in the window, and the templates by which they may be shown.
     pub fn finish(mut self, step: u64) -> (Vec<Endpoint>, Templates) {
-        self.root.hide_rare_words();
+        self.root.hide_rare_words(SHOWN_FROM);
         let templates = self.root.templates();
         let mut all = Vec::new();
         let mut add = |template: &str, Leaf { method, route, window }: Leaf| {

@@ -3,6 +3,7 @@
 //! A segment becomes a parameter by its look (`segment.rs`), or because its place has too many values (`tree.rs`).
 //! The proxy and `report` both learn with [`Endpoints`], so an access log gives the same templates.
 
+mod contest;
 mod learner;
 mod segment;
 mod stats;
@@ -11,6 +12,6 @@ mod tests;
 mod tree;
 
 pub use learner::{Endpoint, Endpoints, OTHER, Sighting, teaches};
-pub use segment::RARE;
+pub use segment::{RARE, is_keyword};
 pub use stats::{EndpointSummary, Figures};
 pub use tree::Templates;

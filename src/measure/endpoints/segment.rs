@@ -20,6 +20,30 @@ pub fn is_parameter(piece: &str) -> bool {
     piece.starts_with("/{")
 }
 
+/// Whether this word stands beside ids in many APIs, and so is never taken for one.
+pub fn is_keyword(word: &str) -> bool {
+    matches!(
+        word,
+        "" | "all"
+            | "batch"
+            | "bulk"
+            | "count"
+            | "create"
+            | "current"
+            | "export"
+            | "import"
+            | "list"
+            | "login"
+            | "logout"
+            | "me"
+            | "@me"
+            | "new"
+            | "register"
+            | "search"
+            | "self"
+    )
+}
+
 /// A suffix follows a parameter within its segment, as `.json` and `:cancel` do.
 pub fn is_suffix(piece: &str) -> bool {
     !piece.starts_with('/')
@@ -117,6 +141,11 @@ fn is_date(text: &str) -> bool {
 struct Look {
     digits: usize,
     digit_runs: usize,
+    /// The runs of digits that a letter follows.
+    inner_digit_runs: usize,
+    vowels: usize,
+    /// The longest run of small consonants.
+    most_consonants: usize,
     lower: usize,
     upper: usize,
     hex_letters: usize,
@@ -130,7 +159,9 @@ struct Look {
 impl Look {
     fn of(text: &str) -> Self {
         let mut look = Look::default();
-        let mut bytes = text.as_bytes();
+        // An `@` at the start makes a handle, such as `@me`, and no address.
+        let mut bytes = text.strip_prefix('@').unwrap_or(text).as_bytes();
+        let mut consonants = 0;
         let mut follows_digit = false;
         while let [byte, rest @ ..] = bytes {
             bytes = rest;
@@ -152,6 +183,11 @@ impl Look {
                 _ => look.is_personal = true,
             }
             look.hex_letters += usize::from(matches!(byte, b'a'..=b'f' | b'A'..=b'F'));
+            look.inner_digit_runs += usize::from(follows_digit && byte.is_ascii_alphabetic());
+            let is_vowel = matches!(byte.to_ascii_lowercase(), b'a' | b'e' | b'i' | b'o' | b'u' | b'y');
+            look.vowels += usize::from(is_vowel);
+            consonants = if byte.is_ascii_lowercase() && !is_vowel { consonants + 1 } else { 0 };
+            look.most_consonants = look.most_consonants.max(consonants);
             follows_digit = byte.is_ascii_digit();
         }
         look
@@ -161,11 +197,16 @@ impl Look {
     fn is_value(&self, length: usize) -> bool {
         let letters = self.lower + self.upper;
         let is_number = self.digits > 0 && letters + self.escapes == 0;
-        let is_hex = letters == self.hex_letters
-            && self.escapes == 0
-            && ((length >= 6 && self.digits > 0) || letters >= 16);
-        let is_gibberish = length >= 10 && self.lower > 0 && 10 * self.upper >= 3 * length;
-        let is_title = self.hyphens >= 4;
+        let is_long_hex = self.digits >= 2 && length >= 6 || length >= 12;
+        let is_hex = letters == self.hex_letters && self.escapes == 0 && is_long_hex;
+        // A name in camel case has as many capitals as a token may have, but more vowels.
+        let has_many_capitals = self.lower > 0 && length >= 10 && 10 * self.upper >= 3 * length;
+        let is_long_mixture =
+            (length >= 16 && self.inner_digit_runs > 0) || (length >= 20 && 5 * self.upper >= 2 * length);
+        let is_gibberish = (has_many_capitals && (4 * self.vowels < letters || is_long_mixture))
+            || (self.most_consonants >= 7 && length >= 12)
+            || (self.inner_digit_runs >= 2 && length >= 7);
+        let is_title = self.hyphens >= 5;
         is_number
             || is_hex
             || is_gibberish

@@ -56,7 +56,9 @@ fn values_are_told_from_names_by_their_look() {
         "01ARZ3NDEKTSV4RRFFQ69G5FAV",
         "cus_NffrFeUfNV2Hib",
         "ORD-20931",
-        "how-to-tune-a-database",
+        "how-to-tune-a-slow-database",
+        "aB3xK9q",
+        "kqzvhwmrtplxnbgdyscfjeuaoi",
         "two%20words",
         "52.5,13.4",
         "{{name}}",
@@ -77,6 +79,11 @@ fn values_are_told_from_names_by_their_look() {
         "/-/feed",
         "/%E5%95%86%E5%93%81",
         "/$metadata",
+        "/api/GetUserByID",
+        "/api/ExportToCSV",
+        "/api/get-all-orders-by-user",
+        "/face2face",
+        "/users/@me",
         "/",
     ] {
         assert_eq!(template(name), name);
@@ -101,11 +108,11 @@ fn a_place_with_many_words_is_folded_with_its_counts_and_a_busy_word_stays() {
     let mut site = Site::default();
     for _ in 0..1000 {
         site.get(&format!("/users/{}/orders", random.choice(&names).unwrap()), true);
-        site.get("/users/me/orders", true);
+        site.get("/users/admin/orders", true);
         site.get(&format!("/read/{}-{}", word(&mut random), word(&mut random)), true);
     }
     let expected =
-        ["/read/{id}", "/users/me/orders", "/users/{id}/orders"].map(|each| (each.to_owned(), 1000));
+        ["/read/{id}", "/users/admin/orders", "/users/{id}/orders"].map(|each| (each.to_owned(), 1000));
     assert_eq!(site.counts(), expected);
 
     for _ in 0..500 {
@@ -122,6 +129,35 @@ fn a_hundred_methods_side_by_side_stay_apart() {
     let mut site = Site::default();
     (0..5000).for_each(|_| site.get(random.choice(&methods).unwrap(), true));
     assert!(site.counts().len() == 100 && site.templates().iter().all(|each| methods.contains(each)));
+}
+
+#[test]
+fn names_at_the_root_and_tenants_merge_and_do_not_spill_into_other() {
+    let mut random = Rng::with_seed(4);
+    let tenants: Vec<String> = (0..100).map(|_| word(&mut random)).collect();
+    let mut site = Site::default();
+    for number in 0..8000 {
+        site.get(
+            &format!("/api/{}/{}", random.choice(&tenants).unwrap(), ["aa", "bb", "cc", "dd"][number % 4]),
+            true,
+        );
+        site.get(&format!("/{}/repos", word(&mut random)), true);
+    }
+    let mut counts = site.counts();
+    counts.retain(|(_, count)| *count > 1000);
+    assert!(counts.iter().map(|(_, count)| count).sum::<u64>() > 15_000);
+    let templates: Vec<String> = counts.into_iter().map(|(template, _)| template).collect();
+    assert_eq!(templates, ["/api/{id}/aa", "/api/{id}/bb", "/api/{id}/cc", "/api/{id}/dd", "/{rare}/repos"]);
+}
+
+#[test]
+fn real_endpoints_come_back_after_a_crawler_has_folded_their_place() {
+    let mut random = Rng::with_seed(5);
+    let real: Vec<String> = (0..12).map(|_| format!("/api/{}", word(&mut random))).collect();
+    let mut site = Site::default();
+    (0..200).for_each(|_| site.get(&format!("/api/{}", word(&mut random)), true));
+    real.iter().cycle().take(600).for_each(|path| site.get(path, true));
+    assert_eq!(site.templates().len(), 13);
 }
 
 #[test]

@@ -3,18 +3,19 @@
 //! A place in which very many different words occur is a parameter, whatever they look like. It is then *folded*: its
 //! words' branches are merged into one, with the numbers that they have gathered.
 
-use std::cmp::Ordering;
+use std::collections::HashMap;
 
-use super::segment::{ID, Pieces, RARE, is_parameter, is_suffix};
+use super::contest::Contest;
+use super::segment::{ID, Pieces, RARE, is_keyword, is_parameter, is_suffix};
 use super::stats::EndpointWindow;
 use crate::measure::sample::Method;
 
 /// A word may be somebody's name or secret, so it is shown only once it has been seen this often.
-const SHOWN_FROM: u64 = 6;
+pub const SHOWN_FROM: u64 = 6;
 /// So many different words fold a place. An API may well have a hundred methods side by side.
 const MOST_WORDS: usize = 150;
 /// Behind the name of a collection, each word counts this many times.
-const MEMBER_WEIGHT: usize = 6;
+const MEMBER_WEIGHT: usize = 4;
 const COLLECTIONS: [&str; 14] = [
     "/account",
     "/article",
@@ -33,10 +34,8 @@ const COLLECTIONS: [&str; 14] = [
 ];
 /// A word survives a fold if it is this many times as common as the median word, as `me` is among users.
 const BUSY_FACTOR: u64 = 4;
-/// After a fold, a word gets a branch of its own again once it leads the other words by so many requests. That takes
-/// over a ninth of the place's traffic.
-const PROMOTED_FROM: u32 = 50;
-const CONTENDERS: usize = 8;
+/// When room is short, a place is folded if so many of its words are followed by one and the same word.
+const ALIKE_BRANCHES: usize = 25;
 const KEY_BYTES: usize = 7;
 
 /// The numbers of one method and route at one template.
@@ -58,40 +57,11 @@ pub fn leaf_of(leaves: &mut Vec<Leaf>, method: Method, route: Option<usize>) -> 
     &mut leaves[index]
 }
 
-/// Finds a folded place's common words in constant memory, by the algorithm of Misra and Gries.
-#[derive(Clone, Debug, Default)]
-struct Contest {
-    contenders: [(String, u32); CONTENDERS],
-    promoted: usize,
-}
-
-impl Contest {
-    /// Gives whether this word has earned a branch.
-    fn vote(&mut self, word: &str) -> bool {
-        if self.promoted >= CONTENDERS {
-            return false;
-        }
-        if let Some((_, lead)) = self.contenders.iter_mut().find(|(known, lead)| *lead > 0 && known == word) {
-            *lead = (*lead + 1) % PROMOTED_FROM;
-            self.promoted += usize::from(*lead == 0);
-            return *lead == 0;
-        }
-        match self.contenders.iter_mut().find(|(_, lead)| *lead == 0) {
-            Some((place, lead)) => {
-                word.clone_into(place);
-                *lead = 1;
-            }
-            None => self.contenders.iter_mut().for_each(|(_, lead)| *lead -= 1),
-        }
-        false
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Node {
     piece: Box<str>,
     key: u64,
-    /// They are sorted by their key, and then by their piece.
+    /// They are sorted by their key.
     children: Vec<Node>,
     pub leaves: Vec<Leaf>,
     seen: u64,
@@ -108,9 +78,10 @@ fn key_of(piece: &str) -> u64 {
 impl Node {
     fn position(&self, piece: &str) -> Result<usize, usize> {
         let key = key_of(piece);
-        let by_text =
-            |child: &Node| if piece.len() <= KEY_BYTES { Ordering::Equal } else { (*child.piece).cmp(piece) };
-        self.children.binary_search_by(|child| child.key.cmp(&key).then_with(|| by_text(child)))
+        let first = self.children.partition_point(|child| child.key < key);
+        let mut alike = self.children[first..].iter().take_while(|child| child.key == key);
+        let found = alike.position(|child| piece.len() <= KEY_BYTES || *child.piece == *piece);
+        found.map(|index| first + index).ok_or(first)
     }
 
     fn is_word(&self) -> bool {
@@ -169,7 +140,10 @@ impl Node {
             self.fold();
         }
         let Some(contest) = &mut self.contest else { return self.child(piece) };
-        if piece == "/" || (!is_parameter(piece) && contest.vote(piece)) {
+        if is_keyword(&piece[1..]) {
+            return self.child(piece);
+        }
+        if !is_parameter(piece) && contest.vote(piece) {
             let promoted = self.child(piece);
             promoted.seen = SHOWN_FROM;
             return promoted;
@@ -181,7 +155,7 @@ impl Node {
         let words = self.children.iter().filter(|child| child.is_word());
         // A site that answers every path would let any crawler fold its root.
         if self.piece.is_empty() {
-            return words.filter(|word| word.is_shown()).count() >= MOST_WORDS;
+            return false;
         }
         let is_plural =
             self.piece.ends_with('s') && !self.piece.ends_with("ss") && !self.piece.ends_with("us");
@@ -198,7 +172,9 @@ impl Node {
         counts.sort_unstable();
         let busy_from = counts.get(counts.len() / 2).map_or(0, |median| median * BUSY_FACTOR).max(SHOWN_FROM);
         let is_kept = |child: &Node| {
-            is_suffix(&child.piece) || &*child.piece == "/" || (child.is_word() && child.seen >= busy_from)
+            is_suffix(&child.piece)
+                || is_keyword(&child.piece[1..])
+                || (child.is_word() && child.seen >= busy_from)
         };
         let folded: Vec<Node> = self.children.extract_if(.., |child| !is_kept(child)).collect();
         self.contest = Some(Box::default());
@@ -221,9 +197,10 @@ impl Node {
         }
     }
 
-    /// Merges the words that must not be shown. A word that follows many of them is then common enough itself.
-    pub fn hide_rare_words(&mut self) {
-        while let Some(index) = self.children.iter().position(|child| !child.is_shown()) {
+    /// Merges the words that were seen fewer than `least` times. A word that follows many of them is then common itself.
+    pub fn hide_rare_words(&mut self, least: u64) {
+        while let Some(index) = self.children.iter().position(|child| !child.is_shown() && child.seen < least)
+        {
             let branch = self.children.remove(index);
             if is_suffix(&branch.piece) {
                 self.absorb(Node { seen: 0, ..branch });
@@ -231,7 +208,27 @@ impl Node {
                 self.child(RARE).absorb(branch);
             }
         }
-        self.children.iter_mut().for_each(Node::hide_rare_words);
+        self.children.iter_mut().for_each(|child| child.hide_rare_words(least));
+    }
+
+    /// Folds the places whose words all have the same endpoints behind them, as tenants do.
+    pub fn fold_alike_branches(&mut self) {
+        let mut followers = HashMap::<&str, usize>::new();
+        let words = self.children.iter().filter(|child| child.is_word());
+        for next in words
+            .flat_map(|word| &word.children)
+            .filter(|next| next.is_word() && !is_keyword(&next.piece[1..]))
+        {
+            *followers.entry(&next.piece).or_default() += 1;
+        }
+        if self.contest.is_none() && followers.into_values().any(|count| count >= ALIKE_BRANCHES) {
+            self.fold();
+        }
+        self.children.iter_mut().for_each(Node::fold_alike_branches);
+    }
+
+    pub fn leaf_count(&self) -> usize {
+        self.leaves.len() + self.children.iter().map(Node::leaf_count).sum::<usize>()
     }
 
     /// Shows each node with its template, and then removes the branches that have no leaves.

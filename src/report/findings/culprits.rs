@@ -1,7 +1,7 @@
 //! Names the endpoint behind a finding, and finds a slow endpoint that the other traffic hides.
 
 use super::finding::{Culprit, Finding, FindingKind, share};
-use crate::measure::{EndpointSummary, OTHER, Outcome, Phase};
+use crate::measure::{EndpointSummary, OTHER, Outcome, Phase, RARE};
 use crate::report::dataset::Dataset;
 use crate::report::endpoints::EndpointFacts;
 use crate::text::{count, percent, time};
@@ -9,6 +9,7 @@ use crate::time::from_seconds;
 use crate::verdict::Objective;
 
 const FEWEST: u64 = 3;
+const MOST_SLOW_ENDPOINTS: usize = 3;
 /// An endpoint stands out if its requests suffer this many times as often as the others.
 const CONTRAST: f64 = 3.0;
 const LEAST_SHARE: f64 = 0.05;
@@ -76,7 +77,7 @@ struct Suspect<'a> {
 
 impl<'a> Suspect<'a> {
     /// Requests that wait behind a slow endpoint miss too, and may be more. But a smaller share of theirs does.
-    fn find(endpoints: &'a [EndpointFacts], trouble: Trouble, given: Option<Objective>) -> Option<Self> {
+    fn all(endpoints: &'a [EndpointFacts], trouble: Trouble, given: Option<Objective>) -> Vec<Self> {
         let counts: Vec<u64> = endpoints.iter().map(|each| trouble.count(&each.summary, given)).collect();
         let all_troubled = counts.iter().copied().fold(0, u64::saturating_add);
         let all_requests = endpoints.iter().map(|each| each.summary.count()).fold(0, u64::saturating_add);
@@ -87,8 +88,28 @@ impl<'a> Suspect<'a> {
             all_troubled,
             all_requests,
         });
-        let weight = |suspect: &Suspect<'_>| suspect.troubled as f64 * suspect.rate();
-        suspects.filter(Suspect::stands_out).max_by(|a, b| weight(a).total_cmp(&weight(b)))
+        let mut suspects: Vec<Self> = suspects.filter(Suspect::stands_out).collect();
+        suspects.sort_by(|a, b| b.weight().total_cmp(&a.weight()));
+        suspects
+    }
+
+    fn weight(&self) -> f64 {
+        let summary = &self.endpoint.summary;
+        let each = summary.miss_phase_seconds.iter().sum::<f64>() / summary.misses.max(1) as f64;
+        let severity = if self.trouble == Trouble::Late && each > 0.0 { each.sqrt() } else { 1.0 };
+        self.troubled as f64 * self.rate() * severity
+    }
+
+    /// A route from the settings says more than a template with a hidden part.
+    fn name(&self) -> String {
+        match self.endpoint.route.as_ref().filter(|route| *route != "default" && self.is_partly_hidden()) {
+            Some(route) => format!("{} (the route \"{route}\")", self.endpoint.name),
+            None => self.endpoint.name.clone(),
+        }
+    }
+
+    fn is_partly_hidden(&self) -> bool {
+        self.endpoint.template.contains(RARE)
     }
 
     fn rate(&self) -> f64 {
@@ -128,6 +149,9 @@ impl<'a> Suspect<'a> {
                 meaning(phase)
             );
         }
+        if self.is_partly_hidden() {
+            sentences += " {rare} stands for words that have each been seen too seldom to be shown.";
+        }
         sentences
     }
 }
@@ -148,8 +172,8 @@ fn meaning(phase: Phase) -> &'static str {
 pub fn name(findings: &mut Vec<Finding>, dataset: &Dataset, given: Option<Objective>) {
     let endpoints = dataset.endpoints.all();
     for finding in findings.iter_mut() {
-        let Some(suspect) =
-            Trouble::of(finding.kind).and_then(|trouble| Suspect::find(&endpoints, trouble, given))
+        let Some(suspect) = Trouble::of(finding.kind)
+            .and_then(|trouble| Suspect::all(&endpoints, trouble, given).into_iter().next())
         else {
             continue;
         };
@@ -157,7 +181,7 @@ pub fn name(findings: &mut Vec<Finding>, dataset: &Dataset, given: Option<Object
         finding.evidence += &format!(" {}", suspect.evidence());
         // Where there is only one endpoint, its name is no news.
         if suspect.other_requests() > 0 {
-            finding.claim += &format!(", above all {}", suspect.endpoint.name);
+            finding.claim += &format!(", above all {}", suspect.name());
         }
         if finding.kind == FindingKind::SteadyMisses && suspect.other_requests() > 0 {
             finding.action = ACTION.to_owned();
@@ -166,9 +190,20 @@ pub fn name(findings: &mut Vec<Finding>, dataset: &Dataset, given: Option<Object
     let is_named = |name: &str| {
         findings.iter().filter_map(|each| each.culprit.as_ref()).any(|each| each.endpoint == name)
     };
-    let hidden = Suspect::find(&endpoints, Trouble::Late, given)
-        .filter(|suspect| suspect.other_requests() > 0 && !is_named(&suspect.endpoint.name));
-    findings.extend(hidden.and_then(|suspect| slow_endpoint(&suspect, dataset, given)));
+    let mut suspects = Suspect::all(&endpoints, Trouble::Late, given);
+    let worst_rate = suspects.first().map_or(0.0, Suspect::rate);
+    // An endpoint that misses far less often than the worst one probably waits behind it.
+    suspects.retain(|suspect| {
+        suspect.other_requests() > 0
+            && !is_named(&suspect.endpoint.name)
+            && CONTRAST * suspect.rate() >= worst_rate
+    });
+    findings.extend(
+        suspects
+            .iter()
+            .filter_map(|suspect| slow_endpoint(suspect, dataset, given))
+            .take(MOST_SLOW_ENDPOINTS),
+    );
 }
 
 const ACTION: &str = "Look up its slowest requests by their ids. If it is meant to be slow, give it a [[route]] with its own objective; `truetail routes` writes one.";
@@ -179,7 +214,7 @@ fn slow_endpoint(suspect: &Suspect<'_>, dataset: &Dataset, given: Option<Objecti
     let is_slow = suspect.troubled >= FEWEST && suspect.rate() > (BUDGETS * objective.budget()).min(0.5);
     is_slow.then(|| Finding {
         kind: FindingKind::SlowEndpoint,
-        claim: format!("{} is slow", suspect.endpoint.name),
+        claim: format!("{} is slow", suspect.name()),
         evidence: suspect.evidence(),
         cause:
             "Something that only this endpoint does is slow, such as a query or a call to another service."
@@ -192,6 +227,7 @@ fn slow_endpoint(suspect: &Suspect<'_>, dataset: &Dataset, given: Option<Objecti
         action: ACTION.to_owned(),
         culprit: Some(suspect.culprit()),
         confidence: "high",
-        harm: share(suspect.troubled, suspect.all_requests),
+        // It follows a finding that names a worse endpoint.
+        harm: share(suspect.troubled, suspect.all_requests) / 2.0,
     })
 }

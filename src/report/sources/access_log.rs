@@ -44,6 +44,7 @@ pub fn add_line(reading: &mut Reading<'_>, line: &str) -> Result<()> {
     }
     Coverage::extend(&mut reading.dataset.coverage, second, second);
     if entry.filter != AccessLogFilter::All && reading.source.summary.tally.requests() == 0 {
+        reading.dataset.is_filtered = true;
         reading
             .note("it logs only slow and unserved requests, so its percentiles and shares are far too high.");
     }

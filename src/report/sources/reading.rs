@@ -8,6 +8,8 @@ use crate::report::dataset::{Dataset, Source};
 use crate::report::period::Period;
 use crate::time::{Nanos, seconds};
 
+const TIMELINE_SECONDS: f64 = 300.0;
+
 /// What settles an ambiguous source.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -40,7 +42,13 @@ impl Reading<'_> {
     }
 
     pub fn snapshot(&mut self, document: &Document) -> Result<()> {
-        if self.options.period.is_all() {
+        let windows = document.routes.iter().filter_map(|route| route.windows.last());
+        let from = document.time - windows.map(|window| window.seconds).fold(0.0, f64::max);
+        // The time before the first request does not matter.
+        let first = document.timeline.first().map_or(from as i64, |first| first.start);
+        let began = if document.time - from <= TIMELINE_SECONDS { first } else { from as i64 };
+        let period = &self.options.period;
+        if period.contains(Some(began))? && period.contains(Some(document.time as i64))? {
             self.dataset.add_snapshot(&mut self.source, document, self.options.window)
         } else {
             self.dataset.add_part_of_snapshot(&mut self.source, document, &self.options.period)

@@ -47,7 +47,7 @@ pub fn parse(text: &str) -> Result<Api> {
         "it has neither an `openapi` nor a `swagger` version, so it is no OpenAPI document"
     );
     let mut builder = Builder::default();
-    for (path, item) in document.paths.iter().flat_map(|paths| &paths.0) {
+    for (path, item) in &document.paths.0.0 {
         let item = match resolve(&document, item) {
             Ok(item) => item,
             Err(problem) => {
@@ -126,11 +126,11 @@ fn resolve<'a>(document: &'a Document, mut item: &'a PathItem) -> Result<&'a Pat
         let Some(reference) = item.reference.as_ref().filter(|_| item.operations.is_empty()) else {
             return Ok(item);
         };
-        let components = document.components.as_ref().and_then(|components| components.path_items.as_ref());
-        let places = [("#/paths/", document.paths.as_ref()), ("#/components/pathItems/", components)];
+        let places =
+            [("#/paths/", &document.paths.0), ("#/components/pathItems/", &document.components.0.path_items)];
         let found = places.into_iter().find_map(|(prefix, items)| {
             let key = percent_decode_str(reference.strip_prefix(prefix)?).decode_utf8_lossy();
-            items?.0.get(&key.replace("~1", "/").replace("~0", "~"))
+            items.0.get(&key.replace("~1", "/").replace("~0", "~"))
         });
         item = found.ok_or_else(|| {
             format!("its $ref {reference:?} is not in this file; bundle the document first")
@@ -142,7 +142,7 @@ fn resolve<'a>(document: &'a Document, mut item: &'a PathItem) -> Result<&'a Pat
 /// The server's path with each variable's default, and then with each other choice of a variable.
 fn base_paths(server: &Server) -> IndexSet<String> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let variables = || server.variables.iter().flatten().take(MAX_BASE_PATHS);
+    let variables = || server.variables.0.0.iter().take(MAX_BASE_PATHS);
     let fill = |url: &str, name: &str, value: &Value| url.replacen(&format!("{{{name}}}"), &text(value), 2);
     let with_defaults = |url: String| {
         let defaults = variables().filter_map(|(name, variable)| Some((name, variable.default.as_ref()?)));

@@ -27,8 +27,16 @@ paths:
     put:
     post: {servers: [{url: 'example.com'}]}
   x-note: text
+  /c: []
+  /d: {trace: [], servers: [{url: /, variables: []}], x-most: .inf}
+components: []
 ";
-    let expected = ["GET /shop/v2/a = /shop/v2/a /shop/v1/a", "PUT /inner/b = /inner/b", "POST /b = /b"];
+    let expected = [
+        "GET /shop/v2/a = /shop/v2/a /shop/v1/a",
+        "PUT /inner/b = /inner/b",
+        "POST /b = /b",
+        "TRACE /d = /d",
+    ];
     assert_eq!(routes(document), expected);
     assert_eq!(
         routes(r#"{"basePath": "/api/", "paths": {"/": {"get": {}}}, "swagger": "2.0"}"#),
