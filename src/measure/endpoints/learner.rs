@@ -99,8 +99,8 @@ impl Endpoints {
     /// Merging loses less than giving up, so it is tried first.
     fn make_room(&mut self, step: u64) {
         let merges: [fn(&mut Node); 3] = [
-            |root| root.hide_rare_words(2),
             Node::fold_alike_branches,
+            |root| root.hide_rare_words(2),
             |root| root.hide_rare_words(SHOWN_FROM),
         ];
         for merge in merges {

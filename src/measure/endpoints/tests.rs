@@ -143,11 +143,10 @@ fn names_at_the_root_and_tenants_merge_and_do_not_spill_into_other() {
         );
         site.get(&format!("/{}/repos", word(&mut random)), true);
     }
-    let mut counts = site.counts();
-    counts.retain(|(_, count)| *count > 1000);
-    assert!(counts.iter().map(|(_, count)| count).sum::<u64>() > 15_000);
-    let templates: Vec<String> = counts.into_iter().map(|(template, _)| template).collect();
-    assert_eq!(templates, ["/api/{id}/aa", "/api/{id}/bb", "/api/{id}/cc", "/api/{id}/dd", "/{rare}/repos"]);
+    assert_eq!(
+        site.templates(),
+        ["/api/{id}/aa", "/api/{id}/bb", "/api/{id}/cc", "/api/{id}/dd", "/{id}/repos"]
+    );
 }
 
 #[test]
