@@ -104,8 +104,7 @@ impl State {
 
     /// Opens the access log anew, or switches it off.
     pub fn apply_access_log(&self, config: &Config) -> Result<(), SettingsError> {
-        let setting = config.access_log.clone().map(|target| (target, config.access_log_filter));
-        self.open_access_log(setting)
+        self.open_access_log(access_log_of(config))
             .map_err(|error| config.error("access_log", format!("cannot open it: {error}")))
     }
 
@@ -147,9 +146,7 @@ impl State {
         }
         budget::make_room_for(config)?;
         Catalog::check_room(config, &self.shared.records.ledger.lock())?;
-        if config.access_log.clone().map(|target| (target, config.access_log_filter))
-            != *self.access_log.borrow()
-        {
+        if access_log_of(config) != *self.access_log.borrow() {
             self.apply_access_log(config)?;
         }
         let routing = self.catalog.borrow_mut().apply(config, &mut self.shared.records.ledger.lock());
@@ -214,6 +211,10 @@ impl State {
     pub fn is_leaving(&self) -> bool {
         self.control.borrow().stage > DrainStage::Serving
     }
+}
+
+fn access_log_of(config: &Config) -> Option<(LogTarget, AccessLogFilter)> {
+    config.access_log.clone().map(|target| (target, config.access_log_filter))
 }
 
 impl Monitored for State {

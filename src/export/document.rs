@@ -108,6 +108,11 @@ pub struct System {
 impl Document {
     pub const VERSION: u32 = 1;
 
+    pub fn longest_window_seconds(&self) -> f64 {
+        let longest = self.routes.iter().filter_map(|route| route.windows.last());
+        longest.map(|window| window.seconds).fold(0.0, f64::max)
+    }
+
     pub fn of(observation: &Observation, timeline: &Timeline) -> Self {
         let Observation { snapshot, host, proxy_stats, details, .. } = observation;
         let (endpoints, templates) = details.endpoints().unzip();

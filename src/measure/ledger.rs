@@ -289,7 +289,9 @@ impl Ledger {
         }
         let buckets = &self.layout.buckets;
         let route = open.route.index();
-        let judgement = self.routes[route].record(self.now, open.kind, sample, open.request.counted, buckets);
+        let tally = &Tally::of(sample.outcome(), &sample.phases);
+        let judgement =
+            self.routes[route].record(self.now, open.kind, sample, tally, open.request.counted, buckets);
         if !matches!(open.kind, Kind::Timed | Kind::Invalid) {
             return;
         }
@@ -298,7 +300,6 @@ impl Ledger {
         }
         let is_missed = judgement.is_missed;
         if let Some(endpoints) = &mut self.endpoints {
-            let tally = &Tally::of(sample.outcome(), &sample.phases);
             endpoints.record(
                 self.layout.longest_step(self.now),
                 sighting(open.identity.as_ref(), route),

@@ -37,7 +37,7 @@ pub use leavers::RecentEndings;
 pub use ledger::{Event, Layout, Ledger, PoolId, PoolStats, RouteId, Snapshot, Ticket, Timeline};
 pub use notable::NotableRequest;
 pub use remarks::{Counter, Remarks};
-pub use route_stats::{RouteSnapshot, TIMELINE_STEP};
+pub use route_stats::{RouteSnapshot, TIMELINE_LENGTH, TIMELINE_STEP};
 pub use rules::{Judgement, Rules, honest_time};
 pub use sample::{
     ClientTime, Code, GrpcStatus, Kind, Mark, Method, Outcome, Phase, Phases, Reason, Sample, Trace, TraceId,

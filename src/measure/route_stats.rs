@@ -12,6 +12,7 @@ use crate::time::{Nanos, SECOND};
 
 pub const TIMELINE_STEP: Nanos = 2 * SECOND;
 const TIMELINE_STEPS: u64 = 150;
+pub const TIMELINE_LENGTH: Nanos = TIMELINE_STEPS * TIMELINE_STEP;
 
 /// The numbers that only grow, and the gauge of open streams.
 #[derive(Clone, Debug, Default)]
@@ -92,12 +93,13 @@ impl RouteStats {
         }
     }
 
-    /// `counted` is what the objective's counters took of this request while it was in flight.
+    /// `tally` is the sample's. `counted` is what the objective's counters took of this request while it was in flight.
     pub fn record(
         &mut self,
         now: Nanos,
         kind: Kind,
         sample: &Sample,
+        tally: &Tally,
         mut counted: Counted,
         buckets: &Buckets,
     ) -> Judgement {
@@ -112,11 +114,7 @@ impl RouteStats {
             Kind::Timed | Kind::Invalid => {
                 self.record_time(now, sample, judgement.honest, buckets);
                 self.totals.count_objective(&judgement, &mut counted);
-                self.batch_at(now).push(
-                    &Tally::of(sample.outcome(), &sample.phases),
-                    sample.failure,
-                    &judgement,
-                );
+                self.batch_at(now).push(tally, sample.failure, &judgement);
             }
             Kind::Stream | Kind::Unclocked => {
                 self.totals.streams_open = self.totals.streams_open.saturating_sub(1);

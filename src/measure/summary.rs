@@ -59,6 +59,11 @@ impl Tally {
         outcomes.iter().fold(0, |sum, outcome| sum.saturating_add(self.count(*outcome)))
     }
 
+    /// The requests that failed through no fault of their client.
+    pub fn failed(&self) -> u64 {
+        self.count_any(&[Outcome::Error, Outcome::Timeout, Outcome::Shed])
+    }
+
     pub fn seconds(&self) -> f64 {
         self.phase_seconds.iter().sum()
     }

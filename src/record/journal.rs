@@ -1,10 +1,11 @@
 //! Carries events from the workers to the ledger, without making a worker wait for a scrape.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::vec::Drain;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use rtrb::{Consumer, Producer, PushError, RingBuffer};
 use slab::Slab;
 
 use crate::measure::{Event, Ledger, Templates, Ticket};
@@ -15,13 +16,28 @@ use crate::time::Nanos;
 const BATCH: usize = 256;
 /// With this many waiting it waits for the ledger instead. Nothing is ever dropped.
 const BACKLOG_LIMIT: usize = 1 << 17;
+const RING_SIZE: usize = BATCH + BATCH / 4;
 
 type Entry = (Nanos, Ticket, Event);
 
-/// The alignment keeps two workers' locks off one cache line.
+/// One worker's events. The worker writes them into a ring, which needs no lock.
 #[derive(Default)]
-#[repr(align(128))]
-struct Inbox(Mutex<Vec<Entry>>);
+struct Inbox {
+    ring: Option<Consumer<Entry>>,
+    /// These are older than all that are in the ring.
+    entries: Vec<Entry>,
+}
+
+impl Inbox {
+    /// Empties the ring, and gives all events in their order.
+    fn collect(&mut self) -> &mut Vec<Entry> {
+        if let Some(ring) = &mut self.ring {
+            let written = ring.slots();
+            self.entries.extend(ring.read_chunk(written).into_iter().flatten());
+        }
+        &mut self.entries
+    }
+}
 
 struct Replay {
     ledger: Ledger,
@@ -32,13 +48,13 @@ struct Replay {
 /// The one ledger, and the events that are on their way to it.
 pub struct SharedLedger {
     replay: Mutex<Replay>,
-    inboxes: Vec<Inbox>,
+    inboxes: Vec<Mutex<Inbox>>,
 }
 
 impl SharedLedger {
     pub fn new(ledger: Ledger, workers: usize) -> Self {
         let replay = Replay { ledger, batches: vec![Vec::new(); workers] };
-        SharedLedger { replay: Mutex::new(replay), inboxes: (0..workers).map(|_| Inbox::default()).collect() }
+        SharedLedger { replay: Mutex::new(replay), inboxes: (0..workers).map(|_| Mutex::default()).collect() }
     }
 
     /// The ledger, with every event so far applied.
@@ -57,7 +73,7 @@ impl SharedLedger {
 
     fn apply_all(&self, Replay { ledger, batches }: &mut Replay) {
         for (inbox, batch) in self.inboxes.iter().zip(batches.iter_mut()) {
-            std::mem::swap(&mut *inbox.0.lock(), batch);
+            std::mem::swap(inbox.lock().collect(), batch);
         }
         // This merges by time, and keeps each worker's own order.
         let mut rests: Vec<Drain<'_, Entry>> = batches.iter_mut().map(|batch| batch.drain(..)).collect();
@@ -78,12 +94,24 @@ impl SharedLedger {
 pub struct Journal {
     shared: Arc<SharedLedger>,
     worker: u32,
+    ring: RefCell<Producer<Entry>>,
+    /// The events since this worker's last replay. No more than these can be waiting.
+    written: Cell<usize>,
     tickets: RefCell<Slab<()>>,
 }
 
 impl Journal {
+    /// There must be only one for each worker.
     pub fn new(shared: Arc<SharedLedger>, worker: usize) -> Self {
-        Journal { shared, worker: worker as u32, tickets: RefCell::default() }
+        let (producer, consumer) = RingBuffer::new(RING_SIZE);
+        shared.inboxes[worker].lock().ring = Some(consumer);
+        Journal {
+            shared,
+            worker: worker as u32,
+            ring: RefCell::new(producer),
+            written: Cell::new(0),
+            tickets: RefCell::default(),
+        }
     }
 
     /// A ticket that stays taken until `Event::Ended` is written with it.
@@ -96,11 +124,11 @@ impl Journal {
         // An ending pays for the replay, because by then its client has the answer. So do the steps of a long
         // transfer, which may be many without any ending.
         let may_replay = is_end || matches!(event, Event::ServiceMoved { .. } | Event::ClientWait { .. });
-        let waiting = {
-            let mut inbox = self.shared.inboxes[self.worker as usize].0.lock();
-            inbox.push((at, ticket, event));
-            inbox.len()
-        };
+        if let Err(PushError::Full(entry)) = self.ring.borrow_mut().push((at, ticket, event)) {
+            self.shared.inboxes[self.worker as usize].lock().collect().push(entry);
+        }
+        let waiting = self.written.get() + 1;
+        self.written.set(waiting);
         if is_end {
             self.tickets.borrow_mut().try_remove(ticket.number as usize);
         }
@@ -117,6 +145,7 @@ impl Journal {
         };
         if let Some(mut replay) = replay {
             self.shared.apply_all(&mut replay);
+            self.written.set(0);
         }
     }
 }
@@ -129,6 +158,23 @@ mod tests {
     use crate::measure::fixtures::{ended, ledger};
     use crate::measure::{Histogram, Reason};
     use crate::testing::seeded;
+
+    #[test]
+    fn no_event_is_lost_while_a_scrape_holds_the_ledger() {
+        let (ledger, began) = ledger();
+        let shared = Arc::new(SharedLedger::new(ledger, 1));
+        let journal = Journal::new(shared.clone(), 0);
+        let scrape = shared.lock();
+        for now in 0..5000 {
+            let ticket = journal.ticket();
+            for event in [began.clone(), Event::Admitted, ended(None, 1)] {
+                journal.write(now, ticket, event);
+            }
+        }
+        drop(scrape);
+        let route = &shared.lock().snapshot(5000).routes[0];
+        assert_eq!((route.totals.objective_requests, route.in_flight.len()), (5000, 0));
+    }
 
     proptest! {
         #![proptest_config(seeded(48))]

@@ -149,9 +149,7 @@ impl Dataset {
         let from = document.time - reach;
         let to = document.time;
         Coverage::extend(&mut self.coverage, from as i64, to as i64);
-        let longest =
-            document.routes.iter().filter_map(|route| route.windows.last()).map(|window| window.seconds);
-        if longest.fold(0.0, f64::max) <= reach {
+        if document.longest_window_seconds() <= reach {
             self.endpoints.add_snapshot(document)?;
         } else if !document.endpoints.is_empty() {
             self.limitations

@@ -4,7 +4,7 @@ use super::endpoints::EndpointFacts;
 use super::page::{Block, Cell, Listing, Row};
 use super::statistics;
 use crate::export::details_json::{RequestName, SlowRequest};
-use crate::measure::{Outcome, Percentile, Percentiles};
+use crate::measure::{Percentile, Percentiles};
 use crate::text::{count, percent, time};
 use crate::verdict::Timeline;
 
@@ -26,7 +26,7 @@ pub fn endpoints(all: &[EndpointFacts], most: usize, links: Links<'_>) -> Block 
             None => Cell::number("-".to_owned(), 0.0),
         };
         let amount = |number: u64| Cell::number(count(number), number as f64);
-        let failed = summary.tally.count_any(&[Outcome::Error, Outcome::Timeout, Outcome::Shed]);
+        let failed = summary.tally.failed();
         let phase =
             summary.longest_phase().map(|(phase, share)| format!("{} {}", phase.label(), percent(share)));
         let cells = [

@@ -83,7 +83,10 @@ impl Endpoints {
         }
         let node = self.root.learn(Pieces::of(request.path, request.is_grpc), !request.is_grpc);
         let is_known = |leaf: &Leaf| leaf.method == request.method && leaf.route == Some(request.route);
-        self.leaves += usize::from(!node.leaves.iter().any(is_known));
+        if let Some(index) = node.leaves.iter().position(is_known) {
+            return &mut node.leaves[index];
+        }
+        self.leaves += 1;
         leaf_of(&mut node.leaves, request.method, Some(request.route))
     }
 

@@ -140,7 +140,7 @@ impl Pattern {
             }
             // The honest view has only the leavers who were not forgiven.
             FindingKind::CallersGivingUp if share(all, summary.ended()) < NEARLY_ALL => {
-                let failed = summary.tally.count_any(&[Outcome::Error, Outcome::Timeout, Outcome::Shed]);
+                let failed = summary.tally.failed();
                 summary.unserved().saturating_sub(failed.saturating_add(in_flight))
             }
             _ => all,

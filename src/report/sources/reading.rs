@@ -3,12 +3,10 @@
 use anyhow::Result;
 
 use crate::export::document::Document;
-use crate::measure::{Outcome, Tally, honest_time};
+use crate::measure::{Outcome, TIMELINE_LENGTH, Tally, honest_time};
 use crate::report::dataset::{Dataset, Source};
 use crate::report::period::Period;
 use crate::time::{Nanos, seconds};
-
-const TIMELINE_SECONDS: f64 = 300.0;
 
 /// What settles an ambiguous source.
 #[derive(Clone, Debug, Default)]
@@ -42,11 +40,10 @@ impl Reading<'_> {
     }
 
     pub fn snapshot(&mut self, document: &Document) -> Result<()> {
-        let windows = document.routes.iter().filter_map(|route| route.windows.last());
-        let from = document.time - windows.map(|window| window.seconds).fold(0.0, f64::max);
+        let from = document.time - document.longest_window_seconds();
         // The time before the first request does not matter.
         let first = document.timeline.first().map_or(from as i64, |first| first.start);
-        let began = if document.time - from <= TIMELINE_SECONDS { first } else { from as i64 };
+        let began = if document.time - from <= seconds(TIMELINE_LENGTH) { first } else { from as i64 };
         let period = &self.options.period;
         if period.contains(Some(began))? && period.contains(Some(document.time as i64))? {
             self.dataset.add_snapshot(&mut self.source, document, self.options.window)
