@@ -27,6 +27,7 @@ mod record;
 mod report;
 mod route;
 mod runtime;
+mod spare_time;
 mod spool;
 mod stall;
 mod target;

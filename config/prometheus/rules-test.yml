@@ -299,6 +299,37 @@ tests:
         exp_samples:
           - {labels: '{alertname="TruetailLittleHeadroom"}', value: 1}
 
+  - name: every live instance has a load to scale on
+    interval: 15s
+    input_series:
+      - {series: 'truetail_build_info{job="shop", instance="known"}', values: 1x20}
+      - {series: 'truetail_estimated_utilization_ratio{job="shop", instance="known"}', values: 1.5x20}
+      - {series: 'truetail_estimated_capacity_rps{job="shop", instance="known"}', values: 200x20}
+      - {series: 'truetail_estimated_knee_rps{job="shop", instance="known"}', values: 150x20}
+      - {series: 'truetail_pool_active_seconds_total{job="shop", instance="known"}', values: 0+15x20}
+      - {series: 'truetail_pool_queued_seconds_total{job="shop", instance="known"}', values: 0x20}
+      - {series: 'truetail_build_info{job="shop", instance="shedding"}', values: 1x20}
+      - {series: 'truetail_pool_active_seconds_total{job="shop", instance="shedding"}', values: 0+60x20}
+      - {series: 'truetail_pool_queued_seconds_total{job="shop", instance="shedding"}', values: 0+15x20}
+      - {series: 'truetail_requests_total{job="shop", instance="shedding"}', values: 0+600x20}
+      - {series: 'truetail_failures_total{job="shop", instance="shedding", outcome="shed"}', values: 0+300x20}
+      - {series: 'truetail_build_info{job="shop", instance="idle"}', values: 1x20}
+      - {series: 'truetail_requests_total{job="shop", instance="idle"}', values: 0x20}
+      - {series: 'truetail_failures_total{job="shop", instance="idle", outcome="shed"}', values: 0x20}
+      - {series: 'truetail_build_info{job="shop", instance="new"}', values: _x15 1x5}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: round(instance:truetail_load:ratio, 0.25)
+        exp_samples:
+          - {labels: '{job="shop", instance="known"}', value: 2}
+          - {labels: '{job="shop", instance="shedding"}', value: 1}
+          - {labels: '{job="shop", instance="idle"}', value: 0}
+          - {labels: '{job="shop", instance="new"}', value: 0}
+      - eval_time: 4m
+        expr: round(job:truetail_load:sum, 0.25)
+        exp_samples:
+          - {labels: '{job="shop"}', value: 3}
+
   - name: overloaded, with no knee known
     interval: 1m
     input_series:

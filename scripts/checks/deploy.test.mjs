@@ -48,6 +48,19 @@ test("the PodMonitor and the PrometheusRule fit the operator's types", () => {
   assert.deepEqual(object("PrometheusRule").spec, YAML.parse(rig.read("config/prometheus/rules.yml")));
 });
 
+test("the KEDA example fits KEDA's types, and both examples name recorded series", () => {
+  const example = (name) => YAML.parse(rig.read(`deploy/kubernetes/autoscaling/${name}.yaml`));
+  const imports = ['import { IScaledObject } from "@kubernetes-models/keda/keda.sh/v1alpha1";'];
+  const checked = typeCheck(imports, [["IScaledObject", example("keda")]]);
+  assert.equal(checked.status, 0, checked.stdout);
+  const recorded = object("PrometheusRule").spec.groups.flatMap((group) => group.rules.map((rule) => rule.record));
+  const [adapter] = example("prometheus-adapter").rules.custom;
+  for (const query of [example("keda").spec.triggers[0].metadata.query, adapter.seriesQuery]) {
+    assert.ok(recorded.includes(query.split("{")[0]), query);
+  }
+  assert.equal(example("hpa").spec.metrics[0].pods.metric.name, adapter.name.as);
+});
+
 test("truetail accepts the example's settings, and its drain fits the grace period", () => {
   const pod = object("Deployment").spec.template.spec;
   const env = Object.fromEntries(pod.initContainers[0].env.map(({ name, value }) => [name, value]));
@@ -87,6 +100,7 @@ test("a real API server takes the manifests under the restricted policy, and ref
   const dryRun = (text) => kubectl("create --dry-run=server --validate=strict --warnings-as-errors -f -", text);
   const created = await rig.eventually("the dry run", () => dryRun(manifests), 20);
   assert.equal(created.match(/created/g).length, 5);
+  assert.match(dryRun(rig.read("deploy/kubernetes/autoscaling/hpa.yaml")), /horizontalpodautoscaler.* created/);
   assert.throws(() => dryRun(manifests.replace("startupProbe", "startProbe")), /startProbe/);
   assert.throws(() => dryRun(manifests.replaceAll("runAsNonRoot: true", "runAsNonRoot: false")), /restricted/);
 });

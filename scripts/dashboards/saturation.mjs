@@ -31,6 +31,32 @@ export default dashboard("saturation", "What is full, and how much load is left 
   [
     8,
     graph({
+      title: "The service's CPU",
+      description: "In cores, summed over the instances whose service can be seen: on the same host, or in a shared process namespace.",
+      unit: "short",
+      queries: [
+        query("used", rate("service_cpu_seconds_total", JOB)),
+        query("waiting for a core", rate("service_cpu_waiting_seconds_total", JOB)),
+        query("throttled", rate("service_cpu_throttled_seconds_total", JOB)),
+        query("available", all("service_cpu_cores")),
+      ],
+    }),
+    graph({
+      title: "Load against the CPU ceiling",
+      description: "The ceiling is the service's cores over its CPU for each request. It is known at any load.",
+      unit: "reqps",
+      queries: [query("requests", rate("requests_total", JOB)), query("ceiling", all("estimated_cpu_capacity_rps"))],
+    }),
+    graph({
+      title: "Age of the estimate",
+      description: "An estimate is remembered for up to a day after the pool was last seen.",
+      unit: "s",
+      queries: [query("{{instance}}", all("estimated_age_seconds", "max", "instance"))],
+    }),
+  ],
+  [
+    8,
+    graph({
       title: "Workers and hidden queue",
       description: "The service's inferred workers, and the requests that wait for them where its own metrics cannot see.",
       unit: "short",

@@ -6,7 +6,6 @@ mod render;
 mod routes;
 mod server;
 mod source;
-mod spare_time;
 
 pub use server::serve;
 pub use source::{Depth, Monitored};

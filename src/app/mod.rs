@@ -4,6 +4,7 @@
 
 mod accept;
 mod budget;
+mod capacity_watch;
 mod catalog;
 mod control;
 mod drain;
@@ -97,9 +98,7 @@ impl App {
         spawn_local(admin::serve(tokio::net::TcpListener::from_std(admin)?, state.clone()));
         spawn_local(logs::flush_failure_counts(state.shared.records.clone()));
         spawn_local(budget::give_back());
-        // Resolving now makes the service's accept queue known before the first request.
-        let service = state.shared.service.clone();
-        spawn_local(async move { service.resolve().await });
+        spawn_local(state.clone().watch_capacity());
         let config = &state.config;
         info!(listen = %config.listen, admin = %config.admin, upstream = %config.upstream, workers = config.workers, "truetail is running");
         tokio::task::spawn_blocking(try_stamps);

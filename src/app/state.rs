@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::net::TcpListener;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -11,6 +12,7 @@ use tracing::{error, info, warn};
 
 use super::accept::ConnectionCounter;
 use super::budget;
+use super::capacity_watch::{self, CapacityWatch};
 use super::catalog::Catalog;
 use super::control::Control;
 use super::heartbeat::Heartbeat;
@@ -45,7 +47,7 @@ pub struct State {
     started_at: f64,
     host: Host,
     service_watch: ServiceWatch,
-    service_workers: Cell<Option<u32>>,
+    capacity_watch: CapacityWatch,
     catalog: RefCell<Catalog>,
     access_log: RefCell<Option<(LogTarget, AccessLogFilter)>>,
     reloads: Cell<Reloads>,
@@ -94,7 +96,7 @@ impl State {
             started: clock::now(),
             started_at: seconds(clock::wall()),
             host: Host::default(),
-            service_workers: Cell::new(config.service_workers),
+            capacity_watch: CapacityWatch::new(config.service_workers),
             catalog: RefCell::new(catalog),
             access_log: RefCell::default(),
             reloads: Cell::default(),
@@ -155,7 +157,7 @@ impl State {
             self.shared.service.set_tls(tls);
         }
         self.drain.set(config.drain);
-        self.service_workers.set(config.service_workers);
+        self.capacity_watch.set_service_workers(config.service_workers);
         config.skipped_operations().for_each(|sentence| warn!("{sentence}"));
         for key in self.config.differences(config).filter(|key| !keys::RELOADABLE.contains(key)) {
             warn!(key, "this setting changes only with a restart");
@@ -203,6 +205,20 @@ impl State {
         }
     }
 
+    async fn refresh_capacity(&self) {
+        let listeners = self.host.service_listeners(&self.service_watch.socket());
+        self.capacity_watch.refresh(&self.shared.records.ledger, &self.host, listeners).await;
+    }
+
+    pub async fn watch_capacity(self: Rc<Self>) {
+        // Resolving now makes the service's socket known before the first request. If that fails, requests will say so.
+        let _ = self.shared.service.resolve().await;
+        loop {
+            self.refresh_capacity().await;
+            tokio::time::sleep(capacity_watch::UNASKED_EVERY).await;
+        }
+    }
+
     pub async fn is_service_gone(&self) -> bool {
         self.host.service_listeners(&self.service_watch.socket()).is_none()
             && self.shared.service.contact().await == Contact::Refused
@@ -221,6 +237,7 @@ impl Monitored for State {
     async fn refresh(&self) {
         let answered_at = self.shared.records.ledger.lock().answered_at();
         self.service_watch.refresh(&self.host, answered_at).await;
+        self.refresh_capacity().await;
     }
 
     fn observe(&self, depth: Depth) -> Observation {
@@ -231,7 +248,9 @@ impl Monitored for State {
         drop(ledger);
         let service = self.service_watch.socket();
         Observation {
-            service_workers: self.service_workers.get(),
+            estimate: self.capacity_watch.estimate(),
+            service_cpu: self.capacity_watch.cpu.get(),
+            cpu_load: self.capacity_watch.cpu_load.get(),
             host: self.host.figures(self.listener.borrow().upgrade().as_deref(), &service),
             proxy_stats: self.proxy_stats(&snapshot),
             snapshot,

@@ -19,6 +19,15 @@ impl Figure {
         }
     }
 
+    /// How wide the range is, as a share of the value.
+    pub fn margin(self) -> f64 {
+        (self.high - self.low) / self.value
+    }
+
+    pub fn times(self, factor: f64) -> Self {
+        Figure { value: self.value * factor, low: self.low * factor, high: self.high * factor }
+    }
+
     pub fn around(value: f64, margin: f64) -> Self {
         Figure::spanning(value, [value * (1.0 + margin), value / (1.0 + margin)])
     }

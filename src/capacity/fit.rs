@@ -9,9 +9,9 @@ use super::figure::Figure;
 use crate::measure::{Moments, Stretch};
 
 /// A fit covers one of these numbers of seconds. The longest over which the service did not change is used.
-const SPANS: [usize; 5] = [20, 40, 80, 160, 300];
+pub const SPANS: [usize; 5] = [20, 40, 80, 160, 300];
 /// The whole seconds that 20 s of traffic are sure to have filled.
-const MIN_SECONDS: usize = 19;
+pub const MIN_SECONDS: usize = 19;
 const MIN_VISITS: u64 = 30;
 const MAX_UNANSWERED_SHARE: f64 = 0.05;
 const MAX_REFUSED_SHARE: f64 = 0.25;
@@ -121,7 +121,7 @@ impl Fit {
 }
 
 /// A visit that was cut may go on at the service unseen, and a refusal says nothing of the time that work takes.
-fn is_usable(second: &Stretch) -> bool {
+pub fn is_usable(second: &Stretch) -> bool {
     let visits = second.visits as f64;
     let answered = second.times_below(f64::INFINITY).count;
     second.visits + second.departures > 0

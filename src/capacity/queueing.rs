@@ -1,38 +1,52 @@
 //! What a pool of workers does at a given load: Erlang C, with the Allen-Cunneen correction for variability.
 //! For one worker that is Kingman's formula.
 
+use serde::{Deserialize, Serialize};
+
 const SERVICE_TIME_POINTS: usize = 500;
 const BISECTIONS: usize = 20;
 
+/// A distribution of times.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Times {
+    pub mean_seconds: f64,
+    /// This and the other variabilities are squared coefficients of variation.
+    pub variability: f64,
+}
+
+/// Rates are the whole service's, in requests a second. Times are those of the requests that use the pool.
 #[derive(Clone, Copy, Debug)]
 pub struct Model {
     pub workers: u32,
-    /// Requests a second.
     pub capacity: f64,
-    /// Squared coefficients of variation.
+    /// The share of the requests that use the pool.
+    pub share: f64,
     pub arrival_variability: f64,
     pub service_variability: f64,
+    /// What a request takes without waiting, where that is more than its time with a worker.
+    pub unqueued: Option<Times>,
 }
 
 impl Model {
-    fn service_time(&self) -> f64 {
-        f64::from(self.workers) / self.capacity
+    pub fn unqueued(&self) -> Times {
+        let mean_seconds = f64::from(self.workers) / (self.capacity * self.share);
+        self.unqueued.unwrap_or(Times { mean_seconds, variability: self.service_variability })
     }
 
     /// The chance of having to wait, and the mean of such a wait, which is taken to be exponential.
     fn waiting(&self, rate: f64) -> (f64, f64) {
-        let load = rate * self.service_time();
         let busy = rate / self.capacity;
+        let load = busy * f64::from(self.workers);
         let erlang_b =
             (1..=self.workers).fold(1.0, |lost, each| load * lost / (f64::from(each) + load * lost));
         let variability = (self.arrival_variability + self.service_variability) / 2.0;
-        (erlang_b / (1.0 - busy * (1.0 - erlang_b)), variability / (self.capacity - rate))
+        (erlang_b / (1.0 - busy * (1.0 - erlang_b)), variability / ((self.capacity - rate) * self.share))
     }
 
     /// `rate` is below the capacity, here and in `percentile`.
     pub fn mean_time(&self, rate: f64) -> f64 {
         let (chance, wait) = self.waiting(rate);
-        self.service_time() + chance * wait
+        self.unqueued().mean_seconds + chance * wait
     }
 
     /// The time that this share of requests stays within.
@@ -53,13 +67,13 @@ impl Model {
 
     /// A gamma distribution with the service's mean and variability, as times and their shares.
     fn service_times(&self) -> Vec<(f64, f64)> {
-        let shape = 1.0 / self.service_variability.clamp(0.001, 25.0);
+        let Times { mean_seconds, variability } = self.unqueued();
+        let shape = 1.0 / variability.clamp(0.001, 25.0);
         let reach = 12.0 / shape + 5.0 / shape.sqrt();
         // The steps are even in the logarithm of the time.
         let step = (reach + reach.ln_1p()) / SERVICE_TIME_POINTS as f64;
         let logs = (0..SERVICE_TIME_POINTS).map(|index| index as f64 * step - reach);
-        let points =
-            logs.map(|log| (log.exp() * self.service_time(), (shape * (1.0 + log - log.exp())).exp()));
+        let points = logs.map(|log| (log.exp() * mean_seconds, (shape * (1.0 + log - log.exp())).exp()));
         let total: f64 = points.clone().map(|(_, weight)| weight).sum();
         points.map(|(time, weight)| (time, weight / total)).collect()
     }
@@ -87,6 +101,8 @@ mod tests {
         Model {
             workers,
             capacity: f64::from(workers) / service_time,
+            share: 1.0,
+            unqueued: None,
             arrival_variability: 1.0,
             service_variability: 1.0,
         }

@@ -5,6 +5,8 @@ use std::collections::BinaryHeap;
 
 use fastrand::Rng;
 
+use super::estimate::Estimate;
+use super::estimator::Estimator;
 use crate::measure::{
     Buckets, ClientTime, Event, Kind, Layout, Ledger, Phase, Phases, Reason, Rules, Sample, Ticket, fixtures,
 };
@@ -73,6 +75,11 @@ impl Fate {
 
 pub const ROUTES: [&str; 2] = ["default", "export"];
 
+/// The estimate of an estimator that remembers nothing.
+pub fn estimate(ledger: &mut Ledger, at: f64, service_workers: Option<u32>) -> Option<Estimate> {
+    Estimator::default().update(&ledger.snapshot(from_seconds(at)), ledger.visits(), service_workers)
+}
+
 /// Poisson arrivals from time 0, at `rate(now)`, and the ledger as of `length`.
 pub fn simulate(
     seed: u64,
@@ -80,6 +87,20 @@ pub fn simulate(
     rate: impl Fn(f64) -> f64,
     mut fate: impl FnMut(f64, &mut Rng) -> Fate,
 ) -> Ledger {
+    let mut random = Rng::with_seed(seed);
+    let mut requests = Vec::new();
+    let mut now = 0.0;
+    loop {
+        now += Shape::Exponential.draw(&mut random) / rate(now);
+        if now >= length {
+            return record(&requests, length);
+        }
+        requests.push((now, fate(now, &mut random)));
+    }
+}
+
+/// The ledger as of `length`, after requests with these arrivals and fates.
+pub fn record(requests: &[(f64, Fate)], length: f64) -> Ledger {
     let buckets = Buckets { bounds: vec![SECOND], native_schema: 0 };
     let mut ledger = Ledger::new(Layout {
         buckets,
@@ -89,15 +110,8 @@ pub fn simulate(
     let rules = Rules { objective: 200 * MILLISECOND, ..fixtures::rules() };
     let pool = ledger.define_pool("default", None);
     let routes = ROUTES.map(|name| ledger.define_route(name, &rules, pool, false));
-    let mut random = Rng::with_seed(seed);
-    let mut now = 0.0;
     let mut events = Vec::new();
-    for number in 0.. {
-        now += Shape::Exponential.draw(&mut random) / rate(now);
-        if now >= length {
-            break;
-        }
-        let fate = fate(now, &mut random);
+    for (number, (now, fate)) in (0..).zip(requests.iter().copied()) {
         let mut phases = Phases::default();
         let mut at = from_seconds(now);
         let began =

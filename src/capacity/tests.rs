@@ -1,9 +1,8 @@
 use fastrand::Rng;
 
-use super::simulation::{Fate, Shape, Workers, simulate};
+use super::simulation::{Fate, Shape, Workers, estimate, simulate};
 use super::*;
-use crate::measure::Reason;
-use crate::measure::Snapshot;
+use crate::measure::{Ledger, Reason, Snapshot};
 use crate::time::from_seconds;
 
 const SERVICE_TIME: f64 = 0.02;
@@ -13,8 +12,23 @@ fn observe(
     length: f64,
     rate: impl Fn(f64) -> f64,
     fate: impl FnMut(f64, &mut Rng) -> Fate,
-) -> Snapshot {
-    simulate(seed, length, rate, fate).snapshot(from_seconds(length))
+) -> Run {
+    Run { ledger: simulate(seed, length, rate, fate), length }
+}
+
+struct Run {
+    ledger: Ledger,
+    length: f64,
+}
+
+impl Run {
+    fn estimate(&mut self, service_workers: Option<u32>) -> Option<Estimate> {
+        estimate(&mut self.ledger, self.length, service_workers)
+    }
+
+    fn snapshot(&mut self) -> Snapshot {
+        self.ledger.snapshot(from_seconds(self.length))
+    }
 }
 
 /// A service with `count(now)` workers.
@@ -41,8 +55,7 @@ fn sweep(workers: usize, length: f64) {
         let cells = [0.5, 0.7, 0.85, 0.95, 1.2].map(|busy| {
             let run =
                 |seed| observe(seed, length, |_| busy * capacity, pool(|_| workers, shape, SERVICE_TIME));
-            let estimates: Vec<Estimate> =
-                (0..runs).filter_map(|seed| Estimate::of(&run(seed), None)).collect();
+            let estimates: Vec<Estimate> = (0..runs).filter_map(|seed| run(seed).estimate(None)).collect();
             let errors = estimates.iter().map(|each| (each.capacity_rps.value / capacity - 1.0).abs());
             let given = estimates.len() as u64;
             let close = errors.clone().filter(|error| *error <= 0.15).count() as u64;
@@ -110,8 +123,8 @@ fn a_service_without_a_pool_is_not_given_one() {
             };
             let fate =
                 |now, random: &mut Rng| Fate::served_in(trouble(now, SERVICE_TIME * shape.draw(random)));
-            let snapshot = observe(seed, [25.0, 90.0][seed as usize / 24], rate, fate);
-            claims.extend(Estimate::of(&snapshot, None).map(|_| (name, seed)));
+            let mut run = observe(seed, [25.0, 90.0][seed as usize / 24], rate, fate);
+            claims.extend(run.estimate(None).map(|_| (name, seed)));
         }
     }
     println!("{} of {} runs claimed a pool", claims.len(), troubles.len() * 48);
@@ -120,9 +133,8 @@ fn a_service_without_a_pool_is_not_given_one() {
 
 #[test]
 fn the_first_answer_comes_after_twenty_seconds_and_names_the_pool() {
-    let after = |length| {
-        Estimate::of(&observe(1, length, |_| 140.0, pool(|_| 4, Shape::Exponential, SERVICE_TIME)), None)
-    };
+    let after =
+        |length| observe(1, length, |_| 140.0, pool(|_| 4, Shape::Exponential, SERVICE_TIME)).estimate(None);
     assert!(after(15.0).is_none());
     let estimate = after(20.0).unwrap();
     assert_eq!(estimate.workers.unwrap().value, 4.0);
@@ -136,9 +148,9 @@ fn the_first_answer_comes_after_twenty_seconds_and_names_the_pool() {
 fn the_objective_holds_below_the_predicted_knee_and_fails_above() {
     for shape in [Shape::Fixed, Shape::Exponential] {
         let at = |rate: f64| observe(3, 290.0, |_| rate, pool(|_| 4, shape, SERVICE_TIME));
-        let knee = Estimate::of(&at(130.0), None).unwrap().knee_rps.unwrap().value;
+        let knee = at(130.0).estimate(None).unwrap().knee_rps.unwrap().value;
         let misses = |rate: f64| {
-            let totals = &at(rate).routes[0].totals;
+            let totals = &at(rate).snapshot().routes[0].totals;
             totals.objective_misses as f64 / totals.objective_requests as f64
         };
         assert!(misses(0.93 * knee) < 0.01 && misses(1.07 * knee) > 0.01, "{shape:?}: {knee}");
@@ -153,9 +165,9 @@ fn it_follows_a_service_that_is_scaled() {
         for seed in 0..5 {
             let rate = |now| if now < 200.0 { 37.5 * before as f64 } else { rate_after };
             let count = |now| if now < 200.0 { before } else { after };
-            let snapshot = observe(seed, 235.0, rate, pool(count, Shape::Exponential, SERVICE_TIME));
+            let mut run = observe(seed, 235.0, rate, pool(count, Shape::Exponential, SERVICE_TIME));
             let capacity = after as f64 / SERVICE_TIME;
-            let found = Estimate::of(&snapshot, None);
+            let found = run.estimate(None);
             let is_right = found
                 .as_ref()
                 .map_or(rate_after < 0.5 * capacity, |each| is_near(each.capacity_rps.value, capacity, 0.15));
@@ -166,15 +178,15 @@ fn it_follows_a_service_that_is_scaled() {
 
 #[test]
 fn twenty_connections_held_for_50_ms_serve_400_a_second() {
-    let idle = observe(1, 20.0, |_| 10.0, pool(|_| 20, Shape::Fixed, 0.05));
-    assert!(Estimate::of(&idle, None).is_none());
-    assert!(is_near(Estimate::of(&idle, Some(20)).unwrap().capacity_rps.value, 400.0, 0.01));
+    let mut idle = observe(1, 20.0, |_| 10.0, pool(|_| 20, Shape::Fixed, 0.05));
+    assert!(idle.estimate(None).is_none());
+    assert!(is_near(idle.estimate(Some(20)).unwrap().capacity_rps.value, 400.0, 0.01));
 }
 
 #[test]
 fn shed_requests_count_as_load_and_quick_errors_not_as_capacity() {
     let mut serve = pool(|_| 4, Shape::Exponential, SERVICE_TIME);
-    let snapshot = observe(
+    let mut run = observe(
         1,
         90.0,
         |_| 300.0,
@@ -185,14 +197,14 @@ fn shed_requests_count_as_load_and_quick_errors_not_as_capacity() {
         },
     );
     for configured in [None, Some(4)] {
-        assert!(is_near(Estimate::of(&snapshot, configured).unwrap().utilization_ratio.value, 1.5, 0.1));
+        assert!(is_near(run.estimate(configured).unwrap().utilization_ratio.value, 1.5, 0.1));
     }
 }
 
 #[test]
 fn work_that_goes_on_after_its_client_left_adds_no_capacity() {
     let mut serve = pool(|_| 4, Shape::Exponential, SERVICE_TIME);
-    let snapshot = observe(
+    let mut run = observe(
         1,
         120.0,
         |now| if now < 40.0 { 150.0 } else { 400.0 },
@@ -201,14 +213,14 @@ fn work_that_goes_on_after_its_client_left_adds_no_capacity() {
             fate => fate,
         },
     );
-    assert!(is_near(Estimate::of(&snapshot, None).unwrap().capacity_rps.value, 200.0, 0.15));
+    assert!(is_near(run.estimate(None).unwrap().capacity_rps.value, 200.0, 0.15));
 }
 
 #[test]
 fn littles_law_holds_when_steady_and_is_flagged_in_a_hang() {
     let little = |hang_from: f64| {
         let fate = |now, _: &mut Rng| Fate::served_in(if now < hang_from { 0.25 } else { 100.0 });
-        Little::of(&observe(1, 40.0, |_| 400.0, fate).traffic).unwrap()
+        Little::of(&observe(1, 40.0, |_| 400.0, fate).snapshot().traffic).unwrap()
     };
     let steady = little(99.0);
     let hanging = little(35.0);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::details_json::{Endpoint, RequestName, SlowRequest};
 use super::observation::Observation;
-use crate::capacity::{Estimate, Little};
+use crate::capacity::{CpuLoad, Estimate, Little};
 use crate::clock;
 use crate::host::Throttling;
 use crate::measure::{
@@ -37,6 +37,8 @@ pub struct Document {
     pub slowest: Vec<SlowRequest>,
     pub pools: Vec<Pool>,
     pub estimates: Option<Estimate>,
+    /// This covers about the last 30 s.
+    pub service_cpu: Option<CpuLoad>,
     pub littles_law: Option<Little>,
     pub system: System,
     /// All routes together, oldest first. Its times are rounded up by at most an eighth.
@@ -142,7 +144,8 @@ impl Document {
             endpoints: endpoints.collect(),
             slowest: slowest.collect(),
             pools: snapshot.pools.iter().map(Pool::of).collect(),
-            estimates: observation.estimate(),
+            estimates: observation.estimate.clone(),
+            service_cpu: observation.cpu_load,
             littles_law: Little::of(&snapshot.traffic),
             system: System {
                 stalled_seconds_total: proxy_stats.stalled_seconds,

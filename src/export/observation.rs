@@ -4,13 +4,15 @@ use super::family::Families;
 use super::proxy_stats::{self, ProxyStats};
 use super::requests::{self, Series};
 use super::saturation;
-use crate::capacity::Estimate;
+use crate::capacity::{CpuLoad, Estimate};
 use crate::host;
 use crate::measure::{Details, Snapshot};
 
 pub struct Observation {
     pub snapshot: Snapshot,
-    pub service_workers: Option<u32>,
+    pub estimate: Option<Estimate>,
+    pub service_cpu: Option<host::ServiceCpu>,
+    pub cpu_load: Option<CpuLoad>,
     pub host: host::Figures,
     pub proxy_stats: ProxyStats,
     pub classic_buckets: bool,
@@ -25,15 +27,11 @@ pub struct SeriesCounts {
 }
 
 impl Observation {
-    /// This is worked out only when asked for, so that it falls into the spare time in which a reply is rendered.
-    pub(super) fn estimate(&self) -> Option<Estimate> {
-        Estimate::of(&self.snapshot, self.service_workers)
-    }
-
     pub(super) fn families(&self) -> Families {
         let mut families = Families::new(self.snapshot.layout.buckets.clone(), self.classic_buckets);
         requests::add(&mut families, &self.snapshot, self.series);
-        self.estimate().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
+        self.estimate.as_ref().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
+        self.service_cpu.inspect(|cpu| saturation::add_service_cpu(&mut families, cpu, self.cpu_load));
         saturation::add_host(&mut families, &self.host);
         proxy_stats::add(&mut families, &self.proxy_stats);
         families

@@ -1,12 +1,12 @@
 //! The series about what the service and the system have left to give.
 
 use super::family::{Families, labels};
-use crate::capacity::{Estimate, Figure};
-use crate::host::{Figures, Process};
+use crate::capacity::{CpuLoad, Estimate, Figure};
+use crate::host::{Figures, Process, ServiceCpu};
 use crate::net::{AcceptQueue, descriptors};
 
-/// The estimates, both accept queues, throttling, and the process.
-pub const OPTIONAL_SERIES: usize = 6 + 6 + 3 + 6;
+/// The estimates, the service's CPU, both accept queues, throttling, and the process.
+pub const OPTIONAL_SERIES: usize = 7 + 5 + 6 + 3 + 6;
 
 pub fn add_estimate(families: &mut Families, estimate: &Estimate) {
     let mut add = |name: &str, help: &'static str, figure: Option<Figure>| {
@@ -22,6 +22,39 @@ pub fn add_estimate(families: &mut Families, estimate: &Estimate) {
         Some(estimate.utilization_ratio),
     );
     add("hidden_queue", "Mean number of requests that wait inside the service.", estimate.hidden_queue);
+    families.number(
+        "estimated_age_seconds",
+        "Time since the estimate last had fresh evidence.",
+        estimate.age_seconds,
+    );
+}
+
+pub fn add_service_cpu(families: &mut Families, cpu: &ServiceCpu, load: Option<CpuLoad>) {
+    for (name, help, value) in [
+        ("service_cpu_seconds_total", "CPU time of the service's processes.", Some(cpu.seconds)),
+        (
+            "service_cpu_waiting_seconds_total",
+            "Time for which their threads waited for a core.",
+            cpu.waiting_seconds,
+        ),
+        (
+            "service_cpu_throttled_seconds_total",
+            "Time for which their CPU quota held them back.",
+            cpu.throttled_seconds,
+        ),
+        (
+            "service_cpu_cores",
+            "The lower of their quota and the cores that they may run on.",
+            Some(cpu.cores),
+        ),
+        (
+            "estimated_cpu_capacity_rps",
+            "The service's cores over its CPU time for each request.",
+            load.and_then(|load| load.capacity_rps),
+        ),
+    ] {
+        families.number(name, help, value);
+    }
 }
 
 pub fn add_host(families: &mut Families, host: &Figures) {

@@ -49,12 +49,29 @@ fn folders(controller: &str, groups: &[ProcessCGroup], mounts: &[MountInfo]) -> 
 /// The `cpu.stat` of the nearest group with a quota, since a limit may be set on the pod or the slice.
 fn find(groups: &[ProcessCGroup], mounts: &[MountInfo]) -> Option<PathBuf> {
     let folders = folders("cpu", groups, mounts)?;
-    let has_quota = |folder: &&PathBuf| {
-        let mut quotas =
-            ["cpu.max", "cpu.cfs_quota_us"].into_iter().filter_map(|name| fs::read(folder.join(name)).ok());
-        quotas.any(|quota| quota.first().is_some_and(u8::is_ascii_digit))
-    };
-    Some(folders.iter().find(has_quota).or(folders.first())?.join("cpu.stat"))
+    Some(folders.iter().find(|folder| quota_in(folder).is_some()).or(folders.first())?.join("cpu.stat"))
+}
+
+/// The lowest CPU quota that can be seen for this process, in cores, and the `cpu.stat` that goes with it.
+pub fn quota_of(process: &Process) -> Option<(f64, PathBuf)> {
+    // In another container, the process has its group mounted where we do not.
+    let root = PathBuf::from(format!("/proc/{}/root", process.pid));
+    let folders = folders("cpu", &process.cgroups().ok()?.0, &process.mountinfo().ok()?.0)?;
+    lowest_quota(folders.iter().filter_map(|folder| Some(root.join(folder.strip_prefix("/").ok()?))))
+}
+
+fn lowest_quota(folders: impl Iterator<Item = PathBuf>) -> Option<(f64, PathBuf)> {
+    folders
+        .filter_map(|folder| Some((quota_in(&folder)?, folder.join("cpu.stat"))))
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+}
+
+/// Without a quota, version 2 says "max" and version 1 says -1.
+fn quota_in(folder: &Path) -> Option<f64> {
+    let files = ["cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"];
+    let text: String = files.iter().filter_map(|name| fs::read_to_string(folder.join(name)).ok()).collect();
+    let mut micros = text.split_whitespace().map(|number| number.parse::<u64>().ok());
+    Some(micros.next()?? as f64 / micros.next()?? as f64)
 }
 
 pub fn read(cpu_stat: Option<&Path>) -> Result<Throttling> {
@@ -89,7 +106,14 @@ mod tests {
             let own = pod.join("own");
             fs::create_dir_all(&own).unwrap();
             fs::write(own.join(quota), unlimited).unwrap();
-            fs::write(pod.join(quota), "50000").unwrap();
+            if hierarchy == 0 {
+                fs::write(pod.join(quota), "50000 100000\n").unwrap();
+            } else {
+                fs::write(pod.join(quota), "50000\n").unwrap();
+                fs::write(pod.join("cpu.cfs_period_us"), "100000\n").unwrap();
+            }
+            assert_eq!(lowest_quota([own.clone()].into_iter()), None);
+            assert_eq!(lowest_quota([own, pod.clone()].into_iter()), Some((0.5, pod.join("cpu.stat"))));
             fs::write(pod.join("cpu.stat"), format!("nr_periods 40\nnr_throttled 7\n{time}\n")).unwrap();
             let controllers = if hierarchy == 0 { vec![] } else { vec!["cpu".into(), "cpuacct".into()] };
             let group = ProcessCGroup { hierarchy, controllers, pathname: "/outer/pod/own".into() };

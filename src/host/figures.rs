@@ -26,6 +26,20 @@ pub struct Throttling {
     pub throttled_seconds: f64,
 }
 
+/// The CPU of the service's processes. The sums begin when they were found, and go on through their restarts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ServiceCpu {
+    pub seconds: f64,
+    /// The part of `seconds` that was used by whichever process was busiest at the time.
+    pub busiest_process_seconds: f64,
+    /// The time for which its threads were ready to run and had no core.
+    pub waiting_seconds: Option<f64>,
+    /// This is known only where the quota can be seen. An unseen one further up may throttle it too.
+    pub throttled_seconds: Option<f64>,
+    /// The lower of its quota and the cores that it may run on.
+    pub cores: f64,
+}
+
 /// The sockets on which the service listens, where they are in our network namespace.
 #[derive(Clone, Debug)]
 pub struct Listeners {

@@ -4,11 +4,15 @@
 mod cgroup;
 mod figures;
 #[cfg(target_os = "linux")]
+mod holders;
+#[cfg(target_os = "linux")]
 mod listeners;
 #[cfg(target_os = "linux")]
 mod process;
 #[cfg(target_os = "linux")]
 mod proxies;
+#[cfg(target_os = "linux")]
+mod service_cpu;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -16,11 +20,11 @@ use std::net::TcpListener;
 
 use anyhow::Result;
 
-pub use self::figures::{Figures, Listeners, Process, ServiceSocket, Throttling};
+pub use self::figures::{Figures, Listeners, Process, ServiceCpu, ServiceSocket, Throttling};
 use crate::net;
 
 #[cfg(target_os = "linux")]
-pub use self::{cgroup::memory_limit, proxies::running_proxies};
+pub use self::{cgroup::memory_limit, proxies::running_proxies, service_cpu::ServiceProcesses};
 
 #[cfg(not(target_os = "linux"))]
 pub fn memory_limit() -> Option<usize> {
@@ -30,6 +34,17 @@ pub fn memory_limit() -> Option<usize> {
 #[cfg(not(target_os = "linux"))]
 pub fn running_proxies() -> Result<Vec<i32>> {
     anyhow::bail!("finding the proxy needs Linux; give --pid")
+}
+
+#[cfg(not(target_os = "linux"))]
+#[derive(Default)]
+pub struct ServiceProcesses;
+
+#[cfg(not(target_os = "linux"))]
+impl ServiceProcesses {
+    pub fn read(&mut self, _: &[u32]) -> Result<ServiceCpu> {
+        anyhow::bail!("it needs Linux")
+    }
 }
 
 #[derive(Default)]
@@ -57,7 +72,8 @@ impl Host {
         self.keep("the service's accept queue", self.listeners(service)).flatten()
     }
 
-    fn keep<T>(&self, figure: &'static str, read: Result<T>) -> Option<T> {
+    /// Logs the first error for each figure.
+    pub fn keep<T>(&self, figure: &'static str, read: Result<T>) -> Option<T> {
         if let Err(error) = &read
             && self.missed.borrow_mut().insert(figure)
         {

@@ -4,6 +4,7 @@ use super::endpoints::{Endpoint, Endpoints, Figures, Templates};
 use super::identity::{Identity, sighting};
 use super::notable::NotableRequest;
 use super::open::InFlight;
+use super::visits::Group;
 
 #[derive(Debug)]
 pub struct OpenDetail {
@@ -30,5 +31,18 @@ impl Details {
             endpoints.record(self.step, request, false, Figures::InFlight(&open.request));
         }
         Some(endpoints.finish(self.step))
+    }
+
+    /// What the admin port may call each of these groups. `routes` has the routes' names.
+    pub fn names(&self, groups: &[Group], routes: &[String]) -> Vec<String> {
+        let endpoints = self.endpoints().map(|(endpoints, _)| endpoints);
+        let name = |group: &Group| match &endpoints {
+            Some(endpoints) => {
+                let endpoint = endpoints.iter().find(|endpoint| endpoint.group == Some(*group))?;
+                Some(format!("{} {}", endpoint.method.label(), endpoint.template))
+            }
+            None => routes.get(usize::from(*group)).map(|name| format!("the route \"{name}\"")),
+        };
+        groups.iter().filter_map(name).collect()
     }
 }

@@ -14,6 +14,7 @@ use super::rules::Rules;
 use super::sample::{Kind, Phase, Reason, Sample};
 use super::summary::{Summary, Tally};
 use super::traffic::{Stretch, Traffic};
+use super::visits::{Group, PastVisit, VisitLog};
 use super::window::{STEPS, Slot, Window, summarise};
 use crate::time::Nanos;
 
@@ -138,6 +139,7 @@ pub struct Ledger {
     route_ids: HashMap<String, RouteId>,
     pools: Vec<PoolStats>,
     traffic: Traffic,
+    visits: VisitLog,
     endpoints: Option<Endpoints>,
     notable: Notable,
     /// The open requests, by worker and ticket number.
@@ -153,6 +155,7 @@ impl Ledger {
             route_ids: HashMap::new(),
             pools: Vec::new(),
             traffic: Traffic::default(),
+            visits: VisitLog::default(),
             endpoints: None,
             notable: Notable::default(),
             open: Vec::new(),
@@ -212,12 +215,7 @@ impl Ledger {
                 *self.entry(ticket) = Some(Open { route, pool, kind, request, identity, has_taught: false });
             }
             Event::ServiceMoved { kept_moving } => self.note_progress(ticket, kept_moving),
-            Event::ClientWait { so_far, goes_on } => {
-                let now = self.now;
-                if let Some(open) = self.entry(ticket) {
-                    open.request.note_client(now, so_far, goes_on);
-                }
-            }
+            Event::ClientWait { so_far, goes_on } => self.note_client(ticket, so_far, goes_on),
             Event::Queued | Event::Admitted | Event::Answered | Event::GivenUp => self.step(ticket, &event),
             Event::Ended(ref sample) => {
                 self.step(ticket, &event);
@@ -250,21 +248,35 @@ impl Ledger {
         self.pools[pool.0 as usize].moved_at = now;
     }
 
+    fn note_client(&mut self, ticket: Ticket, so_far: Nanos, goes_on: bool) {
+        let table = self.open.get_mut(ticket.worker as usize);
+        let Some(Some(open)) = table.and_then(|table| table.get_mut(ticket.number as usize)) else { return };
+        open.request.note_client(self.now, so_far, goes_on);
+        if let Stage::Active(visit) = &mut open.request.stage {
+            self.traffic.await_client(self.now, visit, goes_on);
+        }
+    }
+
     /// Takes a request out of the stage that it is in, and into the one that `event` begins.
     fn step(&mut self, ticket: Ticket, event: &Event) {
         let table = self.open.get_mut(ticket.worker as usize);
         let Some(Some(open)) = table.and_then(|table| table.get_mut(ticket.number as usize)) else { return };
         let pool = &mut self.pools[open.pool.0 as usize];
-        match open.request.stage {
-            Stage::Outside => {}
-            Stage::Queued => pool.queued.leave(self.now),
-            Stage::Active(visit) => {
-                pool.active.leave(self.now);
-                self.traffic.end_visit(self.now, visit, matches!(event, Event::Answered));
+        let left = match open.request.stage {
+            Stage::Queued => {
+                pool.queued.leave(self.now);
+                Stage::Outside
             }
-        }
+            Stage::Active(mut visit) => {
+                pool.active.leave(self.now);
+                self.traffic.end_visit(self.now, &mut visit, matches!(event, Event::Answered));
+                Stage::Back { began: visit.began, ended: self.now }
+            }
+            outside => outside,
+        };
         open.request.stage = match event {
             Event::Queued => {
+                self.traffic.hold_back(self.now);
                 pool.queued.enter(self.now);
                 Stage::Queued
             }
@@ -276,9 +288,9 @@ impl Ledger {
             Event::Answered => {
                 pool.moved_at = self.now;
                 self.routes[open.route.0 as usize].answered_at = Some(self.now);
-                Stage::Outside
+                left
             }
-            _ => Stage::Outside,
+            _ => left,
         };
     }
 
@@ -286,6 +298,9 @@ impl Ledger {
         if open.kind == Kind::Timed {
             let refused = matches!(sample.failure, Some(Reason::ServiceStatus | Reason::RateLimited));
             self.traffic.end(self.now, sample.phases.total(), refused);
+            if sample.failure == Some(Reason::QueueFull) {
+                self.traffic.hold_back(self.now);
+            }
         }
         let buckets = &self.layout.buckets;
         let route = open.route.index();
@@ -299,17 +314,32 @@ impl Ledger {
             histogram.record(buckets.place(sample.phases[phase]));
         }
         let is_missed = judgement.is_missed;
+        let mut group = route as Group;
         if let Some(endpoints) = &mut self.endpoints {
-            endpoints.record(
+            group = endpoints.record(
                 self.layout.longest_step(self.now),
                 sighting(open.identity.as_ref(), route),
                 !open.has_taught && teaches(sample.code, sample.failure, is_missed),
                 Figures::Ended { tally, honest: judgement.honest, is_missed },
             );
         }
+        if let Stage::Back { began, ended } = open.request.stage {
+            let micros = u32::try_from((ended - began) / 1000).unwrap_or(u32::MAX);
+            self.visits.push(PastVisit { began, micros, group, is_served: sample.failure.is_none() });
+        }
         if let Some(identity) = open.identity {
             self.notable.offer(self.now, route, identity, sample, is_missed);
         }
+    }
+
+    /// The latest visits to the service, in the order in which their requests ended.
+    pub fn visits(&mut self) -> Vec<PastVisit> {
+        self.visits.recent(self.now)
+    }
+
+    /// How many timed requests the service has served since the start.
+    pub fn served(&self) -> u64 {
+        self.visits.served
     }
 
     pub fn templates(&self) -> Option<Templates> {

@@ -24,6 +24,7 @@ mod rules;
 mod sample;
 mod summary;
 mod traffic;
+mod visits;
 mod window;
 
 pub use details::{Details, OpenDetail};
@@ -44,3 +45,4 @@ pub use sample::{
 };
 pub use summary::{Summary, Tally};
 pub use traffic::{Moments, Stretch};
+pub use visits::{Group, PastVisit, history_of};

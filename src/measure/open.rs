@@ -2,14 +2,19 @@
 
 use super::rules::{Judgement, Rules};
 use super::sample::{Mark, Phase};
-use super::traffic::Visit;
+use super::traffic::OpenVisit;
 use crate::time::Nanos;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Stage {
     Outside,
     Queued,
-    Active(Visit),
+    Active(OpenVisit),
+    /// Its visit to the service is over.
+    Back {
+        began: Nanos,
+        ended: Nanos,
+    },
 }
 
 /// What the objective's counters have already taken of a request.
@@ -78,7 +83,7 @@ impl OpenRequest {
             // A queue that moves is an overload, and no hang.
             Stage::Queued => (Phase::Queue, self.moved_at.max(pool_moved_at)),
             Stage::Active(_) => (Phase::Upstream, self.moved_at),
-            Stage::Outside => (Phase::Transfer, now),
+            Stage::Outside | Stage::Back { .. } => (Phase::Transfer, now),
         };
         let is_silent = self.awaits_client_since.is_none() && now.saturating_sub(moved_at) > rules.objective;
         let judgement = Judgement {

@@ -57,6 +57,8 @@ pub struct Stretch {
     pub departures: u64,
     /// Answers that said no, and so may have cost the service nothing.
     pub refusals: u64,
+    /// Requests that a limit made wait, or shed.
+    pub held_back: u64,
     /// The most older visits that one answer overtook.
     pub overtaken: usize,
     /// The integral of the requests in flight, queued ones included.
@@ -76,6 +78,7 @@ impl Stretch {
         self.visits += other.visits;
         self.departures += other.departures;
         self.refusals += other.refusals;
+        self.held_back += other.held_back;
         self.overtaken = self.overtaken.max(other.overtaken);
         self.request_seconds += other.request_seconds;
     }
@@ -119,10 +122,12 @@ impl<'a> FromIterator<&'a Stretch> for Stretch {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Visit {
+pub struct OpenVisit {
     number: u64,
-    level: usize,
-    began: Nanos,
+    level: u32,
+    /// A wait for the client moves this later, so that the time since is the service's alone.
+    pub began: Nanos,
+    awaits_client_since: Option<Nanos>,
 }
 
 /// Time never goes back here, and begins with the first arrival.
@@ -153,15 +158,42 @@ impl Traffic {
         self.in_flight += 1;
     }
 
-    pub fn begin_visit(&mut self, now: Nanos) -> Visit {
+    pub fn hold_back(&mut self, now: Nanos) {
+        self.advance(now);
+        self.present.held_back += 1;
+    }
+
+    pub fn begin_visit(&mut self, now: Nanos) -> OpenVisit {
         self.advance(now);
         self.visits += 1;
         self.present.visits += 1;
+        let level = self.open.len() as u32;
         self.open.push_back(self.visits);
-        Visit { number: self.visits, level: self.open.len() - 1, began: now }
+        OpenVisit { number: self.visits, level, began: now, awaits_client_since: None }
     }
 
-    pub fn end_visit(&mut self, now: Nanos, visit: Visit, answered: bool) {
+    /// While a visit waits for its client, it is not at the service.
+    pub fn await_client(&mut self, now: Nanos, visit: &mut OpenVisit, is_awaited: bool) {
+        self.advance(now);
+        let place = self.open.partition_point(|number| *number < visit.number);
+        match (visit.awaits_client_since, is_awaited) {
+            (None, true) => {
+                self.open.remove(place);
+                visit.awaits_client_since = Some(now);
+            }
+            (Some(since), false) => {
+                self.open.insert(place, visit.number);
+                visit.began += now - since;
+                visit.awaits_client_since = None;
+            }
+            _ => {}
+        }
+    }
+
+    pub fn end_visit(&mut self, now: Nanos, visit: &mut OpenVisit, answered: bool) {
+        if visit.awaits_client_since.is_some() {
+            self.await_client(now, visit, false);
+        }
         self.advance(now);
         let older = self.open.partition_point(|number| *number < visit.number);
         self.open.remove(older);
@@ -175,7 +207,7 @@ impl Traffic {
             ago => self.past.get_mut(ago - 1),
         };
         if let Some(stretch) = stretch {
-            stretch.bin(visit.level).times.add(seconds(now - visit.began));
+            stretch.bin(visit.level as usize).times.add(seconds(now - visit.began));
         }
     }
 
@@ -230,14 +262,29 @@ mod tests {
     }
 
     #[test]
+    fn a_wait_for_the_client_is_neither_time_nor_level_at_the_service() {
+        let mut traffic = Traffic::default();
+        traffic.arrive(0, 0);
+        let mut upload = traffic.begin_visit(0);
+        traffic.await_client(SECOND, &mut upload, true);
+        let mut other = traffic.begin_visit(2 * SECOND);
+        traffic.end_visit(4 * SECOND, &mut other, true);
+        traffic.await_client(8 * SECOND, &mut upload, false);
+        traffic.end_visit(9 * SECOND, &mut upload, true);
+        let all: Stretch = traffic.history(10 * SECOND).iter().collect();
+        let alone = all.times_below(1.0);
+        assert_eq!((alone.count, alone.mean(), all.bins[1].dwell), (2.0, 2.0, 4.0));
+    }
+
+    #[test]
     fn a_hang_is_integrated_while_it_lasts_and_history_is_bounded() {
         let mut traffic = Traffic::default();
         traffic.arrive(7 * SECOND, 0);
-        let visit = traffic.begin_visit(7 * SECOND);
+        let mut visit = traffic.begin_visit(7 * SECOND);
         let during: Stretch = traffic.history(12 * SECOND).iter().collect();
         assert_eq!((during.request_seconds, during.bins[1].dwell), (5.0, 5.0));
         let year = 365 * 86_400 * SECOND;
-        traffic.end_visit(year, visit, true);
+        traffic.end_visit(year, &mut visit, true);
         assert_eq!(traffic.history(year).iter().collect::<Stretch>().length(), 300.0);
     }
 }

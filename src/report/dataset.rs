@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::endpoints::{EndpointSet, SlowRequests};
 use super::period::{Coverage, Period};
-use crate::capacity::Estimate;
+use crate::capacity::{CpuLoad, Estimate};
 use crate::export::document::{self, Document};
 use crate::measure::{Summary, Tally};
 use crate::route::MAX_KNOWN_ROUTES;
@@ -20,6 +20,7 @@ pub struct Source {
     pub summary: Summary,
     pub in_flight: u64,
     pub estimate: Option<Estimate>,
+    pub cpu: Option<CpuLoad>,
     /// Its service accepts no connections.
     pub is_down: bool,
 }
@@ -179,6 +180,7 @@ impl Dataset {
         self.covered.push((document.started, from, to));
         self.add_pools(document, length, active_seconds)?;
         source.estimate = document.estimates.clone();
+        source.cpu = document.service_cpu;
         source.is_down = document.upstream_up == Some(false);
         self.has_snapshots = true;
         Ok(())

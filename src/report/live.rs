@@ -120,7 +120,7 @@ pub fn view(
         ),
         ("oldest", vec![oldest(&document, endpoint.as_ref(), &links)]),
         ("routes", vec![routes_table(&chosen, &targets, choice)]),
-        ("estimate", vec![Block::Text(estimate.map_or(NO_ESTIMATE.to_owned(), ToString::to_string))]),
+        ("estimate", capacity(&document)),
     ];
     let mut steps = Timeline::default();
     document.timeline.iter().for_each(|each| steps.add(each.start, each.seconds, &each.summary));
@@ -278,4 +278,9 @@ fn oldest(document: &Document, endpoint: Option<&EndpointFacts>, links: listing:
         rows,
         whole: whole as usize,
     })
+}
+
+fn capacity(document: &Document) -> Vec<Block> {
+    let pool = document.estimates.as_ref().map_or(NO_ESTIMATE.to_owned(), ToString::to_string);
+    [pool].into_iter().chain(document.service_cpu.map(|cpu| cpu.to_string())).map(Block::Text).collect()
 }

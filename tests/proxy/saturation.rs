@@ -114,3 +114,35 @@ async fn a_hidden_pool_is_found_from_its_traffic() {
     assert_eq!(snapshot["littles_law"]["steady"], true);
     assert_eq!(proxy.reload("service_workers = 5").await.sum("estimated_workers"), 5.0);
 }
+
+/// The service is a second truetail, which knows its own CPU time.
+#[tokio::test]
+async fn the_services_cpu_is_followed_through_a_restart() {
+    let behind = Service::start().await.0;
+    let reserved = unused_port();
+    reserved.set_reuseaddr(true).unwrap();
+    let address = reserved.local_addr().unwrap().to_string();
+    let proxy = Proxy::start(&address, "").await;
+    assert!(!proxy.metrics().await.0.contains("service_cpu"));
+    let mut counted = 0.0;
+    for _ in 0..2 {
+        let mut command = truetail();
+        command.args(["--listen", &address]);
+        let service = Proxy::start_with(command, &behind, "").await;
+        eventually("CPU is counted, and gives a ceiling", async || {
+            for _ in 0..200 {
+                assert_eq!(proxy.get("/").await.status, 200);
+            }
+            let metrics = proxy.metrics().await;
+            assert!(metrics.sum("service_cpu_seconds_total") >= counted);
+            metrics.sum("service_cpu_seconds_total") >= counted + 0.1
+                && metrics.0.contains("estimated_cpu_capacity_rps")
+        })
+        .await;
+        let metrics = proxy.metrics().await;
+        let added = metrics.sum("service_cpu_seconds_total") - counted;
+        assert!(added <= service.metrics().await.sum("process_cpu_seconds_total") + 0.001);
+        assert!(metrics.sum("service_cpu_cores") > 0.0);
+        counted += added;
+    }
+}

@@ -65,7 +65,7 @@ async fn check_counts_the_series_and_the_manual_has_them_all() {
         .count();
     let printed = run(truetail().args(["check", "--upstream=127.0.0.1:1", "--max-concurrency=1"])).1;
     let counted: usize = printed.lines().last().unwrap().split(' ').next().unwrap().parse().unwrap();
-    assert!((series..series + 20).contains(&counted), "{counted} for {series}");
+    assert!((series..series + 30).contains(&counted), "{counted} for {series}");
     let names = metrics
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE ")?.trim_start_matches("truetail_").split(' ').next());

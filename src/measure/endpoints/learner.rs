@@ -4,6 +4,7 @@ use super::segment::Pieces;
 use super::stats::{EndpointSummary, Figures};
 use super::tree::{Leaf, Node, SHOWN_FROM, Templates, leaf_of};
 use crate::measure::sample::{Code, GrpcStatus, Method, Reason};
+use crate::measure::visits::Group;
 
 /// The template of the requests that belong to no endpoint.
 pub const OTHER: &str = "other";
@@ -50,6 +51,7 @@ pub struct Endpoint {
     pub template: String,
     /// This is `None` where the requests of many routes are together.
     pub route: Option<usize>,
+    pub group: Option<Group>,
     pub summary: EndpointSummary,
 }
 
@@ -60,13 +62,22 @@ pub struct Endpoints {
     others: Vec<Leaf>,
     /// A fold merges leaves without lowering this, so there may be fewer.
     leaves: usize,
+    next_group: Group,
 }
 
 impl Endpoints {
     /// Counts a request. Unless it `teaches`, it belongs to an endpoint only if that is known already.
-    pub fn record(&mut self, step: u64, request: Sighting<'_>, teaches: bool, figures: Figures<'_>) {
+    pub fn record(&mut self, step: u64, request: Sighting<'_>, teaches: bool, figures: Figures<'_>) -> Group {
+        let unused = self.next_group;
         let leaf = if teaches { self.learn(step, request) } else { self.find(request) };
         leaf.window.record(step, figures);
+        if let Some(group) = leaf.group {
+            return group;
+        }
+        leaf.group = Some(unused);
+        // Only a crawler's short-lived endpoints use up the numbers, and they have too few requests to matter.
+        self.next_group = unused.wrapping_add(1);
+        unused
     }
 
     /// Notes that the service has this path, and counts nothing.
@@ -149,11 +160,12 @@ impl Endpoints {
         self.root.hide_rare_words(SHOWN_FROM);
         let templates = self.root.templates();
         let mut all = Vec::new();
-        let mut add = |template: &str, Leaf { method, route, window }: Leaf| {
+        let mut add = |template: &str, Leaf { method, route, group, window }: Leaf| {
             all.push(Endpoint {
                 method,
                 template: template.to_owned(),
                 route,
+                group,
                 summary: window.into_summary(step),
             });
         };

@@ -9,6 +9,7 @@ use super::contest::Contest;
 use super::segment::{ID, Pieces, RARE, is_keyword, is_parameter, is_suffix};
 use super::stats::EndpointWindow;
 use crate::measure::sample::Method;
+use crate::measure::visits::Group;
 
 /// A word may be somebody's name or secret, so it is shown only once it has been seen this often.
 pub const SHOWN_FROM: u64 = 6;
@@ -43,6 +44,8 @@ const KEY_BYTES: usize = 7;
 pub struct Leaf {
     pub method: Method,
     pub route: Option<usize>,
+    /// It is given with the first request.
+    pub group: Option<Group>,
     pub window: EndpointWindow,
 }
 
@@ -51,7 +54,7 @@ pub fn leaf_of(leaves: &mut Vec<Leaf>, method: Method, route: Option<usize>) -> 
     let index =
         leaves.iter().position(|leaf| leaf.method == method && leaf.route == route).unwrap_or_else(|| {
             leaves.reserve_exact(1);
-            leaves.push(Leaf { method, route, window: EndpointWindow::default() });
+            leaves.push(Leaf { method, route, group: None, window: EndpointWindow::default() });
             leaves.len() - 1
         });
     &mut leaves[index]
@@ -187,7 +190,9 @@ impl Node {
             self.fold();
         }
         for leaf in other.leaves {
-            leaf_of(&mut self.leaves, leaf.method, leaf.route).window.merge(leaf.window);
+            let merged = leaf_of(&mut self.leaves, leaf.method, leaf.route);
+            merged.group = merged.group.or(leaf.group);
+            merged.window.merge(leaf.window);
         }
         for branch in other.children {
             match self.step(&branch.piece) {

@@ -31,8 +31,8 @@ impl Trouble {
     fn of(kind: FindingKind) -> Option<Self> {
         use FindingKind::*;
         match kind {
-            SaturatedPool | HiddenQueue | SlowerService | RisingTrend | Spike | RecurringSpikes
-            | SteadyMisses | LongReplies | SlowEndpoint => Some(Trouble::Late),
+            SaturatedPool | HiddenQueue | OutOfCpu | Throttled | SlowerService | RisingTrend | Spike
+            | RecurringSpikes | SteadyMisses | LongReplies | SlowEndpoint => Some(Trouble::Late),
             FailingService => Some(Trouble::Failed),
             CallersGivingUp => Some(Trouble::Abandoned),
             HangingRequests => Some(Trouble::Hanging),

@@ -9,6 +9,8 @@ pub enum FindingKind {
     Bursts,
     SlowRoute,
     HiddenQueue,
+    OutOfCpu,
+    Throttled,
     StalledProxy,
     Shedding,
     CallersGivingUp,

@@ -3,6 +3,7 @@
 mod culprits;
 mod finding;
 mod history;
+mod inside;
 mod misses;
 mod outage;
 mod outcomes;

@@ -3,7 +3,8 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::capacity::simulation::{Fate, Shape, Workers, simulate};
+use crate::capacity::CpuLoad;
+use crate::capacity::simulation::{Fate, Shape, Workers, estimate, simulate};
 use crate::export::document::Document;
 use crate::export::{Observation, ProxyStats, Series};
 use crate::measure::{ClientTime, Ledger, Reason};
@@ -12,10 +13,16 @@ use crate::time::{SECOND, from_seconds};
 
 const LENGTH: u64 = 120;
 
-fn findings(mut ledger: Ledger) -> Vec<Finding> {
+fn findings(ledger: Ledger) -> Vec<Finding> {
+    findings_with(ledger, None)
+}
+
+fn findings_with(mut ledger: Ledger, cpu_load: Option<CpuLoad>) -> Vec<Finding> {
     let observation = Observation {
         snapshot: ledger.snapshot(LENGTH * SECOND),
-        service_workers: None,
+        estimate: estimate(&mut ledger, LENGTH as f64, None),
+        service_cpu: None,
+        cpu_load,
         host: Default::default(),
         proxy_stats: ProxyStats { upstream_up: true, ..Default::default() },
         classic_buckets: true,
@@ -247,4 +254,43 @@ fn a_half_idle_pool_has_bursts_and_is_not_saturated() {
     });
     ledger.define_pool("default", Some(4));
     assert_eq!(findings(ledger).iter().map(|each| each.kind).collect::<Vec<_>>(), [FindingKind::Bursts]);
+}
+
+#[test]
+fn a_full_service_is_told_apart_by_its_cpu() {
+    let idle = CpuLoad {
+        cores: 4.0,
+        used_cores: 0.4,
+        busiest_process_cores: 0.1,
+        waiting_threads: Some(0.0),
+        throttled_ratio: None,
+        seconds_per_request: None,
+        capacity_rps: None,
+    };
+    for (cpu, kind, cause) in [
+        (idle, FindingKind::HiddenQueue, "while the CPU idles"),
+        (CpuLoad { used_cores: 3.8, ..idle }, FindingKind::OutOfCpu, "All its cores"),
+        (
+            CpuLoad { used_cores: 1.0, busiest_process_cores: 1.0, ..idle },
+            FindingKind::OutOfCpu,
+            "One process",
+        ),
+        (CpuLoad { waiting_threads: Some(3.0), ..idle }, FindingKind::OutOfCpu, "Other processes"),
+        (CpuLoad { used_cores: 3.8, throttled_ratio: Some(0.4), ..idle }, FindingKind::Throttled, "quota"),
+    ] {
+        let mut workers = Workers::default();
+        let full = simulate(
+            1,
+            LENGTH as f64,
+            |_| 195.0,
+            |now, random| {
+                let work = 0.02 * Shape::Exponential.draw(random);
+                Fate::served_in(work + workers.wait(4, now, work))
+            },
+        );
+        let found = findings_with(full, Some(cpu));
+        assert!(found[0].kind == kind && found[0].cause.contains(cause), "{found:?}");
+        let healthy = simulate(1, LENGTH as f64, |_| 50.0, |_, _| Fate::served_in(0.02));
+        assert!(findings_with(healthy, Some(cpu)).is_empty());
+    }
 }

@@ -1,12 +1,11 @@
-//! Findings about where requests wait: in a pool here, inside the service, or for the proxy itself.
+//! Findings about where requests wait: in a pool here, or for the proxy itself.
 
 use std::collections::BTreeMap;
 
 use super::finding::{Finding, FindingKind, share};
-use crate::capacity::Estimate;
 use crate::measure::{Phase, Tally};
 use crate::report::dataset::{Dataset, LimitedPool};
-use crate::text::{count, percent, several, three_digits, time};
+use crate::text::{count, percent, several, time};
 use crate::time::from_seconds;
 use crate::verdict::{RouteFacts, Timeline};
 
@@ -15,7 +14,6 @@ const LARGE_SHARE: f64 = 0.25;
 /// A mean wait below this share of the objective harms nobody.
 const HARMLESS_SHARE: f64 = 0.05;
 const FEWEST: u64 = 10;
-const BUSY: f64 = 0.9;
 /// A pool whose slots are taken for a smaller share of the time is not saturated, however long the waits.
 const SATURATED: f64 = 0.7;
 /// A mean wait in the kernel, over one step of the timeline, that no running proxy has.
@@ -26,22 +24,14 @@ type Named<'a> = (&'a String, &'a RouteFacts);
 pub fn find(dataset: &Dataset) -> Vec<Finding> {
     let mut pools = BTreeMap::<&String, Vec<Named<'_>>>::new();
     dataset.routes.iter().for_each(|each| pools.entry(&each.1.pool).or_default().push(each));
-    let is_missed = dataset.routes.values().any(|route| route.objective.is_missed(&route.summary.judged()));
-    let estimates =
-        dataset.sources.iter().filter_map(|source| Some((&source.name, source.estimate.as_ref()?)));
-    let busiest = estimates
-        .filter(|(_, each)| is_too_busy(each, is_missed))
-        .max_by(|a, b| a.1.utilization_ratio.value.total_cmp(&b.1.utilization_ratio.value));
-    let mut found: Vec<Finding> = busiest
-        .iter()
-        .map(|(name, each)| hidden_queue((dataset.sources.len() > 1).then_some(name), each))
-        .collect();
+    let inside = super::inside::find(dataset);
+    let is_service_full = inside.is_some();
+    let mut found = Vec::from_iter(inside);
     let everyone = sum(pools.values().flatten()).requests();
     for (pool, routes) in pools {
         let limited = dataset.pools.get(pool).copied();
         found.extend(
-            slow_route(&routes, busiest.is_some())
-                .or_else(|| saturated_pool(pool, limited, &routes, everyone)),
+            slow_route(&routes, is_service_full).or_else(|| saturated_pool(pool, limited, &routes, everyone)),
         );
     }
     found.extend(stalled_proxy(&dataset.timeline));
@@ -151,41 +141,6 @@ fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
         confidence: if wait_here { "high" } else { "medium" },
         harm: share(late(&others), rest.requests()) + 0.01,
     })
-}
-
-fn is_too_busy(estimate: &Estimate, is_missed: bool) -> bool {
-    let waits_long = estimate
-        .hidden_queue
-        .zip(estimate.workers)
-        .is_some_and(|(queue, workers)| queue.value >= workers.value / 2.0);
-    let is_busy = estimate.knee_rps.is_some_and(|knee| estimate.offered_rps > knee.value)
-        || estimate.utilization_ratio.value >= BUSY;
-    // Behind a limit that fits the service, the waiting is in the pool here.
-    (is_busy || (is_missed && waits_long)) && estimate.hidden_queue.is_none_or(|queue| queue.value >= 0.5)
-}
-
-fn hidden_queue(instance: Option<&&String>, estimate: &Estimate) -> Finding {
-    let busy = estimate.utilization_ratio.value;
-    let capacity = estimate.capacity_rps;
-    let wait = estimate
-        .hidden_queue
-        .map(|queue| (queue.value, queue.value / estimate.offered_rps.min(capacity.value)));
-    Finding {
-        kind: FindingKind::HiddenQueue,
-        claim: format!("Requests queue inside the service{}", instance.map_or(String::new(), |name| format!(" at {name}"))),
-        evidence: estimate.to_string(),
-        cause: "Its workers, threads or database connections are all busy. Its own metrics start after this wait.".to_owned(),
-        impact: wait.map_or("No request finds a free worker.".to_owned(), |(queue, wait)| {
-            format!("{} requests wait there on average, each for {}.", three_digits(queue), time(wait))
-        }),
-        action: format!(
-            "Add {} more workers or instances to bring it to 70% busy. Until then, max_concurrency bounds the wait.",
-            percent((busy / 0.7 - 1.0).max(0.1))
-        ),
-        culprit: None,
-        confidence: if estimate.workers_configured || capacity.high <= 1.1 * capacity.value { "high" } else { "medium" },
-        harm: wait.map_or(1.0, |(_, wait)| (wait / estimate.objective_seconds).min(1.0)),
-    }
 }
 
 fn stalled_proxy(timeline: &Timeline) -> Option<Finding> {

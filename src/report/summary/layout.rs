@@ -59,6 +59,10 @@ impl Report {
             [] => Block::Text("No source has an estimate. That takes a snapshot of a service in which requests have queued.".to_owned()),
             all => Block::List(all.iter().map(|each| format!("{}: {}", each.source, each.estimate)).collect()),
         });
+        if !self.service_cpu.is_empty() {
+            let lines = self.service_cpu.iter().map(|each| format!("{}: {}", each.source, each.load));
+            blocks.push(Block::List(lines.collect()));
+        }
         let busiest = self
             .capacity
             .iter()

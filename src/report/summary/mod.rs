@@ -13,7 +13,7 @@ use super::findings::{self, Finding};
 use super::page::Block;
 use super::period::Coverage;
 use super::statistics::{self, Doubt};
-use crate::capacity::Estimate;
+use crate::capacity::{CpuLoad, Estimate};
 use crate::export::details_json::SlowRequest;
 use crate::export::summary_json;
 use crate::measure::{EndpointSummary, Outcome, Percentile, Percentiles, Summary};
@@ -110,6 +110,13 @@ struct Capacity {
 }
 
 #[derive(Serialize)]
+struct ServiceCpu {
+    source: String,
+    #[serde(flatten)]
+    load: CpuLoad,
+}
+
+#[derive(Serialize)]
 pub struct Report {
     version: u32,
     pub verdict: Verdict,
@@ -126,6 +133,7 @@ pub struct Report {
     targets: Vec<Target>,
     findings: Vec<Finding>,
     capacity: Vec<Capacity>,
+    service_cpu: Vec<ServiceCpu>,
     limitations: Vec<String>,
     slowest: Vec<SlowRequest>,
     #[serde(skip)]
@@ -176,6 +184,10 @@ impl Report {
         let capacity = dataset.sources.iter().filter_map(|each| {
             Some(Capacity { source: each.name.clone(), estimate: each.estimate.clone()? })
         });
+        let service_cpu = dataset
+            .sources
+            .iter()
+            .filter_map(|each| Some(ServiceCpu { source: each.name.clone(), load: each.cpu? }));
         let charts = [
             charts::percentile_curve(&total, objective),
             charts::heat_map(&dataset.timeline, objective, None),
@@ -215,6 +227,7 @@ impl Report {
             targets,
             findings: findings::find(dataset, options.objective),
             capacity: capacity.collect(),
+            service_cpu: service_cpu.collect(),
             limitations,
             slowest: dataset.slowest.slowest_first().into_iter().cloned().collect(),
             details,

@@ -42,12 +42,10 @@ impl Proxy {
     pub async fn start_with(mut command: Command, upstream: impl ToString, settings: &str) -> Self {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("settings.toml"), settings).unwrap();
-        command.args([
-            "--listen=127.0.0.1:0",
-            "--admin=127.0.0.1:0",
-            "--log-format=json",
-            "--config=settings.toml",
-        ]);
+        if !command.get_args().any(|argument| argument == "--listen") {
+            command.arg("--listen=127.0.0.1:0");
+        }
+        command.args(["--admin=127.0.0.1:0", "--log-format=json", "--config=settings.toml"]);
         command.args(["--upstream", &upstream.to_string()]).current_dir(folder.path());
         let child = command.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
         let unknown = ([0, 0, 0, 0], 0).into();

@@ -89,7 +89,7 @@ impl<T: Send + 'static> Running<T> {
         let cancel = CancellationToken::new();
         let token = cancel.clone();
         let (sender, result) = oneshot::channel();
-        let thread = std::thread::Builder::new().name("render".to_owned()).spawn(move || {
+        let thread = std::thread::Builder::new().name("spare-time".to_owned()).spawn(move || {
             let result = work(token);
             drop(permit);
             // This fails only if the caller has given up.

@@ -1,0 +1,109 @@
+//! Keeps the capacity estimate and the service's CPU figures up to date, away from the threads that carry traffic.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use crate::capacity::{CpuHistory, CpuLoad, Estimate, Estimator};
+use crate::clock;
+use crate::host::{Host, Listeners, ServiceCpu, ServiceProcesses};
+use crate::record::SharedLedger;
+use crate::spare_time::SpareTime;
+use crate::time::{Nanos, SECOND};
+
+/// A peak that nobody scraped is to be remembered too.
+pub const UNASKED_EVERY: Duration = Duration::from_secs(20);
+/// An estimate is given again for this long.
+const FRESH_FOR: Nanos = 3 * SECOND;
+/// A scrape does not wait longer for `/proc`.
+const CPU_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct CapacityWatch {
+    spare_time: SpareTime,
+    service_workers: Cell<Option<u32>>,
+    estimator: RefCell<Estimator>,
+    estimate: RefCell<Option<Estimate>>,
+    due_at: Cell<Nanos>,
+    processes: Arc<Mutex<ServiceProcesses>>,
+    cpu_history: RefCell<CpuHistory>,
+    pub cpu: Cell<Option<ServiceCpu>>,
+    pub cpu_load: Cell<Option<CpuLoad>>,
+}
+
+impl CapacityWatch {
+    pub fn new(service_workers: Option<u32>) -> Self {
+        CapacityWatch {
+            spare_time: SpareTime::new(),
+            service_workers: Cell::new(service_workers),
+            estimator: RefCell::default(),
+            estimate: RefCell::default(),
+            due_at: Cell::new(0),
+            processes: Arc::default(),
+            cpu_history: RefCell::default(),
+            cpu: Cell::new(None),
+            cpu_load: Cell::new(None),
+        }
+    }
+
+    pub fn set_service_workers(&self, count: Option<u32>) {
+        self.service_workers.set(count);
+        self.due_at.set(0);
+    }
+
+    pub fn estimate(&self) -> Option<Estimate> {
+        self.estimate.borrow().clone()
+    }
+
+    /// `listeners` are the service's, where it is on this machine and listens.
+    pub async fn refresh(&self, ledger: &SharedLedger, host: &Host, listeners: Option<Listeners>) {
+        let cpu = match listeners {
+            Some(listeners) => host.keep("the service's CPU", self.read_cpu(listeners).await),
+            None => None,
+        };
+        let served = ledger.lock().served();
+        self.cpu.set(cpu);
+        self.cpu_load.set(cpu.and_then(|cpu| self.cpu_history.borrow_mut().add(clock::now(), cpu, served)));
+        if clock::now() >= self.due_at.get() {
+            self.due_at.set(clock::now() + FRESH_FOR);
+            let estimate = host.keep("the capacity estimate", self.estimate_anew(ledger).await);
+            self.estimate.replace(estimate.flatten());
+        }
+    }
+
+    async fn read_cpu(&self, listeners: Listeners) -> Result<ServiceCpu> {
+        let processes = self.processes.clone();
+        let reading = tokio::task::spawn_blocking(move || {
+            // Readings must not pile up behind one that hangs.
+            let processes = processes.try_lock_for(CPU_TIMEOUT);
+            processes.ok_or_else(|| anyhow::anyhow!("/proc does not answer"))?.read(&listeners.inodes)
+        });
+        tokio::time::timeout(CPU_TIMEOUT, reading).await??
+    }
+
+    async fn estimate_anew(&self, ledger: &SharedLedger) -> Result<Option<Estimate>> {
+        let snapshot = ledger.lock().snapshot(clock::now());
+        let visits = ledger.lock().visits();
+        let routes: Vec<String> = snapshot.routes.iter().map(|route| route.name.clone()).collect();
+        let estimator = self.estimator.borrow().clone();
+        let service_workers = self.service_workers.get();
+        let (estimator, mut estimate) = self
+            .spare_time
+            .run(move |_| {
+                let mut estimator = estimator.clone();
+                let estimate = estimator.update(&snapshot, visits.clone(), service_workers);
+                (estimator, estimate)
+            })
+            .await?;
+        if let Some((used_by, users)) =
+            estimate.as_mut().and_then(|each| each.used_by.as_mut()).zip(estimator.users())
+        {
+            let details = ledger.lock().details();
+            used_by.names = details.names(users, &routes);
+        }
+        self.estimator.replace(estimator);
+        Ok(estimate)
+    }
+}
