@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use tokio::task::JoinSet;
 
 use crate::rig::{self, Front, Rig, Server, TRUETAIL, alternate, wrk};
-use crate::support::{Service, unused_port};
+use crate::support::{Service, get, unused_port};
 
 fn step(port: u16, target: &str, rate: f64, hold: &str) -> Value {
     let json = rig::output(&format!(
@@ -69,22 +70,39 @@ fn while_scraping(proxy: &Server, scraped: bool, measure: impl Fn() -> Value) ->
     })
 }
 
-/// The capacity is what the service gives to as many direct connections as the pool has slots.
+/// The capacity is what the service gives to as many direct connections as it has workers.
 pub fn overload() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let service = runtime.block_on(async { Service::new(1000).listen(unused_port(), false).port() });
     let rig = Rig::new();
-    let proxy = rig.truetail_for(service, "max_concurrency = 10\nmax_queue = 100");
-    let shares = (0..5).map(|_| {
-        let report = rig::output(&format!("wrk -t1 -c10 -d5s http://127.0.0.1:{service}/?ms=20"));
-        let capacity: f64 = report
-            .split("Requests/sec:")
-            .nth(1)
-            .and_then(|rest| rest.split_whitespace().next()?.parse().ok())
-            .unwrap();
-        100.0 * step(proxy.port, "/?ms=20", (10.0 * capacity).round(), "5s")["achieved"].as_f64().unwrap()
-            / capacity
-    });
-    let [low, middle, high] = rig::quartiles(shares);
-    println!("Served at ten times a pool's capacity: {middle:.1}% of it ({low:.1} to {high:.1})");
+    for (name, limit) in [("no limit", ""), ("auto", "max_concurrency = 'auto'")] {
+        let shares = (0..3).map(|_| {
+            let service = runtime.block_on(async { Service::new(10).listen(unused_port(), false).port() });
+            let report = rig::output(&format!("wrk -t1 -c10 -d3s http://127.0.0.1:{service}/?ms=20"));
+            let rate = report.split("Requests/sec:").nth(1).and_then(|rest| rest.split_whitespace().next());
+            let capacity: f64 = rate.unwrap().parse().unwrap();
+            let proxy = rig.truetail_for(service, &format!("objective = '250ms'\n{limit}"));
+            100.0 * runtime.block_on(goodput(proxy.port, 3.0 * capacity)) / capacity
+        });
+        let [low, middle, high] = rig::quartiles(shares);
+        println!("In time at three times the capacity, {name}: {middle:.1}% of it ({low:.1} to {high:.1})");
+    }
+}
+
+/// Replies within 250 ms a second, from 5 s to 15 s into a surge whose callers give up after a second.
+async fn goodput(port: u16, rate: f64) -> f64 {
+    let start = tokio::time::Instant::now();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut calls = JoinSet::new();
+    let mut offset = 0.0;
+    while offset < 15.0 {
+        let due = start + Duration::from_secs_f64(offset);
+        tokio::time::sleep_until(due).await;
+        calls.spawn(async move {
+            let call = get(([127, 0, 0, 1], port).into(), "/?ms=20");
+            let reply = tokio::time::timeout_at(due + Duration::from_secs(1), call).await;
+            offset >= 5.0 && reply.is_ok_and(|reply| reply.status == 200) && due.elapsed().as_millis() < 250
+        });
+        offset -= (1.0 - random.f64()).ln() / rate;
+    }
+    calls.join_all().await.into_iter().filter(|is_counted| *is_counted).count() as f64 / 10.0
 }

@@ -73,6 +73,15 @@ export default dashboard("saturation", "What is full, and how much load is left 
       ],
     }),
     graph({
+      title: "Automatic limit",
+      description: 'Why the limit changed, and what a dry run would have shed. It needs max_concurrency = "auto", or dry_run.',
+      unit: "ops",
+      queries: [
+        query("{{pool}} {{reason}}", rate("pool_limit_changes_total", JOB, "pool, reason")),
+        query("would shed", rate("would_shed_total", JOB)),
+      ],
+    }),
+    graph({
       title: "In flight",
       description: "Requests that have begun and not ended, and open streams.",
       unit: "short",

@@ -4,11 +4,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::admit::Gate;
+use crate::admit::{Gate, GateStatus};
+use crate::clock;
 use crate::config::{Config, SettingsError};
 use crate::measure::{Ledger, PoolId};
 use crate::proxy::Routing;
 use crate::route::{MAX_KNOWN_ROUTES, Route};
+use crate::time::Nanos;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -26,26 +28,24 @@ impl Catalog {
         Ok(())
     }
 
+    /// By the pools' names.
+    pub fn gate_statuses(&self, now: Nanos) -> HashMap<String, GateStatus> {
+        self.gates.iter().map(|(name, gate)| (name.clone(), gate.status(now))).collect()
+    }
+
     pub fn apply(&mut self, config: &Config, ledger: &mut Ledger) -> Arc<Routing> {
         let mut pools: Vec<(PoolId, Arc<Gate>)> = Vec::new();
         for pool in &config.pools {
-            let gate = self.gates.entry(pool.name.clone()).or_default();
-            gate.set_limits(pool.limits);
-            pools.push((ledger.define_pool(&pool.name, pool.limits.max_concurrency), gate.clone()));
+            let gate = self.gates.entry(pool.name.clone()).or_insert_with(|| Arc::new(Gate::new(&pool.name)));
+            gate.set_limits(pool.limits, clock::now());
+            pools.push((ledger.define_pool(&pool.name, pool.limits.max_concurrency.fixed()), gate.clone()));
         }
         ledger.set_bounds(&config.layout.buckets.bounds);
         let routes = config.routes.iter().map(|route| {
             let settings = route.settings.clone();
             let (pool, gate) = pools[route.pool].clone();
             let id = ledger.define_route(&settings.name, &settings.rules, pool, settings.probe);
-            Arc::new(Route {
-                settings,
-                id,
-                pool,
-                pool_name: config.pools[route.pool].name.clone(),
-                gate,
-                queue_timeout: config.pools[route.pool].queue_timeout,
-            })
+            Arc::new(Route { settings, id, pool, pool_name: config.pools[route.pool].name.clone(), gate })
         });
         Arc::new(Routing {
             router: config.router.clone(),

@@ -19,6 +19,7 @@ use super::heartbeat::Heartbeat;
 use super::logs;
 use super::service_watch::ServiceWatch;
 use crate::admin::{Depth, Monitored};
+use crate::admit::GateStatus;
 use crate::config::{Config, Drain, LogTarget, SettingsError, Sources, keys};
 use crate::export::{Observation, ProxyStats};
 use crate::host::Host;
@@ -243,9 +244,13 @@ impl Monitored for State {
     fn observe(&self, depth: Depth) -> Observation {
         let now = clock::now();
         let mut ledger = self.shared.records.ledger.lock();
-        let snapshot = ledger.snapshot(now);
+        let mut snapshot = ledger.snapshot(now);
         let details = if depth == Depth::Details { ledger.details() } else { Details::default() };
         drop(ledger);
+        let gates = self.catalog.borrow().gate_statuses(now);
+        for pool in &mut snapshot.pools {
+            pool.limit = gates.get(&pool.name).and_then(GateStatus::limit);
+        }
         let service = self.service_watch.socket();
         Observation {
             estimate: self.capacity_watch.estimate(),
@@ -257,6 +262,7 @@ impl Monitored for State {
             classic_buckets: self.config.classic_buckets,
             series: self.config.series,
             details,
+            gates,
         }
     }
 

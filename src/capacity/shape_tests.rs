@@ -2,9 +2,10 @@
 
 use fastrand::Rng;
 
-use super::simulation::{Fate, Shape, Workers, estimate, record};
+use super::simulation::{Fate, Workers, estimate, record};
 use super::*;
 use crate::measure::Reason;
+use crate::testing::Shape;
 use crate::time::from_seconds;
 
 /// The thresholds were chosen on seeds below 10,000.

@@ -10,33 +10,8 @@ use super::estimator::Estimator;
 use crate::measure::{
     Buckets, ClientTime, Event, Kind, Layout, Ledger, Phase, Phases, Reason, Rules, Sample, Ticket, fixtures,
 };
+use crate::testing::Shape;
 use crate::time::{MILLISECOND, SECOND, from_seconds};
-
-#[derive(Clone, Copy, Debug)]
-pub enum Shape {
-    Fixed,
-    Exponential,
-    LogNormal,
-    /// One in ten takes ten times as long.
-    TwoHumped,
-}
-
-impl Shape {
-    pub const ALL: [Shape; 4] = [Shape::Fixed, Shape::Exponential, Shape::LogNormal, Shape::TwoHumped];
-
-    /// Draws a time from a distribution whose mean is 1.
-    pub fn draw(self, random: &mut Rng) -> f64 {
-        match self {
-            Shape::Fixed => 1.0,
-            Shape::Exponential => -(1.0 - random.f64()).ln(),
-            Shape::LogNormal => {
-                let radius = (2.0 * Shape::Exponential.draw(random)).sqrt();
-                (radius * (std::f64::consts::TAU * random.f64()).cos() - 0.5).exp()
-            }
-            Shape::TwoHumped => (if random.u8(..10) == 0 { 10.0 } else { 1.0 }) / 1.9,
-        }
-    }
-}
 
 /// Workers that serve in order of arrival. Times are in seconds.
 #[derive(Default)]

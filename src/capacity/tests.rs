@@ -1,8 +1,9 @@
 use fastrand::Rng;
 
-use super::simulation::{Fate, Shape, Workers, estimate, simulate};
+use super::simulation::{Fate, Workers, estimate, simulate};
 use super::*;
 use crate::measure::{Ledger, Reason, Snapshot};
+use crate::testing::Shape;
 use crate::time::from_seconds;
 
 const SERVICE_TIME: f64 = 0.02;

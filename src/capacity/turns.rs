@@ -1,16 +1,18 @@
 //! Tells real workers from a pool that only acts much like them, such as shared cores or a database's connections.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 
 use super::figure::Figure;
 use crate::measure::{PastVisit, Stretch};
+use crate::time::Nanos;
 
 /// Connections and threads reorder a few requests even where the workers take them in turn.
 const MAX_OUT_OF_TURN: f64 = 0.015;
 /// With a worker to spare, a fuller service may be this much slower, beyond chance.
 const MAX_RISE: f64 = 0.12;
-/// Other work and then a small pool pass for many workers. The last quarter of those are already a little slower.
-const MAX_LATE_RISE: f64 = 0.04;
+/// Other work and then a small pool pass for many workers. But there a clump of arrivals waits with workers to spare.
+const MAX_RISE_IN_CLUMPS: f64 = 0.015;
 const MANY: f64 = 8.0;
 /// A count whose range is wider than this factor has not been identified.
 const MAX_RANGE: f64 = 4.0;
@@ -19,9 +21,8 @@ const STANDARD_ERRORS: f64 = 3.0;
 /// Whether so many workers take the visits in turn, and keep each to its end. `visits` are in order of arrival.
 pub fn are_taken(visits: &[PastVisit], whole: &Stretch, workers: Figure) -> bool {
     out_of_turn(visits, workers.high as usize) <= MAX_OUT_OF_TURN * visits.len() as f64
-        && !slows_between(whole, (workers.value / 2.0).floor(), workers.value, MAX_RISE)
-        && !(workers.value >= MANY
-            && slows_between(whole, (0.75 * workers.value).floor(), workers.value, MAX_LATE_RISE))
+        && !slows_with_the_level(whole, workers.value)
+        && !(workers.value >= MANY && slows_in_clumps(visits, workers.low as usize))
         && workers.high <= MAX_RANGE * workers.low
 }
 
@@ -41,11 +42,37 @@ fn out_of_turn(visits: &[PastVisit], workers: usize) -> f64 {
     count
 }
 
-/// Whether visits that found a level between these two took longer than those that found a lower one.
-fn slows_between(whole: &Stretch, from: f64, to: f64, allowed_rise: f64) -> bool {
-    let few = whole.times_below(from);
-    let all = whole.times_below(to);
+/// Whether visits that found over half of the workers busy took longer than those that found fewer.
+fn slows_with_the_level(whole: &Stretch, workers: f64) -> bool {
+    let few = whole.times_below((workers / 2.0).floor());
+    let all = whole.times_below(workers);
     let more = all.count - few.count;
     let rise = (all.sum - few.sum) / more / few.mean() - 1.0;
-    rise > allowed_rise + STANDARD_ERRORS * (all.variability() * (1.0 / few.count + 1.0 / more)).sqrt()
+    rise > MAX_RISE + STANDARD_ERRORS * (all.variability() * (1.0 / few.count + 1.0 / more)).sqrt()
+}
+
+/// Whether, of the visits that found a worker free, those that came close behind others took longer than the rest.
+fn slows_in_clumps(visits: &[PastVisit], workers: usize) -> bool {
+    let clump = (workers / 3).max(2);
+    let mut ends = BinaryHeap::new();
+    // Each has the time in which its clump arrived, and its own length.
+    let mut unhindered: Vec<(Nanos, f64)> = Vec::new();
+    for (index, visit) in visits.iter().enumerate() {
+        while ends.peek().is_some_and(|Reverse(end)| *end <= visit.began) {
+            ends.pop();
+        }
+        if visit.is_served && ends.len() < workers && index >= clump {
+            unhindered.push((visit.began - visits[index - clump].began, visit.length() as f64));
+        }
+        ends.push(Reverse(visit.ended()));
+    }
+    unhindered.sort_unstable_by_key(|(span, _)| *span);
+    let (close, apart) = unhindered.split_at(unhindered.len() / 4);
+    let mean = |part: &[(Nanos, f64)]| part.iter().map(|(_, length)| length).sum::<f64>() / part.len() as f64;
+    let usual = mean(apart);
+    let variability =
+        apart.iter().map(|(_, length)| (length / usual - 1.0).powi(2)).sum::<f64>() / apart.len() as f64;
+    let error = (variability * (1.0 / close.len() as f64 + 1.0 / apart.len() as f64)).sqrt();
+    eprintln!("CL {workers} {} {:.3} {error:.4}", unhindered.len(), mean(close) / usual - 1.0); //DBG
+    mean(close) / usual - 1.0 > MAX_RISE_IN_CLUMPS + STANDARD_ERRORS * error
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::settings::{self, SettingsArgs};
+use crate::admit::Concurrency;
 use crate::app;
 use crate::config::{Config, LogTarget, PoolConfig, RouteConfig};
 use crate::export::{Series, SeriesCounts};
@@ -39,7 +40,8 @@ pub fn run(mut args: Args) -> Result<()> {
         ["route", "pool", "objective", "timeout", "clock"],
         config.routes.iter().map(|each| route_row(each, &config)),
     );
-    let pools = text::table(["pool", "limit", "queue", "queue timeout"], config.pools.iter().map(pool_row));
+    let pools =
+        text::table(["pool", "limit", "queue", "queue timeout", "order"], config.pools.iter().map(pool_row));
     let addresses =
         format!("{} forwards to {}; the admin port is {}", config.listen, config.upstream, config.admin);
     let is_full = config.series == Series::Full;
@@ -72,14 +74,18 @@ fn route_row(route: &RouteConfig, config: &Config) -> [String; 5] {
     }
 }
 
-fn pool_row(pool: &PoolConfig) -> [String; 4] {
-    match pool.limits.max_concurrency {
-        Some(limit) => [
-            pool.name.clone(),
-            limit.to_string(),
-            pool.limits.max_queue.to_string(),
-            setting(pool.queue_timeout),
-        ],
-        None => [pool.name.as_str(), "none", "-", "-"].map(str::to_owned),
-    }
+fn pool_row(pool: &PoolConfig) -> [String; 5] {
+    let limits = &pool.limits;
+    let limit = match limits.max_concurrency {
+        Concurrency::Unlimited => return [pool.name.as_str(), "none", "-", "-", "-"].map(str::to_owned),
+        Concurrency::Fixed(limit) => limit.to_string(),
+        Concurrency::Auto => "auto".to_owned(),
+    };
+    [
+        pool.name.clone(),
+        if limits.dry_run { format!("{limit}, dry run") } else { limit },
+        limits.max_queue.to_string(),
+        setting(limits.queue_timeout),
+        limits.queue_order.label().to_owned(),
+    ]
 }

@@ -63,9 +63,11 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("request_id_header", Shape::One("NAME"), "X-Request-Id", "Header whose value is shown and logged with a request, or off"),
     ]),
     ("Admission", &[
-        key("max_concurrency", COUNT, "", "Most requests at the service at once [default: none, only observe]"),
+        key("max_concurrency", COUNT, "", "Most requests at the service at once, or auto for a limit only in an overload [default: none]"),
         key("max_queue", COUNT, "1024", "Most requests that wait for a slot"),
         key("queue_timeout", TIME, "10s", "Longest wait for a slot, from the request's arrival"),
+        key("queue_order", Shape::One("ORDER"), "", "fifo, or adaptive to refuse those that would be late [default: adaptive with auto, else fifo]"),
+        key("dry_run", SWITCH, "false", "Let every request through, and count those that max_concurrency would shed"),
         key("service_workers", COUNT, "", "The service's worker count, where it is known [default: inferred]"),
     ]),
     ("Measurement", &[
@@ -106,18 +108,20 @@ pub fn all() -> impl Iterator<Item = &'static Key> {
     GROUPS.iter().flat_map(|(_, keys)| keys.iter())
 }
 
-pub const POOL_KEYS: [&str; 4] = ["name", "max_concurrency", "max_queue", "queue_timeout"];
+pub const POOL_KEYS: [&str; 6] =
+    ["name", "max_concurrency", "max_queue", "queue_timeout", "queue_order", "dry_run"];
 
 #[rustfmt::skip]
-pub const ROUTE_KEYS: [&str; 13] = [
+pub const ROUTE_KEYS: [&str; 14] = [
     "name", "path", "methods", "pool", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",
-    "count_client_time", "error_codes", "clock", "probe",
+    "count_client_time", "error_codes", "clock", "probe", "priority",
 ];
 
 /// The top-level keys that SIGHUP applies, besides all routes and pools.
 #[rustfmt::skip]
-pub const RELOADABLE: [&str; 22] = [
+pub const RELOADABLE: [&str; 24] = [
     "tls_cert", "tls_key", "upstream_ca", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",
     "count_client_time", "error_codes", "max_concurrency", "max_queue", "queue_timeout", "service_workers", "buckets",
     "drain_delay", "drain_timeout", "final_scrape", "openapi", "probe_paths", "access_log", "access_log_filter",
+    "queue_order", "dry_run",
 ];

@@ -1,5 +1,6 @@
 //! Merges flags, variables, the file and the defaults, and checks them into the other modules' settings.
 
+mod doubts;
 mod file;
 pub mod keys;
 mod routes;
@@ -25,7 +26,7 @@ use crate::measure::{Buckets, Layout};
 use crate::net::tls;
 use crate::proxy::{self, TrustedProxies};
 use crate::record::AccessLogFilter;
-use crate::route::{Clock, Router};
+use crate::route::Router;
 use crate::time::{Nanos, SECOND};
 use crate::upstream::{Address, Location, Scheme};
 
@@ -167,24 +168,13 @@ impl Config {
 
     /// What is allowed, but probably not meant.
     pub fn doubts(&self) -> impl Iterator<Item = String> {
-        let timed = self
-            .routes
-            .iter()
-            .map(|route| &route.settings)
-            .filter(|route| !route.probe && route.clock != Clock::None);
-        let cheap = timed.filter(|route| route.rules.timeout <= route.rules.objective).map(|route| {
-            format!("route {:?}: its timeout is within its objective, so an unserved request is charged a time that looks fine", route.name)
-        });
-        let is_unlimited = self.pools.iter().all(|pool| pool.limits.max_concurrency.is_none());
-        let idle = ["max_queue", "queue_timeout"].into_iter().filter_map(|key| self.top.get(key));
-        let idle = idle.filter(move |entry| is_unlimited && !matches!(entry.origin, Origin::Default));
         let is_open = !self.listen.ip().to_canonical().is_loopback()
             && self.proxy.trusted_proxies == TrustedProxies::Everyone;
         let credulous = is_open.then(|| {
             "trusted_proxies is not set, so any client can forge its address and scheme to the service; name your load balancers' addresses, or write \"none\"".to_owned()
         });
-        cheap
-            .chain(idle.map(|entry| entry.error("without max_concurrency nothing is queued").0))
+        doubts::of_routes(&self.routes, &self.pools)
+            .chain(doubts::of_pools(&self.top, &self.routes, &self.pools))
             .chain(credulous)
             .chain(self.skipped_operations())
     }
@@ -228,8 +218,10 @@ fn reaches(target: SocketAddr, listener: SocketAddr) -> bool {
 }
 
 fn proxy_settings(top: &Table, pools: &[PoolConfig]) -> Result<proxy::Settings> {
-    let admitted: usize =
-        pools.iter().filter_map(|pool| Some(pool.limits.max_concurrency? + pool.limits.max_queue)).sum();
+    let admitted: usize = pools
+        .iter()
+        .filter_map(|pool| Some(pool.limits.max_concurrency.fixed()? + pool.limits.max_queue))
+        .sum();
     let header_name = |text: &str| {
         text.parse().map_err(|_| "write a header's name, such as \"X-Request-Start\"".to_owned())
     };
@@ -275,8 +267,9 @@ fn layout(top: &Table, routes: &[RouteConfig], pools: &[PoolConfig], series: Ser
             })?,
         None => {
             let timed = || routes.iter().filter(|route| !route.settings.probe);
-            let waits = timed()
-                .map(|route| route.settings.rules.timeout.saturating_add(pools[route.pool].queue_timeout));
+            let waits = timed().map(|route| {
+                route.settings.rules.timeout.saturating_add(pools[route.pool].limits.queue_timeout)
+            });
             let longest_wait = waits.max().unwrap_or_default();
             let times = |route: &RouteConfig| [route.settings.rules.objective, route.settings.rules.timeout];
             match series {

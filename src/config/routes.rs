@@ -3,12 +3,11 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::table::{Result, Table};
-use super::value::{self, choice, or_word, whole};
-use crate::admit::Limits;
+use super::value::{self, choice, whole};
+use crate::admit::{Concurrency, Limits, Priority, QueueOrder};
 use crate::measure::{Outcome, Rules};
 use crate::route::{Clock, MAX_ROUTES, Pattern, PatternSet, RouteSettings, Router, openapi};
 use crate::text;
-use crate::time::Nanos;
 
 const DEFAULT: &str = "default";
 /// The key, and the name of its route.
@@ -28,7 +27,6 @@ const RULE_KEYS: [&str; 7] = [
 pub struct PoolConfig {
     pub name: String,
     pub limits: Limits,
-    pub queue_timeout: Nanos,
 }
 
 #[derive(Clone, Debug)]
@@ -43,20 +41,31 @@ pub fn pools(top: &Table, tables: Vec<Table>) -> Result<Vec<PoolConfig>> {
     let mut pools = vec![pool(DEFAULT.to_owned(), top)?];
     let mut names = HashSet::new();
     for mut table in tables {
-        table.inherit(top, &["max_queue", "queue_timeout"]);
+        table.inherit(top, &["max_queue", "queue_timeout", "queue_order", "dry_run"]);
         pools.push(pool(new_name(&table, "pool", &mut names)?, &table)?);
     }
     Ok(pools)
 }
 
 fn pool(name: String, table: &Table) -> Result<PoolConfig> {
+    let max_concurrency = table.optional("max_concurrency", concurrency)?.unwrap_or_default();
+    let orders = [QueueOrder::Fifo, QueueOrder::Adaptive].map(|order| (order.label(), order));
+    let usual_order =
+        if max_concurrency == Concurrency::Auto { QueueOrder::Adaptive } else { QueueOrder::Fifo };
     let limits = Limits {
-        max_concurrency: table
-            .optional("max_concurrency", or_word("none", whole(1..=MAX_WAITING)))?
-            .flatten(),
+        max_concurrency,
         max_queue: table.one("max_queue", whole(0..=MAX_WAITING))?,
+        queue_timeout: table.one("queue_timeout", value::positive_time)?,
+        queue_order: table.optional("queue_order", choice(&orders))?.unwrap_or(usual_order),
+        dry_run: table.one("dry_run", value::switch)?,
     };
-    Ok(PoolConfig { name, limits, queue_timeout: table.one("queue_timeout", value::positive_time)? })
+    Ok(PoolConfig { name, limits })
+}
+
+fn concurrency(text: &str) -> std::result::Result<Concurrency, String> {
+    choice(&[("auto", Concurrency::Auto), ("none", Concurrency::Unlimited)])(text)
+        .or_else(|_| whole(1..=MAX_WAITING)(text).map(Concurrency::Fixed))
+        .map_err(|problem| format!("{problem}, \"auto\" or \"none\""))
 }
 
 #[derive(Default)]
@@ -162,6 +171,7 @@ fn route(name: String, table: &Table, pools: &[PoolConfig]) -> Result<RouteConfi
     let chargeable = [Outcome::Error, Outcome::Timeout, Outcome::Shed, Outcome::Abandoned]
         .map(|each| (each.label(), each));
     let clocks = [("last_byte", Clock::LastByte), ("headers", Clock::Headers), ("none", Clock::None)];
+    let priorities = [("critical", Priority::Critical), ("normal", Priority::Normal), ("low", Priority::Low)];
 
     let rules = Rules {
         timeout: table.one("timeout", value::positive_time)?,
@@ -177,6 +187,7 @@ fn route(name: String, table: &Table, pools: &[PoolConfig]) -> Result<RouteConfi
         error_codes: table.list("error_codes", value::code)?,
         clock: table.optional("clock", choice(&clocks))?.unwrap_or(Clock::LastByte),
         probe: table.optional("probe", value::switch)?.unwrap_or(false),
+        priority: table.optional("priority", choice(&priorities))?.unwrap_or_default(),
     };
     let find_pool = |wanted: &str| {
         pools.iter().position(|pool| pool.name == wanted).ok_or_else(|| {

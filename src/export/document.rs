@@ -5,13 +5,12 @@ use std::time::UNIX_EPOCH;
 use serde::{Deserialize, Serialize};
 
 use super::details_json::{Endpoint, RequestName, SlowRequest};
+use super::limits::Policy;
 use super::observation::Observation;
 use crate::capacity::{CpuLoad, Estimate, Little};
 use crate::clock;
 use crate::host::Throttling;
-use crate::measure::{
-    OpenDetail, Packed, PoolStats, RouteSnapshot, Summary, TIMELINE_STEP, Templates, Timeline,
-};
+use crate::measure::{OpenDetail, Packed, RouteSnapshot, Summary, TIMELINE_STEP, Templates, Timeline};
 use crate::net::AcceptQueue;
 use crate::time::{Nanos, seconds};
 
@@ -92,6 +91,8 @@ pub struct Interval {
 pub struct Pool {
     pub name: String,
     pub limit: Option<usize>,
+    #[serde(flatten)]
+    pub policy: Policy,
     pub active: u64,
     pub queued: u64,
     pub active_seconds_total: f64,
@@ -143,7 +144,7 @@ impl Document {
             routes: timed.map(|(route, oldest)| Route::of(route, oldest, observation)).collect(),
             endpoints: endpoints.collect(),
             slowest: slowest.collect(),
-            pools: snapshot.pools.iter().map(Pool::of).collect(),
+            pools: (0..snapshot.pools.len()).map(|index| Pool::of(index, observation)).collect(),
             estimates: observation.estimate.clone(),
             service_cpu: observation.cpu_load,
             littles_law: Little::of(&snapshot.traffic),
@@ -225,10 +226,15 @@ impl Interval {
 }
 
 impl Pool {
-    fn of(pool: &PoolStats) -> Self {
+    fn of(index: usize, Observation { snapshot, gates, .. }: &Observation) -> Self {
+        let pool = &snapshot.pools[index];
+        let routes = snapshot.routes.iter().filter(|route| route.pool == index);
+        let would_shed = routes.map(|route| route.totals.would_shed).sum();
+        let policy = gates.get(&pool.name).map(|gate| Policy::of(gate, would_shed, snapshot.now));
         Pool {
             name: pool.name.clone(),
             limit: pool.limit,
+            policy: policy.unwrap_or_default(),
             active: pool.active.level(),
             queued: pool.queued.level(),
             active_seconds_total: pool.active.request_seconds(),

@@ -5,6 +5,7 @@ pub mod document;
 mod encode;
 mod family;
 pub mod hdr_encoding;
+pub mod limits;
 mod negotiate;
 mod observation;
 mod proxy_stats;

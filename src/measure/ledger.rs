@@ -48,6 +48,8 @@ pub enum Event {
         identity: Option<Identity>,
     },
     Queued,
+    /// A limit would have shed it, if this were no dry run.
+    WouldShed,
     /// It holds a slot of its pool, and is on its way to the service.
     Admitted,
     /// The service has taken more of the request, or sent more of the reply. `kept_moving` is as in a [`Sample`].
@@ -213,6 +215,11 @@ impl Ledger {
                 }
                 let request = OpenRequest::new(started, self.now);
                 *self.entry(ticket) = Some(Open { route, pool, kind, request, identity, has_taught: false });
+            }
+            Event::WouldShed => {
+                if let Some(route) = self.entry(ticket).as_ref().map(|open| open.route) {
+                    self.routes[route.index()].totals.would_shed += 1;
+                }
             }
             Event::ServiceMoved { kept_moving } => self.note_progress(ticket, kept_moving),
             Event::ClientWait { so_far, goes_on } => self.note_client(ticket, so_far, goes_on),

@@ -28,6 +28,7 @@ pub struct RouteTotals {
     /// The misses whose replies kept moving.
     pub objective_long_replies: u64,
     pub objective_excused: u64,
+    pub would_shed: u64,
     pub streams_open: u64,
     pub streams: [u64; Outcome::ALL.len()],
 }

@@ -63,6 +63,8 @@ pub struct Worker {
     private_connectors: RefCell<Vec<Weak<Connector>>>,
     /// Each connection that may read in large pieces holds a clone.
     pub(super) large_readers: Rc<()>,
+    /// So does each connection to the service that is kept open for a client that has left.
+    pub(super) abandoned: Rc<()>,
     upkeep: RefCell<Upkeep>,
     was_tight: Cell<bool>,
     routing: RefCell<Arc<Routing>>,
@@ -88,6 +90,7 @@ impl Worker {
             ),
             private_connectors: RefCell::default(),
             large_readers: Rc::default(),
+            abandoned: Rc::default(),
             upkeep: RefCell::default(),
             was_tight: Cell::new(false),
             routing: RefCell::new(routing),

@@ -21,4 +21,4 @@ pub use head::RecordedHead;
 pub use journal::SharedLedger;
 pub use recorder::{Recorder, Records};
 pub use stopwatch::{Start, Stopwatch};
-pub use waits::Waits;
+pub use waits::{ClientWatcher, Waits};

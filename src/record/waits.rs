@@ -1,7 +1,7 @@
 //! Whom a request is waiting for: its client or the service.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell};
+use std::rc::{Rc, Weak};
 
 use super::recorder::Recorder;
 use crate::measure::{ClientTime, Event, Ticket};
@@ -10,6 +10,12 @@ use crate::time::Nanos;
 
 /// The ledger hears of the service's progress at most this often in the length of one objective.
 const REPORTS_PER_OBJECTIVE: u64 = 16;
+
+/// Hears when a request begins and ceases to wait for its client.
+pub trait ClientWatcher {
+    fn wait_began(self: Rc<Self>, now: Nanos);
+    fn wait_ended(&self, length: Nanos);
+}
 
 /// A request's upload, its connection and its stopwatch share this. The first two say when they wait for the client.
 /// The stopwatch reads the sums, and the ledger is told so that it can judge the request in flight.
@@ -20,12 +26,14 @@ pub struct Waits {
     report_every: Nanos,
     reported_at: Cell<Nanos>,
     state: Cell<State>,
+    watcher: OnceCell<Weak<dyn ClientWatcher>>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct State {
     awaits_body_since: Option<Nanos>,
     awaits_reader: bool,
+    wait_began: Nanos,
     /// The sums hold all waiting up to here.
     settled_at: Nanos,
     client_time: ClientTime,
@@ -69,12 +77,18 @@ impl Waits {
             ticket: Cell::new(ticket),
             report_every: objective / REPORTS_PER_OBJECTIVE,
             reported_at: Cell::new(now),
+            watcher: OnceCell::new(),
             state: Cell::new(State { settled_at: now, client_time, ..State::default() }),
         };
         if for_head > 0 {
             waits.report(Event::ClientWait { so_far: for_head, goes_on: false }, now);
         }
         waits
+    }
+
+    /// There is at most one watcher, and it must come before the service has the request.
+    pub fn watch(&self, watcher: Weak<dyn ClientWatcher>) {
+        self.watcher.get_or_init(|| watcher);
     }
 
     /// Since when the service has been ready for more of the body, while the client had none.
@@ -126,9 +140,18 @@ impl Waits {
         let was_waiting = state.is_waiting();
         state.settle(now);
         change(&mut state);
+        if !was_waiting {
+            state.wait_began = now;
+        }
         self.state.set(state);
-        if state.is_waiting() != was_waiting {
-            self.report(Event::ClientWait { so_far: state.client_time.total(), goes_on: !was_waiting }, now);
+        if state.is_waiting() == was_waiting {
+            return;
+        }
+        self.report(Event::ClientWait { so_far: state.client_time.total(), goes_on: !was_waiting }, now);
+        match self.watcher.get().and_then(Weak::upgrade) {
+            Some(watcher) if was_waiting => watcher.wait_ended(now.saturating_sub(state.wait_began)),
+            Some(watcher) => watcher.wait_began(now),
+            None => {}
         }
     }
 

@@ -35,6 +35,7 @@ impl Source {
 #[derive(Clone, Copy, Debug)]
 pub struct LimitedPool {
     pub limit: usize,
+    pub is_automatic: bool,
     /// The share of its slots that were taken while there was traffic, at the instance where that is highest.
     pub busy: f64,
 }
@@ -250,7 +251,11 @@ impl Dataset {
         for pool in &document.pools {
             let Some(limit) = pool.limit else { continue };
             let [chosen, shortest] = taken.get(pool.name.as_str()).copied().unwrap_or_default();
-            let ours = self.pools.entry(pool.name.clone()).or_insert(LimitedPool { limit, busy: 0.0 });
+            let ours = self.pools.entry(pool.name.clone()).or_insert(LimitedPool {
+                limit,
+                is_automatic: pool.policy.automatic,
+                busy: 0.0,
+            });
             ours.busy = ours.busy.max(chosen.max(shortest) / limit as f64);
         }
         Ok(())

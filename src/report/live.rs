@@ -282,5 +282,7 @@ fn oldest(document: &Document, endpoint: Option<&EndpointFacts>, links: listing:
 
 fn capacity(document: &Document) -> Vec<Block> {
     let pool = document.estimates.as_ref().map_or(NO_ESTIMATE.to_owned(), ToString::to_string);
-    [pool].into_iter().chain(document.service_cpu.map(|cpu| cpu.to_string())).map(Block::Text).collect()
+    let limits = document.pools.iter().filter_map(|pool| pool.policy.describe(&pool.name, pool.limit));
+    let cpu = document.service_cpu.map(|cpu| cpu.to_string());
+    limits.chain([pool]).chain(cpu).map(Block::Text).collect()
 }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::admit::Gate;
+use crate::admit::{Gate, Priority};
 use crate::measure::{Code, PoolId, RouteId, Rules};
-use crate::time::Nanos;
 
 /// Where a route's clock stops.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +20,7 @@ pub struct RouteSettings {
     pub error_codes: Vec<Code>,
     pub clock: Clock,
     pub probe: bool,
+    pub priority: Priority,
 }
 
 /// A route with its place in the ledger and its pool. A request keeps it through a reload.
@@ -30,5 +30,4 @@ pub struct Route {
     pub pool: PoolId,
     pub pool_name: String,
     pub gate: Arc<Gate>,
-    pub queue_timeout: Nanos,
 }

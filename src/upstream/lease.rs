@@ -129,6 +129,14 @@ impl Lease {
         }
     }
 
+    /// Another handle to an HTTP/1 connection, which keeps it open when the lease is dropped.
+    pub fn http1_stream(&self) -> Option<ServiceStream> {
+        match &self.connection {
+            Connection::Http1(connection) => Some(connection.stream().clone()),
+            Connection::Http2(..) => None,
+        }
+    }
+
     /// After a 101, gives the stream and what has been read of the new protocol.
     pub fn into_stream(self) -> Option<(ServiceStream, Bytes)> {
         match self.connection {

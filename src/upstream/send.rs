@@ -37,7 +37,7 @@ pub trait Caller {
     fn on_connect(&mut self) {}
 
     /// The request is about to be written, to a connection that was free or has just been opened.
-    fn on_send(&mut self, _after_connect: bool) {}
+    fn on_send(&mut self, _lease: &Lease, _after_connect: bool) {}
 
     /// The service has sent a 1xx.
     fn on_interim(&self, _status: StatusCode, _headers: &HeaderMap) {}
@@ -78,7 +78,7 @@ pub async fn send(
                 or_abort(connecting, |cx| caller.poll_connect_timeout(cx)).await??
             }
         };
-        caller.on_send(after_connect);
+        caller.on_send(&lease, after_connect);
         let body = caller.body(attempt < MAX_ATTEMPTS && lease.may_retry(&head.method));
         let sending =
             lease.send(head, body, caller.room(), |status, headers| caller.on_interim(status, headers));

@@ -17,6 +17,7 @@ mod logs;
 #[cfg(target_os = "linux")]
 mod memory;
 mod outages;
+mod overload;
 mod ramp;
 mod report;
 mod rollout;

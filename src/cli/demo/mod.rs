@@ -1,177 +1,44 @@
-//! `truetail demo`: one small service, measured in seven ways at once.
+//! `truetail demo`: small services of its own, with truetail in front of them.
 
-mod service;
+mod figures;
+mod overload;
+mod rig;
 
-use std::cell::RefCell;
-use std::net::SocketAddr;
-use std::rc::Rc;
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::service::{PAUSE, PAUSE_EVERY, SLOW, Service, USUAL, WORKERS};
-use super::terminal::{print, progress_bar, say};
-use crate::app::App;
-use crate::clock;
-use crate::config::{Config, Sources, value};
-use crate::load::{self, Call, Client};
-use crate::measure::{Distribution, Outcome, Percentile};
 use crate::runtime;
-use crate::text::{self, setting};
-use crate::time::{Nanos, SECOND, from_seconds};
-
-const RATE: f64 = 200.0;
 
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
-    /// How long to measure, from 1s to 50s
-    #[arg(long, value_name = "TIME", default_value = "20s", value_parser = duration)]
-    duration: Nanos,
-    /// After the table, keep the service, the proxy and the load running, to be scraped
-    #[arg(long)]
-    keep_running: bool,
-    /// The proxy's traffic port [default: any free port]
-    #[arg(long, value_name = "ADDRESS")]
-    listen: Option<String>,
-    /// The proxy's admin port [default: 127.0.0.1:9925 with --keep-running, else any free port]
-    #[arg(long, value_name = "ADDRESS")]
-    admin: Option<String>,
+    #[command(subcommand)]
+    topic: Option<Topic>,
+    #[command(flatten)]
+    figures: figures::Args,
 }
 
-/// The run must fit into the one-minute window that the table reads.
-fn duration(text: &str) -> Result<Nanos, String> {
-    Some(value::time(text)?)
-        .filter(|time| (SECOND..=50 * SECOND).contains(time))
-        .ok_or_else(|| "give 1s to 50s".to_owned())
+#[derive(clap::Subcommand)]
+enum Topic {
+    /// Show one surge of traffic without and with max_concurrency = "auto", in 35 s
+    Overload,
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    let demonstration = async {
+        match args.topic {
+            None => figures::demonstrate(&args.figures).await,
+            Some(Topic::Overload) => overload::demonstrate().await,
+        }
+    };
     runtime::build()?.block_on(async {
         // As a container's first process it would otherwise ignore these.
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         tokio::select! {
-            ended = demonstrate(args) => ended,
+            ended = demonstration => ended,
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         }
     })
-}
-
-async fn demonstrate(args: &Args) -> Result<()> {
-    let service = Service::start().await?;
-    let (listen, admin) = start_proxy(args, service.address)?;
-    say(&format!(
-        "A service with {WORKERS} workers takes {} for a request, and {} for one in ten. Every {} it pauses for {}.\n\
-         Sending {RATE} requests a second through truetail for {}; watch at http://{admin}/",
-        setting(USUAL),
-        setting(SLOW),
-        setting(PAUSE_EVERY),
-        setting(PAUSE),
-        setting(args.duration),
-    ));
-    let users = Rc::new(client(listen, "/")?);
-    let calls = Rc::new(RefCell::new(Vec::new()));
-    let progress = progress_bar(args.duration);
-    let collected = calls.clone();
-    let shown = progress.clone();
-    let open_loop = load::open_loop(&users, load::poisson(RATE, args.duration, 1), move |call| {
-        collected.borrow_mut().push(call);
-        shown.set_position(shown.position().max(call.due));
-        shown.set_message(format!("{} requests", collected.borrow().len()));
-    });
-    let (sent, closed_loop) =
-        tokio::join!(open_loop, closed_loop(client(service.address, "/")?, args.duration));
-    progress.finish_and_clear();
-    sent?;
-    let exported = exported_p99(admin).await?;
-    print(&table(&calls.borrow(), &service.own_view.borrow(), &closed_loop, exported)?)?;
-    if args.keep_running {
-        say(&format!("\nStill running. Scrape http://{admin}/metrics, or stop with Ctrl-C."));
-        load::open_loop(&users, load::poisson(RATE, Nanos::MAX / 2, 2), drop).await?;
-    }
-    Ok(())
-}
-
-fn start_proxy(args: &Args, service: SocketAddr) -> Result<(SocketAddr, SocketAddr)> {
-    let any_port = || "127.0.0.1:0".to_owned();
-    let mut flags =
-        vec![("upstream", service.to_string()), ("listen", args.listen.clone().unwrap_or_else(any_port))];
-    flags.extend(
-        args.admin.clone().or_else(|| (!args.keep_running).then(any_port)).map(|admin| ("admin", admin)),
-    );
-    let app = App::bind(Config::load(&Sources { flags, ..Sources::default() })?)?;
-    let (listen, admin) = app.addresses();
-    std::thread::Builder::new()
-        .name("admin".to_owned())
-        .spawn(|| app.run_embedded().inspect_err(|error| say(&format!("{error:#}"))))?;
-    let reachable = |address: SocketAddr| {
-        if address.ip().is_unspecified() { ([127, 0, 0, 1], address.port()).into() } else { address }
-    };
-    Ok((reachable(listen), reachable(admin)))
-}
-
-fn client(address: SocketAddr, path: &str) -> Result<Client> {
-    Client::new(&format!("http://{address}{path}").parse().map_err(|problem: String| anyhow!(problem))?, None)
-}
-
-/// Each request waits for the one before, as in most load testers. It goes straight to the service.
-async fn closed_loop(client: Client, length: Nanos) -> Distribution {
-    let mut times = Distribution::default();
-    let end = clock::now() + length;
-    while clock::now() < end {
-        let sent = clock::now();
-        client.call().await;
-        times.record(clock::now() - sent);
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
-    times
-}
-
-/// Reads the p99 from /metrics, as Prometheus would.
-async fn exported_p99(admin: SocketAddr) -> Result<Nanos> {
-    let series =
-        r#"truetail_window_duration_seconds{route="default",view="honest",window="1m",percentile="99"} "#;
-    let metrics = client(admin, "/metrics")?.fetch(1 << 20).await.context("cannot scrape the proxy")?;
-    let value = String::from_utf8(metrics)?.lines().find_map(|line| line.strip_prefix(series)?.parse().ok());
-    value.map(from_seconds).context("the proxy exports no p99")
-}
-
-fn table(
-    calls: &[Call],
-    own_view: &Distribution,
-    closed_loop: &Distribution,
-    exported: Nanos,
-) -> Result<String> {
-    let p99 = |times: &Distribution| times.percentile(Percentile::P99);
-    let mut by_second = std::collections::BTreeMap::<u64, Distribution>::new();
-    calls.iter().for_each(|call| by_second.entry(call.due / SECOND).or_default().record(call.time));
-    let mut sorted: Vec<Nanos> = calls.iter().map(|call| call.time).collect();
-    sorted.sort_unstable();
-    let truth =
-        *sorted.get(Percentile::P99.rank(sorted.len() as u64) as usize - 1).context("no request was sent")?;
-    let rows = [
-        ("The mean", sorted.iter().copied().collect::<Distribution>().mean()),
-        ("p99 that the service sees of itself", p99(own_view)),
-        ("p99 of a closed-loop client", p99(closed_loop)),
-        ("p99 of per-second means", p99(&by_second.values().filter_map(Distribution::mean).collect())),
-        ("Average of per-second p99s", by_second.values().filter_map(p99).collect::<Distribution>().mean()),
-        ("truetail's p99", Some(exported)),
-        ("p99 of the open-loop client: the truth", Some(truth)),
-    ];
-    let rows = rows.map(|(name, time)| match time {
-        Some(time) => [
-            name.to_owned(),
-            format!("{:.1} ms", time as f64 / 1e6),
-            format!("{:.0}%", 100.0 * time as f64 / truth as f64),
-        ],
-        None => [name, "-", "-"].map(str::to_owned),
-    });
-    let unserved = calls.iter().filter(|call| call.ending.outcome() != Outcome::Ok).count();
-    Ok(format!(
-        "\n{}\n{} requests, {unserved} unserved.\n",
-        text::table(["Figure", "Shows", "Of the truth"], rows),
-        calls.len()
-    ))
 }

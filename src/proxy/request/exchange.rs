@@ -12,14 +12,15 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Versio
 
 use super::context::{RequestContext, Upgrade};
 use super::forwarding::Forwarding;
+use super::hold::Hold;
 use super::reply::{Relay, Reply};
 use super::timeouts::Timeouts;
 use super::upload::Upload;
-use crate::admit::{Admission, Permit};
+use crate::admit::{Admission, Applicant, Permit, Refusal, Waiter};
 use crate::body::Inbound;
 use crate::clock;
 use crate::failure::Failure;
-use crate::measure::{Code, Event, Kind, Phase, Reason};
+use crate::measure::{Code, Event, Kind, Outcome, Phase, Reason, Rules};
 use crate::memory::{self, Pressure, Reservation};
 use crate::net::Arrival;
 use crate::proxy::client::Client;
@@ -38,9 +39,9 @@ use crate::upstream::{self, Connector, Lease, Protocol};
 
 pub struct Exchange {
     /// Fields are dropped in order. This one is first, so that the ledger hears that the slot is free before
-    /// the permit gives it to another request.
+    /// another request gets it.
     stopwatch: Box<Stopwatch>,
-    permit: Option<Permit>,
+    hold: Option<Rc<Hold>>,
     _reservation: Reservation,
     context: Rc<RequestContext>,
     upload: Option<Rc<Upload>>,
@@ -125,7 +126,7 @@ impl Exchange {
             refusal.or(client.guard.refusal).or_else(|| lacks_memory(kind).then_some(Reason::Memory));
         Box::new(Exchange {
             stopwatch,
-            permit: None,
+            hold: None,
             _reservation: Reservation::for_reply(),
             context: context.clone(),
             upload,
@@ -156,6 +157,7 @@ impl Exchange {
             context: &self.context,
             stopwatch: &mut self.stopwatch,
             upload: self.upload.as_ref(),
+            hold: self.hold.as_deref(),
             timeouts: &self.timeouts,
             client_version: self.client_version,
             now: self.now,
@@ -184,12 +186,22 @@ impl Exchange {
             return Err(Reason::ClientLeft.into());
         }
         if self.stopwatch.kind() == Kind::Timed {
-            self.permit = match self.stopwatch.route().gate.enter(self.arrival) {
+            let route = self.stopwatch.route();
+            let Rules { objective, timeout, .. } = route.settings.rules;
+            let applicant = Applicant { arrival: self.arrival, objective, priority: route.settings.priority };
+            let permit = match route.gate.enter(&applicant, self.now) {
                 Admission::Unlimited => None,
                 Admission::Granted(permit) => Some(permit),
-                Admission::Queued(permit) => Some(Box::pin(self.wait_in_queue(permit)).await?),
+                Admission::WouldShed(permit) => {
+                    self.stopwatch.note(Event::WouldShed, self.now);
+                    Some(permit)
+                }
+                Admission::Queued(waiter) => Some(Box::pin(self.wait_in_queue(waiter)).await?),
                 Admission::Full => return Err(Reason::QueueFull.into()),
             };
+            self.hold = permit.map(|permit| {
+                Hold::new(self.context.client().worker.clone(), permit, timeout, self.stopwatch.waits())
+            });
         }
         if self.now >= self.timeouts.deadline {
             return Err(Reason::Deadline.into());
@@ -198,18 +210,21 @@ impl Exchange {
         Ok(())
     }
 
-    async fn wait_in_queue(&mut self, mut permit: Permit) -> Result<Permit, Failure> {
+    async fn wait_in_queue(&mut self, mut waiter: Waiter) -> Result<Permit, Failure> {
         self.stopwatch.note(Event::Queued, self.now);
-        let until = self.arrival + self.stopwatch.route().queue_timeout;
+        let until = waiter.until;
         // hyper cannot see the client close behind a body that nobody reads yet, so we watch the socket.
         let mut leaving = pin!(self.context.client().leaving());
         let giving_up = |cx: &mut Context<'_>| match leaving.as_mut().poll(cx) {
             Poll::Ready(()) => Poll::Ready(Reason::ClientLeft.into()),
             Poll::Pending => self.timeouts.poll_until(cx, &self.context, until, Reason::QueueTimeout),
         };
-        let granted = or_abort(poll_fn(|cx| permit.poll_granted(cx)), giving_up).await;
+        let turn = or_abort(poll_fn(|cx| waiter.poll_turn(cx)), giving_up).await;
         self.now = clock::now();
-        granted?;
+        let permit = turn?.map_err(|refusal| match refusal {
+            Refusal::QueueFull => Reason::QueueFull,
+            Refusal::TooLate => Reason::QueueTimeout,
+        })?;
         if self.context.client().recorder.departure().is_some() {
             return Err(Reason::ClientLeft.into());
         }
@@ -232,7 +247,7 @@ impl Exchange {
         }
     }
 
-    /// Passes the service's head on, and hands the stopwatch and the permit to the reply's body.
+    /// Passes the service's head on, and hands the stopwatch and the slot to the reply's body.
     fn relay(mut self: Box<Self>, mut head: response::Parts, lease: Lease) -> Response<Reply> {
         let is_grpc = self.stopwatch.is_grpc();
         let service_closes = self.upload.is_some() && message::response::announces_close(&head.headers);
@@ -255,16 +270,9 @@ impl Exchange {
         if stops_at_headers && !bodiless && !lease.has_ended() {
             self.become_stream();
         }
-        let Exchange { stopwatch, permit, context, upload, timeouts, client_version, now, .. } = *self;
-        let relay = Relay {
-            lease,
-            permit,
-            upload,
-            upload_wanted,
-            timeouts,
-            client_version,
-            waiting_since: Some(now),
-        };
+        let Exchange { stopwatch, hold, context, upload, timeouts, client_version, now, .. } = *self;
+        let relay =
+            Relay { lease, hold, upload, upload_wanted, timeouts, client_version, waiting_since: Some(now) };
         Response::from_parts(head, Reply::relay(context, stopwatch, relay, bodiless, now))
     }
 
@@ -273,7 +281,9 @@ impl Exchange {
         self.timeouts.idle = None;
         if self.stopwatch.kind() == Kind::Timed {
             self.stopwatch.note(Event::Answered, self.now);
-            self.permit = None;
+            if let Some(hold) = self.hold.take() {
+                hold.answered(self.now);
+            }
             let stream = self.stopwatch.open_stream(self.now);
             let request = std::mem::replace(&mut self.stopwatch, stream);
             self.context.await_delivery(request);
@@ -314,6 +324,9 @@ impl Exchange {
         let reason = failure.reason;
         self.stopwatch.fail(failure);
         self.stopwatch.note(Event::GivenUp, self.now);
+        if let Some(hold) = self.hold.take().filter(|_| reason.outcome() != Outcome::Abandoned) {
+            hold.release();
+        }
         // On a new connection, a load balancer may find an instance whose service is there.
         if reason == Reason::Refused {
             self.context.client().send_away();

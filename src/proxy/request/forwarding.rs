@@ -7,6 +7,7 @@ use http::{HeaderMap, StatusCode, Version};
 use tracing::debug;
 
 use super::context::RequestContext;
+use super::hold::Hold;
 use super::timeouts::Timeouts;
 use super::upload::{Upload, UploadReader};
 use crate::body::SMALLEST_READ;
@@ -15,12 +16,13 @@ use crate::failure::Failure;
 use crate::measure::{Phase, Reason};
 use crate::record::Stopwatch;
 use crate::time::Nanos;
-use crate::upstream::Caller;
+use crate::upstream::{Caller, Lease};
 
 pub struct Forwarding<'a> {
     pub context: &'a RequestContext,
     pub stopwatch: &'a mut Stopwatch,
     pub upload: Option<&'a Rc<Upload>>,
+    pub hold: Option<&'a Hold>,
     pub timeouts: &'a Timeouts,
     pub client_version: Version,
     /// When the present step began. The clock is read again only after a wait.
@@ -46,7 +48,10 @@ impl Caller for Forwarding<'_> {
         self.stopwatch.enter(Phase::Connect, self.now);
     }
 
-    fn on_send(&mut self, after_connect: bool) {
+    fn on_send(&mut self, lease: &Lease, after_connect: bool) {
+        if let Some(hold) = self.hold {
+            hold.note_lease(lease);
+        }
         if after_connect {
             self.now = clock::now();
         }

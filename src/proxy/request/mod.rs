@@ -3,6 +3,7 @@
 mod context;
 mod exchange;
 mod forwarding;
+mod hold;
 mod reply;
 mod timeouts;
 mod upload;

@@ -9,9 +9,9 @@ use http::Version;
 use http_body::{Body, Frame, SizeHint};
 
 use super::context::RequestContext;
+use super::hold::Hold;
 use super::timeouts::Timeouts;
 use super::upload::Upload;
-use crate::admit::Permit;
 use crate::body::{BodyError, size_hint};
 use crate::clock;
 use crate::failure::Failure;
@@ -24,7 +24,7 @@ use crate::upstream::Lease;
 /// The service's body, and all that is held until it ends.
 pub struct Relay {
     pub lease: Lease,
-    pub permit: Option<Permit>,
+    pub hold: Option<Rc<Hold>>,
     pub upload: Option<Rc<Upload>>,
     /// This is false where the service has turned the request down, so that it needs no more of its body.
     pub upload_wanted: bool,
@@ -96,7 +96,9 @@ impl Reply {
             }
             _ => relay.lease.release(now),
         }
-        drop(relay.permit);
+        if let Some(hold) = relay.hold {
+            hold.answered(now);
+        }
     }
 
     /// Ends a reply that has begun, in a way that its client cannot take for success.
@@ -111,6 +113,9 @@ impl Reply {
         };
         if let Some(stopwatch) = &mut self.stopwatch {
             stopwatch.fail(failure);
+        }
+        if let Some(hold) = relay.hold.filter(|_| reason.outcome() != Outcome::Abandoned) {
+            hold.release();
         }
         if self.is_grpc() && relay.client_version == Version::HTTP_2 {
             self.state = State::Ended;

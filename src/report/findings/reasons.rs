@@ -71,12 +71,12 @@ pub fn explain(reason: Reason) -> Explanation {
         QueueFull => [
             "truetail shed {n} requests at a full queue",
             "More requests arrive than max_concurrency lets through, and max_queue was reached.",
-            "Add capacity, or raise max_concurrency if the service has room.",
+            "Add capacity. If the limit is a number and the service has room, raise it, or set max_concurrency = \"auto\".",
         ],
         QueueTimeout => [
-            "truetail shed {n} requests that had waited for queue_timeout",
+            "truetail shed {n} requests that had waited too long for a slot",
             "More requests arrive than max_concurrency lets through.",
-            "Add capacity, or raise max_concurrency if the service has room.",
+            "Add capacity. If the limit is a number and the service has room, raise it, or set max_concurrency = \"auto\".",
         ],
         ConnectionLimit => [
             "truetail shed {n} requests at its limit on connections",
@@ -106,7 +106,7 @@ pub fn explain(reason: Reason) -> Explanation {
         ClientLeft => [
             "Callers abandoned {n} requests before their answer",
             "Answers take longer than the callers' deadlines, or do not come at all.",
-            "Find the slow phase. With max_concurrency, set queue_timeout below the callers' deadline.",
+            "Find the slow phase. If it is an overload, set max_concurrency = \"auto\", and an objective within their patience.",
         ],
         ClientNotReading => [
             "Clients stopped reading {n} replies",

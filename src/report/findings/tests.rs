@@ -4,11 +4,12 @@ use fastrand::Rng;
 
 use super::*;
 use crate::capacity::CpuLoad;
-use crate::capacity::simulation::{Fate, Shape, Workers, estimate, simulate};
+use crate::capacity::simulation::{Fate, Workers, estimate, simulate};
 use crate::export::document::Document;
 use crate::export::{Observation, ProxyStats, Series};
 use crate::measure::{ClientTime, Ledger, Reason};
 use crate::report::sources;
+use crate::testing::Shape;
 use crate::time::{SECOND, from_seconds};
 
 const LENGTH: u64 = 120;
@@ -25,6 +26,7 @@ fn findings_with(mut ledger: Ledger, cpu_load: Option<CpuLoad>) -> Vec<Finding> 
         cpu_load,
         host: Default::default(),
         proxy_stats: ProxyStats { upstream_up: true, ..Default::default() },
+        gates: Default::default(),
         classic_buckets: true,
         series: Series::Full,
         details: ledger.details(),

@@ -90,14 +90,18 @@ fn saturated_pool(
             time(tally.slot_seconds() / requests as f64)
         ),
         impact: format!("{} of its {} requests missed the objective.", count(late(routes)), count(requests)),
-        action: "Raise max_concurrency if the service has room, and else add instances or make the requests \
-                 quicker."
-            .to_owned(),
+        action: match limited {
+            Some(LimitedPool { is_automatic: true, .. }) => "Add instances, or make the requests quicker.",
+            _ => "Add instances, or make the requests quicker. If the service has room, raise max_concurrency, or \
+                  set max_concurrency = \"auto\".",
+        }
+        .to_owned(),
         culprit: None,
         confidence: "high",
         harm: share(late(routes), everyone) + 0.01,
     };
-    let Some(LimitedPool { busy, .. }) = limited.filter(|pool| pool.busy < SATURATED) else {
+    let Some(LimitedPool { busy, .. }) = limited.filter(|pool| pool.busy < SATURATED && !pool.is_automatic)
+    else {
         return Some(finding);
     };
     Some(Finding {
@@ -136,7 +140,8 @@ fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
         ),
         cause: "It shares their slots, so quick requests wait behind slow ones.".to_owned(),
         impact: format!("{} of the other routes' {} requests missed their objective.", count(late(&others)), count(rest.requests())),
-        action: "Give it a [[pool]] whose max_concurrency leaves workers free for the others.".to_owned(),
+        action: "Give it a [[pool]] whose max_concurrency leaves workers free for the others, with \
+                 queue_order = \"adaptive\".".to_owned(),
         culprit: None,
         confidence: if wait_here { "high" } else { "medium" },
         harm: share(late(&others), rest.requests()) + 0.01,

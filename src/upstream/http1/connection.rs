@@ -214,6 +214,10 @@ impl Http1Connection {
         self.body == BodyDecoder::Ended
     }
 
+    pub fn stream(&self) -> &ServiceStream {
+        &self.stream
+    }
+
     /// After a 101, gives the stream and what has been read of the new protocol.
     pub fn into_stream(self) -> (ServiceStream, Bytes) {
         (self.stream, self.unread)

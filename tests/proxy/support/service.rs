@@ -73,8 +73,13 @@ impl Service {
         let number =
             |name| head.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.parse::<u64>().ok());
         if let Some(millis) = number("ms=") {
-            let _worker = self.workers.acquire().await;
-            pause(millis).await;
+            // As in most real services, the work goes on if its caller leaves.
+            let service = self.clone();
+            let work = tokio::spawn(async move {
+                let _worker = service.workers.acquire().await;
+                pause(millis).await;
+            });
+            work.await.unwrap();
         }
         let fields = head.headers.iter().chain(body.trailers().into_iter().flatten());
         let fields: String =

@@ -1,0 +1,58 @@
+//! The service, the proxy and the client of a demo, all in this process.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use http::Response;
+use http_body_util::Full;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::task::spawn_local;
+
+use crate::app::App;
+use crate::cli::terminal::say;
+use crate::config::{Config, Sources};
+use crate::load::Client;
+use crate::net;
+
+pub const ANY_PORT: &str = "127.0.0.1:0";
+
+/// Answers each request when `work` is done. As in most real services, the work goes on if its caller leaves.
+pub fn start_service<F: Future<Output = ()> + 'static>(work: impl Fn() -> F + 'static) -> Result<SocketAddr> {
+    let listener = TcpListener::from_std(net::listen(ANY_PORT.parse()?)?)?;
+    let address = listener.local_addr()?;
+    let work = Rc::new(work);
+    let answer = service_fn(move |_| {
+        let working = spawn_local(work());
+        async { working.await.map(|()| Response::new(Full::new(Bytes::from("ok\n")))) }
+    });
+    spawn_local(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            spawn_local(http1::Builder::new().serve_connection(TokioIo::new(stream), answer.clone()));
+        }
+    });
+    Ok(address)
+}
+
+/// Gives the addresses of the traffic port and the admin port.
+pub fn start_proxy(upstream: SocketAddr, flags: &[(&'static str, &str)]) -> Result<(SocketAddr, SocketAddr)> {
+    let flags = flags.iter().map(|(key, value)| (*key, (*value).to_owned()));
+    let flags = flags.chain([("upstream", upstream.to_string())]).collect();
+    let app = App::bind(Config::load(&Sources { flags, ..Sources::default() })?)?;
+    let (listen, admin) = app.addresses();
+    std::thread::Builder::new()
+        .name("admin".to_owned())
+        .spawn(|| app.run_embedded().inspect_err(|error| say(&format!("{error:#}"))))?;
+    let reachable = |address: SocketAddr| {
+        if address.ip().is_unspecified() { ([127, 0, 0, 1], address.port()).into() } else { address }
+    };
+    Ok((reachable(listen), reachable(admin)))
+}
+
+pub fn client(address: SocketAddr, path: &str) -> Result<Client> {
+    Client::new(&format!("http://{address}{path}").parse().map_err(|problem: String| anyhow!(problem))?, None)
+}

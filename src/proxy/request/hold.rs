@@ -1,0 +1,123 @@
+//! A request's hold on a slot of its pool, which lasts for as long as the service works on the request.
+//!
+//! That is less than the request's life when its client is slow, and more when its client leaves.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+use crate::admit::Permit;
+use crate::clock;
+use crate::net::descriptors;
+use crate::proxy::worker::{DrainStage, Worker};
+use crate::record::{ClientWatcher, Waits};
+use crate::runtime::OwnedTask;
+use crate::time::{MILLISECOND, Nanos};
+use crate::upstream::{Lease, ServiceStream};
+
+/// A client that has kept the service waiting for this long in all is slow. Ordinary ones pause for less, and must
+/// keep their slots, or a limit would not hold for requests with a body.
+const SLOW_CLIENT: Nanos = 100 * MILLISECOND;
+/// One worker keeps at most this many connections open for clients that have left.
+const MAX_ABANDONED: usize = 4096;
+
+/// If it is dropped without `answered` or `release`, the client has left.
+pub struct Hold {
+    worker: Rc<Worker>,
+    permit: RefCell<Option<Permit>>,
+    timeout: Nanos,
+    /// The HTTP/1 connection that carries the request.
+    service: RefCell<Option<ServiceStream>>,
+    /// The sum of the waits for the client that have ended.
+    client_time: Cell<Nanos>,
+    /// This task lends the slot if the present wait for the client goes on.
+    lending: RefCell<Option<OwnedTask>>,
+}
+
+impl Hold {
+    pub fn new(worker: Rc<Worker>, permit: Permit, timeout: Nanos, waits: &Waits) -> Rc<Self> {
+        let hold = Rc::new(Hold {
+            worker,
+            permit: RefCell::new(Some(permit)),
+            timeout,
+            service: RefCell::default(),
+            client_time: Cell::new(0),
+            lending: RefCell::default(),
+        });
+        let watcher: Weak<Hold> = Rc::downgrade(&hold);
+        waits.watch(watcher);
+        hold
+    }
+
+    pub fn note_lease(&self, lease: &Lease) {
+        self.service.replace(lease.http1_stream());
+    }
+
+    /// The service has finished its reply.
+    pub fn answered(self: Rc<Self>, now: Nanos) {
+        if let Some(permit) = self.permit.take() {
+            permit.answered(self.client_time.get(), now);
+        }
+    }
+
+    /// The request has failed, and the service is not at work on it, or has had its `timeout`.
+    pub fn release(self: Rc<Self>) {
+        self.permit.take();
+    }
+
+    fn with_permit(&self, change: impl FnOnce(&mut Permit)) {
+        if let Some(permit) = self.permit.borrow_mut().as_mut() {
+            change(permit);
+        }
+    }
+}
+
+impl ClientWatcher for Hold {
+    fn wait_began(self: Rc<Self>, now: Nanos) {
+        let grace = SLOW_CLIENT.saturating_sub(self.client_time.get());
+        if grace == 0 {
+            return self.with_permit(|permit| permit.lend(now));
+        }
+        let hold = Rc::downgrade(&self);
+        self.lending.replace(Some(OwnedTask::spawn(async move {
+            sleep(Duration::from_nanos(grace)).await;
+            if let Some(hold) = hold.upgrade() {
+                hold.with_permit(|permit| permit.lend(clock::now()));
+            }
+        })));
+    }
+
+    fn wait_ended(&self, length: Nanos) {
+        self.client_time.update(|sum| sum + length);
+        self.lending.take();
+        self.with_permit(Permit::reclaim);
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let (Some(permit), Some(service)) = (self.permit.take(), self.service.take()) else { return };
+        let most = MAX_ABANDONED.min(descriptors::client_limit() as usize / 2);
+        // At the end of a drain there is no runtime left to watch the service.
+        if self.worker.stage() < DrainStage::Draining && Rc::strong_count(&self.worker.abandoned) <= most {
+            let left = (permit.admitted + self.timeout).saturating_sub(clock::now());
+            spawn_local(outlast(permit, service, left, self.worker.abandoned.clone()));
+        }
+    }
+}
+
+/// Many services go on with a request whose client has left. Closing only our sending side tells those that listen,
+/// and lets us see when the others are done.
+async fn outlast(permit: Permit, mut service: ServiceStream, at_most: Nanos, _counted: Rc<()>) {
+    let next_word = async {
+        service.shutdown().await?;
+        service.read_u8().await
+    };
+    if let Ok(Ok(_)) = timeout(Duration::from_nanos(at_most), next_word).await {
+        permit.answered(0, clock::now());
+    }
+}
