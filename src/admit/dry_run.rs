@@ -16,6 +16,9 @@ pub struct DryRun {
     onset: Onset,
     overload: Option<Overload>,
     typical: Typical,
+    /// The times of the requests that found a slot free, which are those that a fixed limit would have given them.
+    unhindered: Typical,
+    slot_free_at: Nanos,
     /// How many requests would hold a slot or wait for one.
     level: f64,
     settled_at: Nanos,
@@ -32,6 +35,9 @@ impl DryRun {
         self.onset.note_arrival();
         self.advance(limits, inside, now);
         let Some(limit) = self.limit(limits) else { return false };
+        if (inside as f64) < limit {
+            self.slot_free_at = now;
+        }
         let rate = self.overload.map_or_else(|| self.rate_of_slots(limit, now), |overload| overload.rate);
         let wait = match limits.queue_order {
             QueueOrder::Fifo => limits.queue_timeout,
@@ -53,9 +59,13 @@ impl DryRun {
         self.typical.note_time(time);
         self.onset.note_answer(time);
         self.heard_at = now;
-        if let (Some(overload), Some(limit)) = (self.overload, self.limit(limits)) {
+        if now.saturating_sub(time) <= self.slot_free_at {
+            self.unhindered.note_time(time);
+        }
+        if let Some(overload) = self.overload {
             // A fixed limit may be too low to keep the service busy.
-            let busy = (limit / (overload.rate * overload.earlier_time)).min(1.0);
+            let needed = overload.rate * seconds(self.unhindered.time());
+            let busy = limits.max_concurrency.fixed().map_or(1.0, |limit| (limit as f64 / needed).min(1.0));
             self.level = (self.level - busy).max(0.0);
         }
     }

@@ -10,7 +10,9 @@ use crate::testing::Shape;
 use crate::time::seconds;
 
 /// The constants were tuned on seeds below 100.
-const SEEDS: std::ops::Range<u64> = 100..110;
+const SEEDS: std::ops::Range<u64> = 100..140;
+/// Each figure is a mean over as many runs as hold about this many requests, and at least two.
+const REQUESTS: usize = 300_000;
 
 type Draw = fn(&mut Rng) -> Demand;
 
@@ -117,9 +119,10 @@ fn refused(run: &Run, start: f64, end: f64) -> f64 {
 }
 
 fn over_seeds(scenario: &Scenario, figure: impl Fn(&Run) -> f64) -> f64 {
-    // A large service gives as many requests in few runs.
-    let runs = if (scenario.rate)(20.0) > 2000.0 { 3 } else { usize::MAX };
-    mean(SEEDS.take(runs).map(|seed| figure(&simulate(scenario, seed))))
+    let first = simulate(scenario, SEEDS.start);
+    let runs = (REQUESTS / first.requests.len()).max(2);
+    let others = SEEDS.take(runs).skip(1).map(|seed| figure(&simulate(scenario, seed)));
+    mean(others.chain([figure(&first)]))
 }
 
 /// Half busy, and from 10 s on at `load`.
@@ -162,8 +165,7 @@ fn it_is_right_within_seconds_and_stands_down_afterwards() {
             assert!(last.why == Why::Over && seconds(last.at) < 90.0, "{}: {last:?}", service.name);
             goodput(run, capacity, 15.0, 30.0)
         });
-        println!("EARLY {}: {early:.3}", service.name); //DBG
-        assert!(early >= 0.5, "{}: {early}", service.name);
+        assert!(early >= 0.9, "{}: {early}", service.name);
     }
 }
 

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Waker};
 
 use proptest::prelude::*;
@@ -45,6 +45,8 @@ fn gate(limits: Limits) -> Arc<Gate> {
 }
 
 fn enter(gate: &Arc<Gate>, arrival: Nanos, priority: Priority) -> Request {
+    static BEGAN: LazyLock<Nanos> = LazyLock::new(clock::now);
+    let arrival = *BEGAN + arrival;
     match gate.enter(&Applicant { arrival, objective: HOUR, priority }, clock::now()) {
         Admission::Granted(permit) => Request::Holding(permit),
         Admission::Queued(waiter) => Request::Waiting(waiter),

@@ -13,6 +13,8 @@ const MAX_OUT_OF_TURN: f64 = 0.015;
 const MAX_RISE: f64 = 0.12;
 /// Other work and then a small pool pass for many workers. But there a clump of arrivals waits with workers to spare.
 const MAX_RISE_IN_CLUMPS: f64 = 0.015;
+/// With varied times that wait is lost in the noise, but the pace falls: by more than this share over all levels.
+const MAX_DRAG: f64 = 0.05;
 const MANY: f64 = 8.0;
 /// A count whose range is wider than this factor has not been identified.
 const MAX_RANGE: f64 = 4.0;
@@ -22,7 +24,10 @@ const STANDARD_ERRORS: f64 = 3.0;
 pub fn are_taken(visits: &[PastVisit], whole: &Stretch, workers: Figure) -> bool {
     out_of_turn(visits, workers.high as usize) <= MAX_OUT_OF_TURN * visits.len() as f64
         && !slows_with_the_level(whole, workers.value)
-        && !(workers.value >= MANY && slows_in_clumps(visits, workers.low as usize))
+        && !(workers.value >= MANY && {
+            let a = slows_in_clumps(visits, workers.low as usize);
+            drags(visits, workers.low as usize, a) || a
+        })
         && workers.high <= MAX_RANGE * workers.low
 }
 
@@ -73,6 +78,44 @@ fn slows_in_clumps(visits: &[PastVisit], workers: usize) -> bool {
     let variability =
         apart.iter().map(|(_, length)| (length / usual - 1.0).powi(2)).sum::<f64>() / apart.len() as f64;
     let error = (variability * (1.0 / close.len() as f64 + 1.0 / apart.len() as f64)).sqrt();
-    eprintln!("CL {workers} {} {:.3} {error:.4}", unhindered.len(), mean(close) / usual - 1.0); //DBG
+
     mean(close) / usual - 1.0 > MAX_RISE_IN_CLUMPS + STANDARD_ERRORS * error
+}
+
+/// Whether requests leave at a slower pace each when most of the workers are busy than when fewer are.
+fn drags(visits: &[PastVisit], workers: usize, a: bool) -> bool {
+    let mut events: Vec<(Nanos, bool)> =
+        visits.iter().flat_map(|visit| [(visit.began, false), (visit.ended(), true)]).collect();
+    events.sort_unstable();
+    // Each level has its departures, and the time that requests spent at it.
+    let mut levels = vec![(0.0, 0.0); workers + 1];
+    let mut inside: usize = 0;
+    let mut since = 0;
+    for (now, is_departure) in events {
+        if let Some((departures, time)) = levels.get_mut(inside) {
+            *departures += f64::from(is_departure);
+            *time += inside as f64 * (now - since) as f64;
+        }
+        inside = if is_departure { inside - 1 } else { inside + 1 };
+        since = now;
+    }
+    // The slope of the pace over the level, with its standard error, by the score test of a Poisson regression.
+    let sum = |term: &dyn Fn(f64, f64, f64) -> f64| {
+        levels
+            .iter()
+            .enumerate()
+            .map(|(level, (departures, time))| term(level as f64 / workers as f64, *departures, *time))
+            .sum::<f64>()
+    };
+    let time = sum(&|_, _, time| time);
+    let pace = sum(&|_, departures, _| departures) / time;
+    let middle = sum(&|level, _, time| level * time) / time;
+    let information = sum(&|level, _, time| (level - middle).powi(2) * pace * time);
+    let slope = sum(&|level, departures, _| (level - middle) * departures) / information;
+    eprintln!(
+        "CL {} {a} {workers} {slope:.3} {:.3}",
+        std::thread::current().name().unwrap_or(""),
+        information.powf(-0.5)
+    ); //DBG
+    -slope > MAX_DRAG + STANDARD_ERRORS / information.sqrt()
 }

@@ -20,7 +20,8 @@ const TOO_FEW: f64 = 0.6;
 /// That is judged once this many replies were to be expected.
 const EXPECTED_REPLIES: f64 = 40.0;
 /// If so many replies under the first limit are no quicker than those in the backlog, nothing was full.
-const FIRST_REPLIES: usize = 12;
+/// The quickest come first, so it is asked again with each further one.
+const FIRST_REPLIES: std::ops::Range<usize> = 12..48;
 /// After a limit proved to be a mistake, a backlog counts for this long only if it is much larger still.
 const WARY_FOR: Nanos = 60 * SECOND;
 const MUCH_LARGER: f64 = 2.0;
@@ -75,8 +76,9 @@ struct Limiting {
     answers: f64,
     counted_from: Nanos,
     drained_at: Nanos,
-    /// The times of the first requests that were admitted after that. There are at most `FIRST_REPLIES`.
-    first_times: Vec<f64>,
+    /// How many requests were admitted after that and have been answered, and the sum of their times.
+    first_replies: usize,
+    first_times: f64,
     heard_at: Nanos,
     silences: u32,
 }
@@ -125,8 +127,9 @@ impl Controller {
         if answer.admitted < limiting.began {
             return;
         }
-        if answer.admitted >= limiting.drained_at && limiting.first_times.len() < FIRST_REPLIES {
-            limiting.first_times.push(seconds(answer.time));
+        if answer.admitted >= limiting.drained_at && limiting.first_replies < FIRST_REPLIES.end {
+            limiting.first_replies += 1;
+            limiting.first_times += seconds(answer.time);
         }
         if limiting.stage == Stage::Draining {
             limiting.drained_at = now;
@@ -142,7 +145,7 @@ impl Controller {
             let overload = self.onset.advance(pool.inside, pool.objective, now);
             return overload.map_or(WriteOff::None, |overload| self.begin(overload, pool.objective, now));
         };
-        if limiting.is_no_quicker() {
+        if limiting.is_no_quicker(pool.objective) {
             return self.lift(Why::NoPool, now);
         }
         if limiting.calm.has_come(now) {
@@ -213,7 +216,8 @@ impl Controller {
             answers: 0.0,
             counted_from: now,
             drained_at: Nanos::MAX,
-            first_times: Vec::new(),
+            first_replies: 0,
+            first_times: 0.0,
             heard_at: now,
             silences: 0,
         }));
@@ -230,9 +234,10 @@ impl Controller {
 }
 
 impl Limiting {
-    fn is_no_quicker(&self) -> bool {
-        self.first_times.len() == FIRST_REPLIES
-            && self.first_times.iter().sum::<f64>() >= FIRST_REPLIES as f64 * self.overload.time
+    /// Replies that are still late must be at least twice as quick, since so few can be a little quicker by chance.
+    fn is_no_quicker(&self, objective: Nanos) -> bool {
+        let slow = seconds(objective).max(self.overload.time / 2.0).min(self.overload.time);
+        FIRST_REPLIES.contains(&self.first_replies) && self.first_times >= self.first_replies as f64 * slow
     }
 
     fn count_anew(&mut self, now: Nanos) {
