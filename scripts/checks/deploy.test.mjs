@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { existsSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
@@ -11,9 +11,28 @@ import YAML from "yaml";
 import * as rig from "./rig.mjs";
 
 const manifests = rig.run("kustomize", ["build", "deploy/kubernetes/example"]);
-const objects = YAML.parseAllDocuments(manifests).map((document) => document.toJS());
-const object = (kind) => objects.find((each) => each.kind === kind);
+const several = rig.run("kustomize", ["build", "deploy/kubernetes/several"]);
+const parse = (text) => YAML.parseAllDocuments(text).map((document) => document.toJS());
+const object = (kind, text = manifests) => parse(text).find((each) => each.kind === kind);
+
+// Helm writes a chart's dependencies into its folder, so it gets a copy.
+for (const folder of ["deploy", "config", "dashboards"]) {
+  cpSync(join(rig.root, folder), join(rig.folder, folder), { recursive: true, verbatimSymlinks: true });
+}
+const helm = (...words) => rig.run("helm", words, { cwd: join(rig.folder, "deploy/helm"), env: { ...process.env, HOME: rig.folder } });
+helm("dependency", "update", "example");
+const shop = helm("template", "shop", "example");
+const monitoring = helm("template", "truetail", "truetail-monitoring", "--set=labels.release=stack");
+
 symlinkSync(join(rig.root, "scripts/node_modules"), join(rig.folder, "node_modules"));
+
+/** What `truetail check` says of a pod's sidecar with this file. It must have no complaint. */
+function check(pod, settings) {
+  const env = Object.fromEntries(pod.initContainers[0].env.map(({ name, value }) => [name, value]));
+  const checked = spawnSync(rig.truetail, ["check", rig.write("truetail.toml", settings)], { env, encoding: "utf8" });
+  assert.deepEqual([checked.status, checked.stderr], [0, ""]);
+  return { env, said: checked.stdout };
+}
 
 /** Each value is written out as a literal, so that an unknown key is an error too. */
 function typeCheck(imports, typedValues) {
@@ -43,7 +62,8 @@ test("the dashboards type-check against Grafana's schema, and a wrong key does n
 
 test("the PodMonitor and the PrometheusRule fit the operator's types", () => {
   const imports = ['import { IPodMonitor, IPrometheusRule } from "@kubernetes-models/prometheus-operator/monitoring.coreos.com/v1";'];
-  const checked = typeCheck(imports, ["PodMonitor", "PrometheusRule"].map((kind) => [`I${kind}`, object(kind)]));
+  const typed = (text) => ["PodMonitor", "PrometheusRule"].map((kind) => [`I${kind}`, object(kind, text)]);
+  const checked = typeCheck(imports, [manifests, monitoring].flatMap(typed));
   assert.equal(checked.status, 0, checked.stdout);
   assert.deepEqual(object("PrometheusRule").spec, YAML.parse(rig.read("config/prometheus/rules.yml")));
 });
@@ -63,12 +83,46 @@ test("the KEDA example fits KEDA's types, and both examples name recorded series
 
 test("truetail accepts the example's settings, and its drain fits the grace period", () => {
   const pod = object("Deployment").spec.template.spec;
-  const env = Object.fromEntries(pod.initContainers[0].env.map(({ name, value }) => [name, value]));
-  const checked = spawnSync(rig.truetail, ["check", rig.write("truetail.toml", object("ConfigMap").data["truetail.toml"])], { env });
-  assert.deepEqual([checked.status, checked.stderr.toString()], [0, ""]);
+  const { env } = check(pod, object("ConfigMap").data["truetail.toml"]);
   assert.equal(env.TRUETAIL_LISTEN, `:${object("Service").spec.ports[0].targetPort}`);
   const waits = parseInt(env.TRUETAIL_DRAIN_TIMEOUT) + parseInt(env.TRUETAIL_FINAL_SCRAPE) + 2;
   assert.ok(pod.containers[0].lifecycle.preStop.sleep.seconds + waits < Math.min(30, pod.terminationGracePeriodSeconds));
+});
+
+test("several Deployments in one build each get their own upstream", () => {
+  const upstreams = parse(several).filter((each) => each.kind === "Deployment").map(({ spec }) => {
+    const [{ configMap }] = spec.template.spec.volumes;
+    const { data } = parse(several).find((each) => each.metadata.name === configMap.name);
+    return check(spec.template.spec, data["truetail.toml"]).said.match(/127\.0\.0\.1:\d+/)[0];
+  });
+  assert.deepEqual(upstreams, ["127.0.0.1:3000", "127.0.0.1:8000"]);
+});
+
+test("the charts pass Helm's lint, and refuse a wrong or a missing value", () => {
+  helm("lint", "--strict", "truetail", "example", "truetail-monitoring");
+  assert.throws(() => helm("template", "example", "--set=truetail.upstraem=1"), /upstraem/);
+  assert.throws(() => helm("template", "example", "--set=truetail.series=thin"), /series/);
+  assert.throws(() => helm("template", "example", "--set=truetail.upstream="), /must name the application's port/);
+  assert.throws(() => helm("template", "truetail-monitoring", "--set=rules.enable=false"), /enable/);
+});
+
+test("Helm's sidecar is kustomize's, with settings that truetail accepts", () => {
+  const { metadata, spec } = object("Deployment", shop).spec.template;
+  const [ours, theirs] = [spec, object("Deployment").spec.template.spec].map((pod) => pod.initContainers[0]);
+  assert.deepEqual({ ...ours, env: [] }, { ...theirs, env: [] });
+  const { env, said } = check(spec, metadata.annotations["truetail/settings"]);
+  for (const { name, value } of theirs.env) assert.equal(env[name], value);
+  assert.equal(env.TRUETAIL_SERIES, "lean");
+  assert.match(said, /127\.0\.0\.1:3000[^]*product/);
+  assert.equal(metadata.labels.sidecar, object("PodMonitor", monitoring).spec.selector.matchLabels.sidecar);
+});
+
+test("the monitoring chart holds the rules and the dashboards unchanged", () => {
+  assert.deepEqual(object("PrometheusRule", monitoring).spec, object("PrometheusRule").spec);
+  assert.equal(object("PrometheusRule", monitoring).metadata.labels.release, "stack");
+  for (const name of ["overview", "saturation"]) {
+    assert.equal(object("ConfigMap", monitoring).data[`truetail-${name}.json`], rig.read(`dashboards/${name}.json`));
+  }
 });
 
 test("a real API server takes the manifests under the restricted policy, and refuses a wrong key", async () => {
@@ -100,6 +154,7 @@ test("a real API server takes the manifests under the restricted policy, and ref
   const dryRun = (text) => kubectl("create --dry-run=server --validate=strict --warnings-as-errors -f -", text);
   const created = await rig.eventually("the dry run", () => dryRun(manifests), 20);
   assert.equal(created.match(/created/g).length, 5);
+  assert.deepEqual([several, shop, monitoring].map((text) => dryRun(text).match(/created/g).length), [8, 2, 3]);
   assert.match(dryRun(rig.read("deploy/kubernetes/autoscaling/hpa.yaml")), /horizontalpodautoscaler.* created/);
   assert.throws(() => dryRun(manifests.replace("startupProbe", "startProbe")), /startProbe/);
   assert.throws(() => dryRun(manifests.replaceAll("runAsNonRoot: true", "runAsNonRoot: false")), /restricted/);
@@ -109,6 +164,7 @@ test("systemd takes the unit, and refuses a wrong key", () => {
   const unit = rig.read("deploy/systemd/truetail.service").replaceAll("/usr/local/bin/truetail", rig.truetail);
   const verify = (text) => rig.run("systemd-analyze", ["verify", "--recursive-errors=no", rig.write("truetail.service", text)]);
   verify(unit);
+  verify(unit.replace("#BindReadOnlyPaths", "BindReadOnlyPaths"));
   assert.throws(() => verify(unit.replace("ProtectHome", "ProtectHouse")), /ProtectHouse/);
 });
 

@@ -1,4 +1,4 @@
-// Two proxies with very different traffic, scraped by real Prometheus servers.
+// Two proxies with very different traffic, scraped by real Prometheus servers and by VictoriaMetrics.
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
@@ -11,6 +11,34 @@ import * as rig from "./rig.mjs";
 const TRACE = "0af7651916cd43dd8448eb211c80319c";
 const UNIT_TESTS = ["config/prometheus/rules-test.yml", "config/prometheus/pages-test.yml"];
 const rules = YAML.parse(rig.read("config/prometheus/rules.yml")).groups.flatMap((group) => group.rules);
+
+/** Resolves once the server has scraped every proxy. */
+async function connect(name, address, jobs) {
+  const ask = async (path, query) => {
+    const reply = await (await fetch(`http://${address}/api/v1/${path}?${new URLSearchParams({ query })}`)).json();
+    assert.equal(reply.status, "success", `${name}: ${query}: ${reply.error}`);
+    return reply.data;
+  };
+  const series = async (query) => (await ask("query", query)).result;
+  const value = async (query) => Number((await series(query))[0]?.value[1]);
+  await rig.eventually(`${name} scrapes`, async () => (await value("sum(up)")) === Object.values(jobs).flat().length);
+  return { name, ask, series, value };
+}
+
+async function startVictoriaMetrics(jobs) {
+  const scrape_configs = Object.entries(jobs).map(([job_name, proxies]) => ({
+    job_name,
+    static_configs: [{ targets: proxies.map((proxy) => proxy.admin) }],
+  }));
+  const address = `127.0.0.1:${await rig.freePort()}`;
+  rig.start(rig.debian("bookworm", "victoria-metrics"), [
+    `-promscrape.config=${rig.write("victoria.yml", YAML.stringify({ global: { scrape_interval: "1s" }, scrape_configs }))}`,
+    `-storageDataPath=${join(rig.folder, "victoria")}`,
+    `-httpListenAddr=${address}`,
+    "-search.latencyOffset=1s",
+  ]);
+  return connect("VictoriaMetrics", address, jobs);
+}
 
 async function startPrometheus(name, suite, forms, jobs) {
   const config = YAML.parse(rig.read("config/prometheus/prometheus.yml"));
@@ -30,22 +58,17 @@ async function startPrometheus(name, suite, forms, jobs) {
     `--web.listen-address=${address}`,
     `--enable-feature=exemplar-storage${forms.includes("native") ? ",native-histograms" : ""}`,
   ]);
-  const ask = async (path, query) => {
-    const reply = await (await fetch(`http://${address}/api/v1/${path}?${new URLSearchParams({ query })}`)).json();
-    assert.equal(reply.status, "success", `${name}: ${query}: ${reply.error}`);
-    return reply.data;
-  };
-  const series = async (query) => (await ask("query", query)).result;
-  const value = async (query) => Number((await series(query))[0]?.value[1]);
-  await rig.eventually(`${name} scrapes`, async () => (await value("sum(up)")) === 4);
-  return { name, forms, ask, series, value };
+  return { forms, ...(await connect(name, address, jobs)) };
 }
 
 const fast = await rig.startProxy(await rig.startService(3), "--max-concurrency=100");
-const slow = await rig.startProxy(await rig.startService());
+const guarded = ["--max-concurrency=auto", "--dry-run", "--max-memory=500MiB"];
+const slow = await rig.startProxy(await rig.startService(), ...guarded);
 const native = await rig.startProxy(await rig.startService(), "--classic-buckets=false");
 const lean = await rig.startProxy(await rig.startService(3), "--max-concurrency=100", "--series=lean");
-const jobs = { shop: [fast, slow], native: [native], lean: [lean] };
+const idle = await rig.startProxy(await rig.startService(), ...guarded, "--series=lean");
+const jobs = { shop: [fast, slow], native: [native], lean: [lean, idle] };
+const victoria = await startVictoriaMetrics(jobs);
 const servers = await Promise.all([
   startPrometheus("2.42 classic", "bookworm", ["classic"], jobs),
   startPrometheus("2.42 native", "bookworm", ["native"], jobs),
@@ -113,10 +136,24 @@ test("an exemplar leads to the trace", async () => {
   }
 });
 
-for (const job of ["shop", "lean"]) test(`every recording rule and dashboard query has data for ${job}`, async () => {
+function dashboardQueries(job) {
   const variables = { __rate_interval: "1m", __range: "5m", job, namespace: ".*", route: ".*" };
   const panels = ["overview", "saturation"].flatMap((name) => JSON.parse(rig.read(`dashboards/${name}.json`)).panels);
-  const queries = panels.flatMap((panel) => panel.targets.map(({ expr }) => expr.replace(/\$(\w+)/g, (_, key) => variables[key])));
+  return panels.flatMap((panel) => panel.targets.map(({ expr }) => expr.replace(/\$(\w+)/g, (_, key) => variables[key])));
+}
+
+/** Only a service under a CPU quota has this series, and we cannot set one. */
+const needsQuota = (query) => query.includes("service_cpu_throttled");
+
+test("VictoriaMetrics takes every rule, and has data for every dashboard query", async () => {
+  for (const { expr } of rules) await victoria.series(expr);
+  for (const query of ["shop", "lean"].flatMap(dashboardQueries)) {
+    assert.ok((await victoria.series(query)).length > 0 || needsQuota(query), query);
+  }
+});
+
+for (const job of ["shop", "lean"]) test(`every recording rule and dashboard query has data for ${job}`, async () => {
+  const queries = dashboardQueries(job);
   for (const { name, forms, series } of servers) {
     // This rule is empty until failures explain a route's misses.
     const needsFailures = "job_route_reason:truetail_misses:top5m";
@@ -124,19 +161,21 @@ for (const job of ["shop", "lean"]) test(`every recording rule and dashboard que
     const records = rules.filter(applies).map(({ record }) => `${record}{job="${job}"}`);
     for (const query of [...records, ...queries]) {
       const found = await series(query);
-      assert.ok(found.some((each) => each.histogram || Number.isFinite(Number(each.value[1]))), `${name}: ${query}`);
+      const hasData = found.some((each) => each.histogram || Number.isFinite(Number(each.value[1])));
+      assert.ok(hasData || needsQuota(query), `${name}: ${query}`);
     }
   }
   assert.ok(queries.every((query) => !/avg|window_duration/.test(query)));
 });
 
-test("the runbook's queries are valid", async () => {
-  const queries = [...rig.read("docs/runbook.md").matchAll(/```promql\n([^`]+)```/g)].flatMap(([, block]) => block.split("\n\n"));
+test("the queries of the runbook and the how-to pages are valid", async () => {
+  const pages = ["runbook", "how-to/page", "how-to/autoscale"].map((page) => rig.read(`docs/${page}.md`));
+  const queries = [...pages.join("").matchAll(/```promql\n([^`]+)```/g)].flatMap(([, block]) => block.split("\n\n"));
   assert.ok(queries.length >= 5);
   const exported = await (await fetch(`http://${fast.admin}/metrics`)).text();
   for (const query of queries) {
     await servers[0].series(query);
-    for (const [name] of query.matchAll(/\btruetail_\w+/g)) assert.ok(exported.includes(name), name);
+    for (const [name] of query.matchAll(/(?<!:)\btruetail_\w+/g)) assert.ok(exported.includes(name), name);
   }
 });
 

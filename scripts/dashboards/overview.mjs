@@ -1,4 +1,4 @@
-import { ROUTE, dashboard, graph, heatmap, percentile, query, ranking, rate, stat } from "./panels.mjs";
+import { JOB, ROUTE, dashboard, graph, heatmap, percentile, query, ranking, rate, stat } from "./panels.mjs";
 
 const NEEDS_ALL = 'With series = "lean", this needs the route "All".';
 const BY_ROUTE = "namespace, route";
@@ -10,20 +10,19 @@ const burn = (range) =>
 
 /** @type {(view: "honest" | "served") => import("./panels.mjs").Query[]} */
 const percentiles = (view) => [
-  query("p50", percentile(0.5, view)),
+  // Grafana asks for exemplars only with a panel's first query of a histogram.
   { ...query("p99", percentile(0.99, view)), exemplar: true },
+  query("p50", percentile(0.5, view)),
   query("p99.9", percentile(0.999, view)),
   query("objective", `min(truetail_objective_seconds{${ROUTE}})`),
 ];
 
 const requests = rate("requests_total", ROUTE);
-const timed =
-  `${rate("request_duration_seconds_count", ROUTE)} or histogram_count(${rate("request_duration_seconds", ROUTE)})` +
-  ` or ${rate("objective_requests_total", ROUTE)}`;
+// VictoriaMetrics refuses histogram_count, so where only native histograms are scraped, counters stand in.
+const timed = `${rate("request_duration_seconds_count", ROUTE)} or ${rate("objective_requests_total", ROUTE)}`;
 const buckets = `${rate("honest_duration_seconds_bucket", ROUTE, "le")} or on () ${rate("honest_duration_seconds", ROUTE)}`;
-const byOutcome =
-  `${rate("request_duration_seconds_count", ROUTE, "outcome")}` +
-  ` or histogram_count(${rate("request_duration_seconds", ROUTE, "outcome")})`;
+// Probes have no series of failures, and so they drop out of the difference.
+const served = `clamp_min(sum(${rate("requests_total", ROUTE, BY_ROUTE)} - ${rate("failures_total", ROUTE, BY_ROUTE)}), 0)`;
 const byReason =
   `${rate("failures_total", `${ROUTE}, reason!=""`, "outcome, reason")}` +
   ` or ${rate("failure_reasons_total", ROUTE, "outcome, reason")}`;
@@ -103,9 +102,9 @@ export default dashboard("overview", "What callers experience, and where the tim
     graph(
       {
         title: "Outcomes",
-        description: `Every request ends in exactly one. ${NEEDS_ALL}`,
+        description: "Every request ends in exactly one.",
         unit: "reqps",
-        queries: [query("{{outcome}}", byOutcome)],
+        queries: [query("ok", served), query("{{outcome}}", rate("failures_total", ROUTE, "outcome"))],
       },
       "stacked",
     ),
@@ -124,13 +123,40 @@ export default dashboard("overview", "What callers experience, and where the tim
   ],
   [
     8,
-    ranking({
+    graph({
+      title: "Services that are down",
+      description: "Instances whose service accepts no connections, and how often one went away. Neither needs traffic.",
+      unit: "short",
+      queries: [
+        query("down", `sum(1 - truetail_upstream_up{${JOB}})`),
+        query("outages in 5 minutes", `sum(increase(truetail_upstream_outages_total{${JOB}}[5m]))`),
+      ],
+    }),
+    graph({
+      title: "Stuck requests",
+      description: "Overdue, and without progress from the service. The instance's live page names their endpoints.",
+      unit: "short",
+      queries: [query("{{route}}", `sum by (route) (truetail_inflight_stuck_requests{${ROUTE}})`)],
+    }),
+    graph({
+      title: "Slow for another reason",
+      description: "Requests that were slow only through their client are no misses. Long replies are, but page nobody.",
+      unit: "reqps",
+      queries: [
+        query("slow clients", rate("objective_excused_total", ROUTE)),
+        query("long replies", rate("objective_long_replies_total", ROUTE)),
+      ],
+    }),
+  ],
+  [
+    8,
+    ranking("route", {
       title: "Slowest routes",
       description: "Each route's own honest p99, over the time range shown.",
       unit: "s",
       queries: [query("{{route}}", `sort_desc(topk(10, (${percentile(0.99, "honest", "route", "$__range")}) > 0))`)],
     }),
-    ranking({
+    ranking("instance", {
       title: "Slowest instances",
       description: "Each instance's own honest p99, over the time range shown.",
       unit: "s",

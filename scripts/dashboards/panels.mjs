@@ -63,13 +63,16 @@ export const stat = (content, steps = [[null, "text"]]) =>
     { thresholds: { mode: "absolute", steps: steps.map(([value, color]) => ({ value, color })) } },
   );
 
-/** @type {(content: Content) => Panel} */
-export const ranking = (content) =>
+/**
+ * Without a displayName, Grafana leaves out the name of a bar that stands alone.
+ * @type {(label: string, content: Content) => Panel}
+ */
+export const ranking = (label, content) =>
   panel(
     "bargauge",
     instant(content),
     { reduceOptions: latest, orientation: "horizontal", displayMode: "basic" },
-    { min: 0, color: { mode: "fixed", fixedColor: "orange" } },
+    { displayName: `\${__field.labels.${label}}`, min: 0, color: { mode: "fixed", fixedColor: "orange" } },
   );
 
 /** @type {(content: Content) => Panel} */

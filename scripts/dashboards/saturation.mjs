@@ -134,6 +134,12 @@ export default dashboard("saturation", "What is full, and how much load is left 
       queries: [query("{{instance}}", `${each("process_cpu_seconds_total")} and on (instance) truetail_build_info{${JOB}}`)],
     }),
     graph({
+      title: "The proxy's memory",
+      description: "Resident memory over max_memory, where there is one. New requests are shed from 88%.",
+      unit: "percentunit",
+      queries: [query("{{instance}}", `process_resident_memory_bytes{${JOB}} / truetail_max_memory_bytes{${JOB}}`)],
+    }),
+    graph({
       title: "The proxy's file descriptors",
       description: "Open ones over the limit. New clients are refused from 75%.",
       unit: "percentunit",

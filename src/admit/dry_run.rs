@@ -81,8 +81,7 @@ impl DryRun {
     }
 
     fn rate_of_slots(&self, limit: f64, now: Nanos) -> f64 {
-        let time = self.typical.time().max(now.saturating_sub(self.heard_at));
-        if self.typical.time() == 0 { 0.0 } else { limit / seconds(time) }
+        limit / seconds(self.typical.time().max(now.saturating_sub(self.heard_at)).max(1))
     }
 
     fn advance(&mut self, limits: &Limits, inside: usize, now: Nanos) {
@@ -106,7 +105,9 @@ impl DryRun {
         }
         if self.overload.is_none() {
             let limit = self.limit(limits).unwrap_or(0.0);
-            self.level = (self.level - self.rate_of_slots(limit, now) * elapsed).max(0.0);
+            if self.typical.time() > 0 {
+                self.level = (self.level - self.rate_of_slots(limit, now) * elapsed).max(0.0);
+            }
             // While nobody would wait, the requests would be just those that are really there.
             if self.level <= limit {
                 self.level = limit.min(inside as f64);

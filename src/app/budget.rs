@@ -11,6 +11,8 @@ use crate::{clock, host, memory, text};
 
 /// The rest of a cgroup's limit is for the kernel's socket buffers, which count against it too.
 const CGROUP_PERCENT: usize = 80;
+/// A service that truetail runs is in the same cgroup, and the limit was chosen for that service.
+const SHARED_CGROUP_PERCENT: usize = 20;
 
 // These are measured figures, rounded up. A route's windows grow with its traffic, and only so many can be busy.
 const PROGRAM: usize = 16 << 20;
@@ -56,14 +58,20 @@ pub fn check(config: &Config) -> Result<(), SettingsError> {
     check_fit(config, limit).map_err(|problem| config.error("max_memory", problem))
 }
 
-pub fn start(config: &Config) -> Result<(), SettingsError> {
+/// Settings that need more than the usual share of a shared cgroup get what they need.
+fn share_of(cgroup: usize, is_shared: bool, least: usize) -> usize {
+    let most = cgroup / 100 * CGROUP_PERCENT;
+    if is_shared { (cgroup / 100 * SHARED_CGROUP_PERCENT).max(least).min(most) } else { most }
+}
+
+pub fn start(config: &Config, shares_cgroup: bool) -> Result<(), SettingsError> {
     check(config)?;
     let limit = match config.max_memory {
         MemoryLimit::Bytes(limit) => limit,
         MemoryLimit::None => return Ok(()),
         MemoryLimit::FromCgroup => {
             let Some(cgroup) = host::memory_limit() else { return Ok(()) };
-            let limit = cgroup / 100 * CGROUP_PERCENT;
+            let limit = share_of(cgroup, shares_cgroup, least_limit(config));
             // Nobody asked for this limit, so it must not stop settings that have worked so far.
             if let Err(problem) = check_fit(config, limit) {
                 warn!(problem, "running without max_memory, because the cgroup's limit is too small for one");
@@ -94,5 +102,16 @@ pub async fn give_back() {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         upkeep.run(clock::now());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_in_the_same_cgroup_keeps_most_of_it() {
+        assert_eq!(share_of(1000, false, 50), 800);
+        assert_eq!([50, 300, 900].map(|least| share_of(1000, true, least)), [200, 300, 800]);
     }
 }

@@ -42,7 +42,14 @@ async fn watch_service(state: Rc<State>) {
 }
 
 /// Each SIGINT skips one wait.
-pub async fn drain(state: &Rc<State>, threads: Threads, with_delay: bool, mut interrupt: Signal) {
+/// `on_drained` is called as soon as no request is left.
+pub async fn drain(
+    state: &Rc<State>,
+    threads: Threads,
+    with_delay: bool,
+    interrupt: &mut Signal,
+    on_drained: impl FnOnce(),
+) {
     let settings = state.drain.get();
     let mut wait = async |limit: Nanos, is_done: &dyn Fn() -> bool| {
         let done = async {
@@ -68,6 +75,7 @@ pub async fn drain(state: &Rc<State>, threads: Threads, with_delay: bool, mut in
         wait(CUT_GRACE, &|| state.connections.is_drained()).await;
     }
     state.control.send_modify(|control| control.stop = true);
+    on_drained();
     wait(SECOND, &|| threads.have_ended()).await;
     state.shared.records.failure_log.flush(Nanos::MAX);
     if let Some(spool) = state.shared.records.access_log.spool() {

@@ -6,8 +6,10 @@ mod accept;
 mod budget;
 mod capacity_watch;
 mod catalog;
+mod child;
 mod control;
 mod drain;
+pub mod guardian;
 mod heartbeat;
 pub mod logs;
 mod service_watch;
@@ -16,13 +18,19 @@ mod workers;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::process::ExitCode;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::Result;
+use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use self::child::Child;
+pub use self::child::{LaunchError, ServiceCommand};
 use self::state::State;
 use crate::admin::Depth;
 use crate::admin::{self, Monitored};
@@ -30,6 +38,9 @@ use crate::config::{Config, SettingsError, Sources};
 use crate::export::SeriesCounts;
 use crate::net::{self, descriptors};
 use crate::runtime;
+
+const START_POLL: Duration = Duration::from_millis(20);
+const SLOW_START: Duration = Duration::from_secs(10);
 
 /// A proxy that has its ports, and does not answer on them yet.
 pub struct App {
@@ -56,43 +67,64 @@ impl App {
     }
 
     /// Serves until SIGTERM or SIGINT, and then drains. SIGHUP reloads from `sources`, and SIGUSR1 takes the
-    /// drain's first step.
-    pub fn run(self, sources: &Sources) -> Result<()> {
+    /// drain's first step. With a `command` it also runs the service, and ends when and as that does.
+    pub fn run(self, sources: &Sources, command: Option<ServiceCommand>) -> Result<ExitCode> {
         let runtime = runtime::build()?;
-        let ended = runtime.block_on(async {
-            let mut terminate = signal(SignalKind::terminate())?;
-            let mut interrupt = signal(SignalKind::interrupt())?;
-            let mut hangup = signal(SignalKind::hangup())?;
-            let mut pre_stop = signal(SignalKind::user_defined1())?;
-            budget::start(&self.config)?;
-            let (state, threads) = self.start()?;
-            let with_delay = loop {
-                tokio::select! {
-                    _ = hangup.recv() => state.reload(sources),
-                    _ = pre_stop.recv() => drain::leave(&state),
-                    _ = terminate.recv() => break true,
-                    _ = interrupt.recv() => break false,
-                }
-            };
-            drain::drain(&state, threads, with_delay, interrupt).await;
-            Ok(())
-        });
+        let ended = runtime.block_on(self.serve(sources, command));
         // A name look-up that hangs must not hold up the exit.
         runtime.shutdown_background();
         ended
     }
 
+    async fn serve(self, sources: &Sources, command: Option<ServiceCommand>) -> Result<ExitCode> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut hangup = signal(SignalKind::hangup())?;
+        let mut pre_stop = signal(SignalKind::user_defined1())?;
+        budget::start(&self.config, command.is_some())?;
+        let child = command.map(Child::spawn).transpose()?;
+        let (state, threads) = self.start(child.clone())?;
+        let service_exit = async || match &child {
+            Some(child) => child.exit().await,
+            None => std::future::pending().await,
+        };
+        let stop_signal = loop {
+            tokio::select! {
+                _ = hangup.recv() => state.reload(sources),
+                _ = pre_stop.recv() => drain::leave(&state),
+                _ = terminate.recv() => break Some(Signal::TERM),
+                _ = interrupt.recv() => break Some(Signal::INT),
+                _ = service_exit() => break None,
+            }
+        };
+        let stop_service = || {
+            if let (Some(child), Some(signal)) = (&child, stop_signal) {
+                child.stop(signal);
+            }
+        };
+        let with_delay = stop_signal == Some(Signal::TERM);
+        drain::drain(&state, threads, with_delay, &mut interrupt, stop_service).await;
+        match child {
+            Some(child) => Ok(child.exit().await),
+            None => Ok(ExitCode::SUCCESS),
+        }
+    }
+
     /// Serves until the process ends, and leaves the signals alone.
     pub fn run_embedded(self) -> Result<()> {
         runtime::build()?.block_on(async {
-            let _running = self.start()?;
+            let _running = self.start(None)?;
             std::future::pending().await
         })
     }
 
-    fn start(self) -> Result<(Rc<State>, workers::Threads)> {
+    fn start(self, child: Option<Rc<Child>>) -> Result<(Rc<State>, workers::Threads)> {
         let App { config, traffic, admin } = self;
         let state = Rc::new(State::new(config)?);
+        if let Some(child) = child {
+            state.shared.service.is_starting.send_replace(true);
+            spawn_local(await_first_start(state.clone(), child));
+        }
         state.apply_access_log(&state.config)?;
         let threads = workers::start(&state, traffic)?;
         spawn_local(admin::serve(tokio::net::TcpListener::from_std(admin)?, state.clone()));
@@ -104,6 +136,26 @@ impl App {
         tokio::task::spawn_blocking(try_stamps);
         Ok((state, threads))
     }
+}
+
+/// Lets the waiting requests go once the service listens, or has ended without doing so.
+async fn await_first_start(state: Rc<State>, child: Rc<Child>) {
+    let listens = async || {
+        while state.is_service_gone().await {
+            sleep(START_POLL).await;
+        }
+    };
+    let started = async {
+        if timeout(SLOW_START, listens()).await.is_err() {
+            warn!(upstream = %state.config.upstream, "the service does not listen yet, and requests wait for it; if it ignores PORT, name its port with --upstream");
+            listens().await;
+        }
+    };
+    tokio::select! {
+        () = started => info!("the service listens"),
+        _ = child.exit() => {}
+    }
+    state.shared.service.is_starting.send_replace(false);
 }
 
 fn try_stamps() {

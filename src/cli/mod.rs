@@ -4,6 +4,7 @@ mod check;
 mod demo;
 mod output;
 mod pre_stop;
+mod proxy;
 mod ramp;
 mod report;
 mod routes;
@@ -11,6 +12,7 @@ mod settings;
 mod sources;
 mod terminal;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -18,12 +20,12 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::settings::SettingsArgs;
 use self::terminal::{print, say};
-use crate::app::{App, logs};
-use crate::config::{Config, SettingsError};
+use crate::app::{LaunchError, guardian, logs};
+use crate::config::SettingsError;
 
 /// A latency sidecar whose p99 is the one your clients saw.
 ///
-/// Put it in front of one service: truetail --upstream 127.0.0.1:3000
+/// Put it in front of one service with "truetail --upstream 3000", or let it run one: "truetail -- node server.js"
 #[derive(Parser)]
 #[command(version, args_conflicts_with_subcommands = true, max_term_width = 120)]
 #[command(
@@ -35,6 +37,9 @@ struct Cli {
     command: Option<Command>,
     #[command(flatten)]
     settings: SettingsArgs,
+    /// The service to run. It is told in PORT where to listen
+    #[arg(last = true, value_name = "SERVICE")]
+    service: Vec<OsString>,
 }
 
 #[derive(Subcommand)]
@@ -53,34 +58,40 @@ enum Command {
     PreStop(pre_stop::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(name = guardian::SUBCOMMAND, hide = true)]
+    Guardian,
 }
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let result = match cli.command {
-        None => run_proxy(&cli.settings),
-        Some(Command::Check(args)) => check::run(args),
-        Some(Command::Demo(args)) => demo::run(&args),
-        Some(Command::Report(args)) => report::run(&args),
-        Some(Command::Routes(args)) => routes::run(&args),
-        Some(Command::Ramp(args)) => ramp::run(&args),
-        Some(Command::PreStop(args)) => pre_stop::run(&args),
-        Some(Command::Completions { shell }) => {
+        None => proxy::run(&cli.settings, &cli.service),
+        Some(command) => run(command).map(|()| ExitCode::SUCCESS),
+    };
+    logs::flush();
+    result.unwrap_or_else(|error| {
+        say(&format!("error: {error:#}"));
+        ExitCode::from(match error.downcast_ref::<LaunchError>() {
+            Some(error) => error.exit_code(),
+            None if error.is::<SettingsError>() => 2,
+            None => 1,
+        })
+    })
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Check(args) => check::run(args),
+        Command::Demo(args) => demo::run(&args),
+        Command::Report(args) => report::run(&args),
+        Command::Routes(args) => routes::run(&args),
+        Command::Ramp(args) => ramp::run(&args),
+        Command::PreStop(args) => pre_stop::run(&args),
+        Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "truetail", &mut script);
             print(&String::from_utf8_lossy(&script))
         }
-    };
-    logs::flush();
-    let Err(error) = result else { return ExitCode::SUCCESS };
-    say(&format!("error: {error:#}"));
-    ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
-}
-
-fn run_proxy(args: &SettingsArgs) -> Result<()> {
-    let sources = args.sources()?;
-    let config = Config::load(&sources)?;
-    logs::start(config.json_logs, config.log_level)?;
-    settings::misspelt_variables().chain(config.doubts()).for_each(|complaint| tracing::warn!("{complaint}"));
-    App::bind(config)?.run(&sources)
+        Command::Guardian => guardian::watch(),
+    }
 }

@@ -29,7 +29,8 @@ impl SettingsArgs {
         }
         let from_variable =
             || std::env::var_os(CONFIG_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-        Ok(Sources { file: self.file.clone().or_else(from_variable), flags: self.flags.clone(), variables })
+        let file = self.file.clone().or_else(from_variable);
+        Ok(Sources { file, flags: self.flags.clone(), variables, defaults: Vec::new() })
     }
 }
 

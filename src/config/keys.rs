@@ -39,12 +39,13 @@ const SWITCH: Shape = Shape::Switch("BOOL");
 #[rustfmt::skip]
 pub const GROUPS: [(&str, &[Key]); 8] = [
     ("Addresses", &[
-        key("upstream", ADDRESS, "", "The service: host:port, http://, https://, h2c:// or unix:PATH"),
+        key("upstream", ADDRESS, "", "The service: a port, host:port, http://, https://, h2c:// or unix:PATH"),
         key("listen", ADDRESS, "127.0.0.1:8080", "Where clients connect; :8080 means every interface"),
         key("admin", ADDRESS, "127.0.0.1:9925", "Where /metrics, the health checks and the live page are"),
         key("tls_cert", FILE, "", "Certificate chain in PEM; makes the traffic port speak TLS"),
         key("tls_key", FILE, "", "Its private key in PEM"),
         key("trusted_proxies", Shape::List("RANGES"), "", "Peers whose X-Forwarded headers are believed, such as 10.0.0.0/8, or none [default: every peer]"),
+        key("proxy_protocol", SWITCH, "false", "Connections begin with a PROXY header, version 1 or 2, which names the client"),
         key("upstream_ca", FILE, "", "Authorities to trust for an https:// service, instead of the system's"),
     ]),
     ("Objective", &[
@@ -77,6 +78,7 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("classic_buckets", SWITCH, "true", "Export classic buckets; false leaves only native histograms"),
         key("native_schema", COUNT, "5", "Native histograms have 2^N buckets for each doubling"),
         key("request_start_header", Shape::One("NAME"), "", "Header in which a load balancer stamps a request's arrival"),
+        key("send_request_start", SWITCH, "false", "Tell the service when each request arrived, in X-Request-Start"),
         key("server_timing", SWITCH, "false", "Add the phases to responses, as Server-Timing"),
     ]),
     ("Connections", &[

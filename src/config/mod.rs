@@ -41,6 +41,8 @@ pub struct Sources {
     /// Each value comes with the name of its key.
     pub flags: Vec<(&'static str, String)>,
     pub variables: Vec<(&'static str, String)>,
+    /// These take the place of the keys' own defaults.
+    pub defaults: Vec<(&'static str, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,7 +101,9 @@ impl Config {
     fn merge(file: file::File, sources: &Sources) -> Result<Self> {
         let mut top = Table::default();
         let defaults = keys::all()
-            .filter_map(|key| Some(Entry::new(key.name, key.default?.to_owned(), Origin::Default)));
+            .filter_map(|key| Some((key.name, key.default?.to_owned())))
+            .chain(sources.defaults.clone())
+            .map(|(key, value)| Entry::new(key, value, Origin::Default));
         defaults.chain(file.top.entries.into_values()).for_each(|entry| top.insert(entry));
         for (given, origin) in [(&sources.variables, Origin::Variable), (&sources.flags, Origin::Flag)] {
             given.iter().for_each(|(key, value)| top.insert(Entry::new(key, value.clone(), origin.clone())));
@@ -109,7 +113,7 @@ impl Config {
         let series = top.one("series", choice(&[("full", Series::Full), ("lean", Series::Lean)]))?;
         let proxy = proxy_settings(&top, &pools)?;
         let layout = layout(&top, &routes, &pools, series)?;
-        let no_upstream = "no service to forward to; give --upstream 127.0.0.1:3000, TRUETAIL_UPSTREAM, or `upstream` in a --config file";
+        let no_upstream = "no service to forward to; give --upstream 127.0.0.1:3000, TRUETAIL_UPSTREAM or `upstream` in a --config file, or its command after --";
         let upstream: Address =
             top.optional("upstream", str::parse)?.ok_or(SettingsError(no_upstream.to_owned()))?;
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_WORKERS));
@@ -236,6 +240,8 @@ fn proxy_settings(top: &Table, pools: &[PoolConfig]) -> Result<proxy::Settings> 
         request_start_header: top.optional("request_start_header", or_word("off", header_name))?.flatten(),
         request_id_header: top.one("request_id_header", or_word("off", header_name))?,
         preserve_header_case: top.one("preserve_header_case", switch)?,
+        proxy_protocol: top.one("proxy_protocol", switch)?,
+        send_request_start: top.one("send_request_start", switch)?,
         half_close: top.one("half_close", switch)?,
         server_timing: top.one("server_timing", switch)?,
         trusted_proxies: match top.get("trusted_proxies") {

@@ -17,6 +17,7 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
         file: None,
         flags: given(&["timeout"], "3s"),
         variables: given(&["timeout", "objective"], "2s"),
+        ..Sources::default()
     };
     let config = load("timeout = '1s'\nobjective = '1s'\nabandon_grace = '1s'", &sources).unwrap();
     let rules = &config.routes[0].settings.rules;

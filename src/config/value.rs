@@ -110,6 +110,9 @@ pub fn address_range(text: &str) -> Result<ipnet::IpNet> {
 }
 
 pub fn listen_address(text: &str) -> Result<SocketAddr> {
+    if let Ok(port) = text.parse() {
+        return Ok(SocketAddr::from(([127, 0, 0, 1], port)));
+    }
     if let Some(port) = text.strip_prefix(':').and_then(|port| port.parse().ok()) {
         return Ok((Ipv6Addr::UNSPECIFIED, port).into());
     }

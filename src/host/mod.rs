@@ -24,7 +24,11 @@ pub use self::figures::{Figures, Listeners, Process, ServiceCpu, ServiceSocket, 
 use crate::net;
 
 #[cfg(target_os = "linux")]
-pub use self::{cgroup::memory_limit, proxies::running_proxies, service_cpu::ServiceProcesses};
+pub use self::{
+    cgroup::memory_limit,
+    proxies::{handles_signal, running_proxies},
+    service_cpu::ServiceProcesses,
+};
 
 #[cfg(not(target_os = "linux"))]
 pub fn memory_limit() -> Option<usize> {
@@ -34,6 +38,11 @@ pub fn memory_limit() -> Option<usize> {
 #[cfg(not(target_os = "linux"))]
 pub fn running_proxies() -> Result<Vec<i32>> {
     anyhow::bail!("finding the proxy needs Linux; give --pid")
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn handles_signal(_: rustix::process::Pid, _: rustix::process::Signal) -> bool {
+    true
 }
 
 #[cfg(not(target_os = "linux"))]

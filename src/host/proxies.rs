@@ -1,7 +1,8 @@
-//! Finds the proxies that run beside this process.
+//! Finds the proxies that run beside this process, and which signals a process is ready for.
 
 use anyhow::{Context, Result};
 use procfs::process::{Process, all_processes};
+use rustix::process::{Pid, Signal};
 
 /// The ids of the processes that run this program as a proxy, in our own container.
 pub fn running_proxies() -> Result<Vec<i32>> {
@@ -21,4 +22,10 @@ pub fn running_proxies() -> Result<Vec<i32>> {
         proxies.retain(is_ours);
     }
     Ok(proxies)
+}
+
+/// Whether the process catches the signal, or blocks it in order to read it. If that cannot be seen, it is assumed.
+pub fn handles_signal(pid: Pid, signal: Signal) -> bool {
+    let status = Process::new(pid.as_raw_nonzero().get()).and_then(|process| process.status());
+    status.map_or(true, |status| (status.sigcgt | status.sigblk) & (1 << (signal.as_raw() - 1)) != 0)
 }

@@ -60,6 +60,12 @@ impl Client {
         }
     }
 
+    /// The same connection, as that of the client whom a load balancer has named. That client writes the headers, so
+    /// it is trusted only if its own address is.
+    pub fn with_address(self, address: IpAddr) -> Self {
+        Client::new(self.worker, self.socket, address, self.is_secure, self.guard)
+    }
+
     /// The client signs in to the service's connection. From now on it has connections of its own, which end with it.
     pub fn keep_connections_private(&self) {
         self.private_connector.get_or_init(|| self.worker.private_connector());

@@ -26,6 +26,8 @@ pub struct Settings {
     pub request_start_header: Option<HeaderName>,
     pub request_id_header: Option<HeaderName>,
     pub preserve_header_case: bool,
+    pub proxy_protocol: bool,
+    pub send_request_start: bool,
     pub half_close: bool,
     pub server_timing: bool,
     pub trusted_proxies: TrustedProxies,

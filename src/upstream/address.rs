@@ -40,7 +40,7 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, String> {
         const FORMS: &str =
-            "write host:port, http://host:port, https://host:port, h2c://host:port or unix:PATH";
+            "write a port, host:port, http://host:port, https://host:port, h2c://host:port or unix:PATH";
         if let Some(path) = text.strip_prefix("unix:").filter(|path| !path.is_empty()) {
             let path = path.strip_prefix("//").unwrap_or(path);
             std::os::unix::net::SocketAddr::from_pathname(path)
@@ -63,7 +63,11 @@ impl FromStr for Address {
                 "requests keep their own path and credentials; give only the host and the port".to_owned()
             );
         }
-        let rest = if rest.starts_with(':') { format!("127.0.0.1{rest}") } else { rest.to_owned() };
+        let rest = match rest.strip_prefix(':') {
+            Some(port) => format!("127.0.0.1:{port}"),
+            None if text.parse::<u32>().is_ok() => format!("127.0.0.1:{text}"),
+            None => rest.to_owned(),
+        };
         let authority: Authority = rest.parse().map_err(|_| format!("not an address; {FORMS}"))?;
         let port = if authority.host() == rest {
             default_port
@@ -99,13 +103,15 @@ mod tests {
         for (text, location) in [
             ("app:3000", tcp("app", 3000)),
             (":3000", tcp("127.0.0.1", 3000)),
+            ("3000", tcp("127.0.0.1", 3000)),
             ("https://app/", tcp("app", 443)),
             ("h2c://[::1]:50051", tcp("::1", 50051)),
             ("unix:///run/app.sock", Location::Unix("/run/app.sock".into())),
         ] {
             assert_eq!(text.parse::<Address>().unwrap().location, location);
         }
-        for text in ["", "app", "3000", "http://app:99999", "app:0", "ftp://app", "http://app/api", "unix:"] {
+        for text in ["", "app", "70000", "http://app:99999", "app:0", "ftp://app", "http://app/api", "unix:"]
+        {
             assert!(text.parse::<Address>().is_err(), "{text}");
         }
     }

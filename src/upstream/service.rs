@@ -10,6 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::net::{TcpSocket, TcpStream, UnixStream};
+use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
@@ -64,6 +65,8 @@ pub struct Service {
     resolving: Arc<tokio::sync::Mutex<()>>,
     pub presence: Mutex<Presence>,
     probing: tokio::sync::Mutex<()>,
+    /// While this is set, requests wait for the service instead of being refused by it.
+    pub is_starting: watch::Sender<bool>,
 }
 
 impl Service {
@@ -76,6 +79,7 @@ impl Service {
             resolving: Arc::default(),
             presence: Mutex::default(),
             probing: tokio::sync::Mutex::default(),
+            is_starting: watch::Sender::new(false),
         }
     }
 
@@ -100,6 +104,8 @@ impl Service {
 
     /// A new connection, and whether it speaks HTTP/2.
     pub(super) async fn dial(self: &Arc<Self>, protocol: Protocol) -> Result<(ServiceStream, bool), Failure> {
+        // This fails only without a sender, which we hold.
+        let _ = self.is_starting.subscribe().wait_for(|is_starting| !is_starting).await;
         let dialled = async { self.secure(self.connect().await?, protocol).await }.await;
         match dialled {
             Ok((io, http2)) => Ok((ServiceStream::new(io, self.stats.clone()), http2)),

@@ -18,6 +18,7 @@ mod logs;
 mod memory;
 mod outages;
 mod overload;
+mod proxy_protocol;
 mod ramp;
 mod report;
 mod rollout;
@@ -29,3 +30,5 @@ mod streams;
 mod support;
 mod tls;
 mod transparency;
+#[cfg(target_os = "linux")]
+mod wrapper;

@@ -41,15 +41,17 @@ impl Identity {
         proxy: &Proxy,
         protocol: &str,
     ) -> std::io::Result<TlsStream<BufReader<TcpStream>>> {
+        self.secure(proxy.connect().await, protocol).await
+    }
+
+    async fn secure(&self, peer: Peer, protocol: &str) -> std::io::Result<TlsStream<BufReader<TcpStream>>> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.cert.der().clone()).unwrap();
         let builder = ClientConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions();
         let mut config = builder.unwrap().with_root_certificates(roots).with_no_client_auth();
         config.alpn_protocols = vec![protocol.into()];
-        TlsConnector::from(Arc::new(config))
-            .connect("localhost".try_into().unwrap(), proxy.connect().await.0)
-            .await
+        TlsConnector::from(Arc::new(config)).connect("localhost".try_into().unwrap(), peer.0).await
     }
 
     async fn serve(&self, protocol: &'static str) -> String {
@@ -138,4 +140,18 @@ async fn a_balancers_tls_health_check_is_no_request() {
     answer(ask(&sender, request("GET", "/"))).await.unwrap();
     proxy.until("client_connections", 1).await;
     proxy.settled("ok=1").await;
+}
+
+#[tokio::test]
+async fn a_proxy_header_comes_before_the_handshake() {
+    let identity = Identity::new();
+    let proxy =
+        Proxy::start(Service::start().await.0, &(identity.settings() + "\nproxy_protocol = true")).await;
+    let mut peer = proxy.connect().await;
+    peer.send(crate::proxy_protocol::VERSION_1).await;
+    let mut stream = identity.secure(peer, "http/1.1").await.unwrap();
+    stream.write_all(b"GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").await.unwrap();
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).await.unwrap();
+    assert!(reply.contains("x-forwarded-for: 192.0.2.7\n"), "{reply}");
 }

@@ -440,6 +440,39 @@ spec:
             runbook: docs/runbook.md#truetailproxythrottled
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailproxythrottled{{ end }}"
 
+    # docs/how-to/autoscale.md explains these. At a load of 1, an instance is about to miss its objective.
+    - name: truetail-autoscaling
+      interval: 15s
+      rules:
+        # An instance without an estimate is taken to be full at this many requests in flight. Set it for your services.
+        - record: instance:truetail_concurrency:full
+          expr: 10 * group by (namespace, job, instance, pod) (truetail_build_info)
+        - record: instance:truetail_concurrency:rate1m
+          expr: |
+            sum by (namespace, job, instance, pod) (
+              rate(truetail_pool_active_seconds_total[1m]) + rate(truetail_pool_queued_seconds_total[1m])
+            )
+            or 0 * instance:truetail_concurrency:full
+        # Shed requests are never in flight, so the concurrency is raised by what they would have added.
+        - record: instance:truetail_offered_to_admitted:ratio1m
+          expr: |
+            1 / clamp_min(
+              1 - sum by (namespace, job, instance, pod) (rate(truetail_failures_total{outcome="shed"}[1m]))
+                / (sum by (namespace, job, instance, pod) (rate(truetail_requests_total[1m])) > 0),
+              0.1
+            )
+            or 1 + 0 * instance:truetail_concurrency:full
+        - record: instance:truetail_load:ratio
+          expr: |
+            max by (namespace, job, instance, pod) (
+              truetail_estimated_utilization_ratio * truetail_estimated_capacity_rps
+              / (truetail_estimated_knee_rps > 0 or truetail_estimated_capacity_rps)
+            )
+            or instance:truetail_concurrency:rate1m * instance:truetail_offered_to_admitted:ratio1m
+              / instance:truetail_concurrency:full
+        - record: job:truetail_load:sum
+          expr: sum by (namespace, job) (instance:truetail_load:ratio)
+
     - name: truetail-targets
       rules:
         - alert: TruetailTargetsGone

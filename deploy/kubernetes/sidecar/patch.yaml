@@ -53,6 +53,3 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: truetail, mountPath: /etc/truetail, readOnly: true}
-      volumes:
-        - name: truetail
-          configMap: {name: truetail}

@@ -7,7 +7,7 @@ use tracing::debug;
 
 use super::timeouts::{wait_for_more, wait_for_request};
 use super::transport::Transport;
-use super::{http1, http2, tls};
+use super::{http1, http2, proxy_protocol, tls};
 use crate::clock;
 use crate::failure::Failure;
 use crate::frames::PREFACE;
@@ -29,8 +29,12 @@ pub async fn serve(worker: Rc<Worker>, stream: TcpStream, address: IpAddr, guard
     };
     let acceptor = worker.routing().tls.clone();
     let mut transport = Transport::clear(socket.clone());
-    let client = Client::new(worker, socket, address, acceptor.is_some(), guard);
-    let task = ClientTask::current(Rc::new(client)).await;
+    let mut client = Rc::new(Client::new(worker, socket, address, acceptor.is_some(), guard));
+    if client.worker.settings().proxy_protocol {
+        let Some(named) = Box::pin(proxy_protocol::accept(client, transport)).await else { return };
+        (client, transport) = named;
+    }
+    let task = ClientTask::current(client).await;
     if let Some(acceptor) = acceptor {
         let Some(secured) = Box::pin(tls::accept(&task, transport, acceptor)).await else { return };
         transport = secured;

@@ -3,6 +3,7 @@
 mod connection;
 mod http1;
 mod http2;
+mod proxy_protocol;
 mod timeouts;
 mod tls;
 mod transport;

@@ -57,23 +57,32 @@ pub async fn wait_for_request(
     transport: &mut Transport,
     idle_since: Nanos,
 ) -> Option<Arrival> {
-    let client = &task.client;
-    let was_used = transport.was_used();
     while is_blank(&transport.unread) {
         transport.unread = Bytes::new();
-        let timeout = |cx: &mut Context<'_>| {
-            let has_expired = task.timer.poll(cx, idle_deadline(client, idle_since, was_used)).is_ready();
-            if has_expired && !client.socket.has_unread_bytes() { Poll::Ready(()) } else { Poll::Pending }
-        };
-        match or_abort(poll_fn(|cx| transport.poll_fill(cx)), timeout).await {
-            Ok(Ok(true)) => continue,
-            Ok(Ok(false)) => debug!(parent: client.recorder.span(), "the client closed its side"),
-            Ok(Err(error)) => client.recorder.note_error(error),
-            Err(()) => debug!(parent: client.recorder.span(), "was idle for too long"),
-        }
-        return None;
+        wait_for_bytes(task, transport, idle_since).await?;
     }
     Some(transport.filled_arrival())
+}
+
+/// Waits on an idle connection for any bytes. Gives nothing if the connection is to end.
+pub async fn wait_for_bytes(
+    task: &ClientTask,
+    transport: &mut Transport,
+    idle_since: Nanos,
+) -> Option<Arrival> {
+    let client = &task.client;
+    let was_used = transport.was_used();
+    let timeout = |cx: &mut Context<'_>| {
+        let has_expired = task.timer.poll(cx, idle_deadline(client, idle_since, was_used)).is_ready();
+        if has_expired && !client.socket.has_unread_bytes() { Poll::Ready(()) } else { Poll::Pending }
+    };
+    match or_abort(poll_fn(|cx| transport.poll_fill(cx)), timeout).await {
+        Ok(Ok(true)) => return Some(transport.filled_arrival()),
+        Ok(Ok(false)) => debug!(parent: client.recorder.span(), "the client closed its side"),
+        Ok(Err(error)) => client.recorder.note_error(error),
+        Err(()) => debug!(parent: client.recorder.span(), "was idle for too long"),
+    }
+    None
 }
 
 /// Waits for more of a head that has begun to arrive.

@@ -1,6 +1,20 @@
-//! When a load balancer in front first saw a request.
+//! When a request began: as a load balancer in front tells us, and as we tell the service.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::time::Nanos;
+
+const REQUEST_START: HeaderName = HeaderName::from_static("x-request-start");
+
+/// Some agents take the digits for milliseconds, so there are three decimals, as in nginx's `t=${msec}`.
+pub fn set_request_start(headers: &mut HeaderMap, began: SystemTime) {
+    let time = began.duration_since(UNIX_EPOCH).unwrap_or_default();
+    if let Ok(value) = HeaderValue::try_from(format!("t={}.{:03}", time.as_secs(), time.subsec_millis())) {
+        headers.insert(REQUEST_START, value);
+    }
+}
 
 /// How long before `wall` (nanoseconds since 1970) the request began, by a value such as `t=1798199083.123`.
 /// The number's size tells its unit.

@@ -26,7 +26,7 @@ use crate::net::Arrival;
 use crate::proxy::client::Client;
 use crate::proxy::message::grpc::{self, Deadline};
 use crate::proxy::message::request::Hop;
-use crate::proxy::message::request_start::parse_request_start;
+use crate::proxy::message::request_start::{parse_request_start, set_request_start};
 use crate::proxy::message::summary::HeadSummary;
 use crate::proxy::message::{self, own_reply};
 use crate::proxy::worker::{DrainStage, Worker};
@@ -115,6 +115,9 @@ impl Exchange {
             service,
         };
         message::request::forward(&mut head, &summary, &hop);
+        if worker.settings().send_request_start {
+            set_request_start(&mut head.headers, clock::to_wall(arrival.at.saturating_sub(front)));
+        }
 
         let upload = (!body.has_ended()).then(|| {
             let expects_continue = summary.expects_continue && client_version != Version::HTTP_10;

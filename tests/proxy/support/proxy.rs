@@ -39,14 +39,20 @@ impl Proxy {
         Proxy::start_with(truetail(), upstream, settings).await
     }
 
-    pub async fn start_with(mut command: Command, upstream: impl ToString, settings: &str) -> Self {
+    pub async fn start_with(command: Command, upstream: impl ToString, settings: &str) -> Self {
+        Proxy::launch(command, &["--upstream", &upstream.to_string()], settings).await
+    }
+
+    /// `last` comes after all other arguments.
+    pub async fn launch(mut command: Command, last: &[&str], settings: &str) -> Self {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("settings.toml"), settings).unwrap();
-        if !command.get_args().any(|argument| argument == "--listen") {
+        let has_port = command.get_envs().any(|(name, _)| name == "PORT");
+        if !has_port && !command.get_args().any(|argument| argument == "--listen") {
             command.arg("--listen=127.0.0.1:0");
         }
         command.args(["--admin=127.0.0.1:0", "--log-format=json", "--config=settings.toml"]);
-        command.args(["--upstream", &upstream.to_string()]).current_dir(folder.path());
+        command.args(last).current_dir(folder.path());
         let child = command.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
         let unknown = ([0, 0, 0, 0], 0).into();
         let mut proxy = Proxy { address: unknown, admin: unknown, child, folder };

@@ -1,0 +1,159 @@
+//! The service as our child, with the duties of a container's first process: passing signals on, and reaping.
+
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus};
+use tokio::signal::unix::{self, SignalKind};
+use tokio::sync::SetOnce;
+use tokio::task::spawn_local;
+use tracing::info;
+
+use super::guardian::Guardian;
+use crate::host;
+
+/// SIGUSR1 is missing, because it is the proxy's own.
+const PASSED_ON: [Signal; 8] = [
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::TERM,
+    Signal::TTIN,
+    Signal::TTOU,
+    Signal::USR2,
+    Signal::WINCH,
+];
+
+pub struct ServiceCommand {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    /// This is `None` for a unix socket.
+    pub port: Option<u16>,
+    /// The limit on descriptors that we were started with. Ours is raised, which would break `select` in the service.
+    pub descriptors: Rlimit,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot run {program:?}")]
+pub struct LaunchError {
+    program: OsString,
+    source: io::Error,
+}
+
+impl LaunchError {
+    /// The status that a shell would give.
+    pub fn exit_code(&self) -> u8 {
+        if self.source.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+    }
+}
+
+pub struct Child {
+    pid: Pid,
+    /// It is in our process group, so that it can read the terminal. Ctrl-C then reaches it directly.
+    shares_terminal: bool,
+    is_stopping: Cell<bool>,
+    exit_code: SetOnce<u8>,
+    _guardian: Option<Guardian>,
+}
+
+impl Child {
+    /// No other thread may be opening descriptors yet.
+    pub fn spawn(command: ServiceCommand) -> Result<Rc<Self>> {
+        let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
+        let exits = listen(Signal::CHILD)?;
+        let receivers = PASSED_ON.map(listen);
+        // Orphans then come to us even where we are not the first process.
+        #[cfg(target_os = "linux")]
+        process::set_child_subreaper(Some(process::getpid()))?;
+        // When a container's first process ends, the kernel ends all others.
+        let guardian = (!process::getpid().is_init()).then(Guardian::spawn);
+        let mut guardian = guardian.transpose().context("cannot start the service's guardian")?;
+        let shares_terminal = io::stdin().is_terminal();
+        let pid = launch(command, shares_terminal)?;
+        if let Some(guardian) = &mut guardian {
+            guardian.guard(pid).context("cannot reach the service's guardian")?;
+        }
+        info!(pid = pid.as_raw_nonzero(), "started the service");
+        let child = Rc::new(Child {
+            pid,
+            shares_terminal,
+            is_stopping: Cell::new(false),
+            exit_code: SetOnce::new(),
+            _guardian: guardian,
+        });
+        spawn_local(child.clone().reap(exits));
+        for (signal, receiver) in PASSED_ON.into_iter().zip(receivers) {
+            spawn_local(child.clone().pass_on(signal, receiver?));
+        }
+        Ok(child)
+    }
+
+    /// Waits for the service's end, and gives its status, or 128 plus its signal.
+    pub async fn exit(&self) -> ExitCode {
+        ExitCode::from(*self.exit_code.wait().await)
+    }
+
+    /// Gives the service the signal that has stopped us, now that no request is left.
+    pub fn stop(&self, signal: Signal) {
+        self.is_stopping.set(true);
+        // Many programs take a second Ctrl-C as the order to quit without cleaning up.
+        self.send(if self.shares_terminal { Signal::TERM } else { signal });
+    }
+
+    fn send(&self, signal: Signal) {
+        // Once the service has been reaped, its id may be another process's.
+        if !self.exit_code.initialized() {
+            let _ = process::kill_process(self.pid, signal);
+        }
+    }
+
+    async fn pass_on(self: Rc<Self>, signal: Signal, mut receiver: unix::Signal) {
+        while receiver.recv().await.is_some() {
+            let is_due = match signal {
+                Signal::TERM | Signal::INT => self.is_stopping.get(),
+                // It also reloads our settings, which must not end a service that has no use for it.
+                Signal::HUP => host::handles_signal(self.pid, signal),
+                _ => true,
+            };
+            if is_due {
+                self.send(signal);
+            }
+        }
+    }
+
+    async fn reap(self: Rc<Self>, mut exits: unix::Signal) {
+        while exits.recv().await.is_some() {
+            // Several exits may have been merged into one signal.
+            while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
+                if pid == self.pid && self.exit_code.set(exit_code(status)).is_ok() {
+                    info!(status = exit_code(status), "the service has ended");
+                }
+            }
+        }
+    }
+}
+
+fn launch(service: ServiceCommand, shares_terminal: bool) -> Result<Pid> {
+    let ServiceCommand { program, arguments, port, descriptors } = service;
+    let mut command = Command::new(&program);
+    command.args(arguments).env_remove("PORT");
+    command.envs(port.map(|port| ("PORT", port.to_string())));
+    if !shares_terminal {
+        command.process_group(0);
+    }
+    let raised = process::getrlimit(Resource::Nofile);
+    process::setrlimit(Resource::Nofile, descriptors)?;
+    let spawned = command.spawn();
+    process::setrlimit(Resource::Nofile, raised)?;
+    Ok(Pid::from_child(&spawned.map_err(|source| LaunchError { program, source })?))
+}
+
+fn exit_code(status: WaitStatus) -> u8 {
+    let by_signal = status.terminating_signal().map(|signal| 128 + signal);
+    status.exit_status().or(by_signal).unwrap_or(1) as u8
+}

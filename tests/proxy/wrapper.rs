@@ -1,0 +1,125 @@
+//! `truetail -- COMMAND`, with shell scripts as the service. One that must listen becomes a second truetail.
+
+use std::fs;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use procfs::process::Process;
+use rustix::process::Signal;
+
+use crate::support::*;
+
+fn with_path() -> Command {
+    let mut command = truetail();
+    command.env("PATH", std::env::var_os("PATH").unwrap()).stdin(Stdio::null());
+    command
+}
+
+async fn wrap(command: Command, script: &str) -> Proxy {
+    Proxy::launch(command, &["--", "sh", "-c", script], "").await
+}
+
+/// It passes requests on to a service in this process, and cuts them at once when it is told to stop.
+async fn listening() -> String {
+    let program = env!("CARGO_BIN_EXE_truetail");
+    let service = Service::start().await.0;
+    format!("exec {program} --listen $PORT --admin 0 --upstream {service} --drain-timeout 0s 2>/dev/null")
+}
+
+async fn line_of(proxy: &Proxy, file: &str) -> String {
+    let read = || fs::read_to_string(proxy.file(file)).unwrap_or_default();
+    eventually(file, async || read().ends_with('\n')).await;
+    read().trim().to_owned()
+}
+
+fn state_of(pid: &str) -> Option<char> {
+    Some(Process::new(pid.parse().unwrap()).ok()?.stat().ok()?.state)
+}
+
+#[tokio::test]
+async fn requests_wait_for_the_first_start_and_the_service_stops_last() {
+    let mut proxy = wrap(with_path(), &format!("sleep 1; {}", listening().await)).await;
+    assert_eq!(proxy.get("/").await.status, 200);
+    eventually("the service's CPU", async || proxy.metrics().await.sum("service_cpu_cores") > 0.0).await;
+    assert_eq!(proxy.metrics().await.sum("upstream_outages_total"), 0.0);
+    let mut slow = proxy.ask("GET /?ms=1500", &[]).await;
+    proxy.until("inflight_requests", 1).await;
+    proxy.signal(Signal::TERM);
+    assert_eq!(slow.reply().await.status, 200);
+    assert_eq!(proxy.exit().await.code(), Some(0));
+}
+
+#[tokio::test]
+async fn a_service_that_ends_before_it_listens_leaves_no_request_waiting() {
+    let mut proxy = wrap(with_path(), "until [ -e go ]; do sleep 0.05; done; exit 3").await;
+    let mut peer = proxy.ask("GET /", &[]).await;
+    proxy.until("inflight_requests", 1).await;
+    assert_eq!(get(proxy.admin, "/readyz").await.status, 503);
+    fs::write(proxy.file("go"), "").unwrap();
+    assert_eq!((peer.reply().await.status, proxy.exit().await.code()), (502, Some(3)));
+}
+
+#[test]
+fn it_exits_as_a_shell_would() {
+    let exit = |words: &[&str]| run(with_path().args(["--listen=0", "--admin=0", "--"]).args(words));
+    assert_eq!(exit(&["sh", "-c", "kill -9 $$"]).0, 137);
+    assert_eq!(exit(&["/"]).0, 126);
+    let (status, _, errors) = exit(&["no-such-program"]);
+    assert!(status == 127 && errors.contains("no-such-program"), "{errors}");
+    let (status, _, errors) = run(with_path().env("PORT", "http").args(["--", "true"]));
+    assert!(status == 2 && errors.contains("PORT=\"http\""), "{errors}");
+}
+
+#[test]
+fn the_service_keeps_its_input_its_output_and_its_limits() {
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "ulimit -Sn 100; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_truetail")]);
+    limited.args(["--listen=0", "--admin=0", "--upstream=9", "--", "sh", "-c", "cat; ulimit -n; echo $PORT"]);
+    let mut child =
+        limited.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(b"input\n").unwrap();
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"input\n100\n9\n");
+}
+
+#[tokio::test]
+async fn a_platforms_port_is_ours_and_the_service_gets_another() {
+    let mut command = with_path();
+    command.env("PORT", "0");
+    let proxy = wrap(command, "echo $PORT >port; exec sleep 60").await;
+    assert!(proxy.address.ip().is_unspecified() && proxy.admin.ip().is_loopback());
+    assert!(![0, proxy.address.port()].contains(&line_of(&proxy, "port").await.parse().unwrap()));
+}
+
+#[tokio::test]
+async fn signals_are_passed_on_and_orphans_are_reaped() {
+    let script = "trap 'echo >hup' HUP; trap 'echo >usr2' USR2; trap 'exit 5' INT
+        (sh -c 'echo $$ >orphan; sleep 0.3' &)
+        while :; do sleep 0.05; done";
+    let mut proxy = wrap(with_path(), script).await;
+    let orphan = line_of(&proxy, "orphan").await;
+    eventually("the orphan is reaped", async || state_of(&orphan).is_none()).await;
+    for (signal, file) in [(Signal::HUP, "hup"), (Signal::USR2, "usr2")] {
+        proxy.signal(signal);
+        line_of(&proxy, file).await;
+    }
+    proxy.signal(Signal::INT);
+    assert_eq!(proxy.exit().await.code(), Some(5));
+}
+
+#[tokio::test]
+async fn a_reload_does_not_end_a_service_that_has_no_use_for_it() {
+    let mut proxy = wrap(with_path(), "echo >began; exec sleep 60").await;
+    line_of(&proxy, "began").await;
+    proxy.reload("objective = '1s'").await;
+    proxy.signal(Signal::TERM);
+    assert_eq!(proxy.exit().await.code(), Some(128 + Signal::TERM.as_raw()));
+}
+
+#[tokio::test]
+async fn no_process_of_the_service_outlives_a_killed_proxy() {
+    let proxy = wrap(with_path(), "sleep 60 & echo $$ $! >pids; wait").await;
+    let pids = line_of(&proxy, "pids").await;
+    proxy.signal(Signal::KILL);
+    let is_gone = |pid| state_of(pid).is_none_or(|state| state == 'Z');
+    eventually("the service's end", async || pids.split(' ').all(is_gone)).await;
+}
