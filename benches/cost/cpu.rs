@@ -1,6 +1,6 @@
 //! CPU time for each request, from the scheduler's own account of each proxy.
 
-use crate::rig::{self, Front, Rig, Server, alternate, wrk};
+use crate::rig::{self, Front, Rig, Server, alternate, h2load, wrk};
 
 /// `load` gives the number of requests that it made.
 pub fn each(server: &Server, load: impl Fn(u16) -> f64) -> f64 {
@@ -11,7 +11,7 @@ pub fn each(server: &Server, load: impl Fn(u16) -> f64) -> f64 {
 
 /// Gives truetail's peak memory.
 fn compare(what: &str, front: Front, load: impl Fn(u16) -> f64) -> f64 {
-    let rig = Rig::new();
+    let rig = if front == Front::Grpc { Rig::for_grpc() } else { Rig::new() };
     let proxies = rig.proxies(front);
     rig::against_the_better_peer(
         &format!("CPU a request, {what}"),
@@ -36,14 +36,34 @@ const VARIED_PATHS: &str = "local all, at = {}, 0
     end
     request = function() at = at % 5000 + 1; return all[at] end";
 
-pub fn varied_paths() {
+/// With `Host` these are a browser's 15 headers, and its cookie.
+const BROWSER: &str = "for name, value in pairs({
+      ['Connection'] = 'keep-alive', ['Cache-Control'] = 'max-age=0', ['Upgrade-Insecure-Requests'] = '1',
+      ['sec-ch-ua'] = '\"Chromium\";v=\"140\", \"Not=A?Brand\";v=\"24\"', ['sec-ch-ua-mobile'] = '?0', ['sec-ch-ua-platform'] = '\"Linux\"',
+      ['User-Agent'] = 'Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36',
+      ['Accept'] = 'text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,*/*;q=0.8',
+      ['Sec-Fetch-Site'] = 'same-origin', ['Sec-Fetch-Mode'] = 'navigate', ['Sec-Fetch-Dest'] = 'document',
+      ['Referer'] = 'https://shop.example.com/products', ['Accept-Encoding'] = 'gzip, deflate, br, zstd',
+      ['Accept-Language'] = 'en-GB,en;q=0.9', ['Cookie'] = 'session=' .. ('0123456789abcdef'):rep(16) .. '; theme=dark',
+    }) do wrk.headers[name] = value end";
+
+pub fn browser() {
+    let rig = Rig::new();
+    let script = rig.write("browser.lua", &format!("{BROWSER}\n{VARIED_PATHS}"));
+    compare("a browser's headers and varied paths", Front::Http1, |port| {
+        wrk(&format!("-c64 -d1s -s {script} http://127.0.0.1:{port}/"))
+    });
+}
+
+/// What single features add to the default.
+pub fn features() {
     let rig = Rig::new();
     let script = rig.write("paths.lua", VARIED_PATHS);
     let load = |port: u16| wrk(&format!("-c64 -d1s -s {script} http://127.0.0.1:{port}/"));
-    compare("varied paths", Front::Http1, load);
-    let [on, off] =
-        alternate(&[rig.truetail(""), rig.truetail("endpoints = false")], |server| each(server, load));
-    println!("CPU a request, varied paths: {} of that without endpoints", rig::ratio(&on, &off));
+    let proxies = ["", "endpoints = false", "max_concurrency = 'auto'"].map(|settings| rig.truetail(settings));
+    let [default, without_endpoints, auto] = alternate(&proxies, |server| each(server, load));
+    println!("CPU a request, varied paths: {} of that without endpoints", rig::ratio(&default, &without_endpoints));
+    println!("CPU a request, an automatic limit: {} of the default", rig::ratio(&auto, &default));
 }
 
 pub fn routes() {
@@ -57,11 +77,14 @@ pub fn routes() {
 }
 
 pub fn http2() {
-    compare("HTTP/2", Front::Http2, |port| {
-        let report = rig::output(&format!("h2load -c8 -m8 -n40000 http://127.0.0.1:{port}/a"));
-        assert!(report.contains("40000 2xx"), "{report}");
-        40_000.0
-    });
+    compare("HTTP/2", Front::Http2, |port| h2load(40_000, &format!("-c8 -m8 http://127.0.0.1:{port}/a")));
+}
+
+pub fn grpc() {
+    let rig = Rig::new();
+    let message = rig.write("message", "\0\0\0\0\x05hello");
+    let call = format!("-c8 -m8 -d {message} -H content-type:application/grpc -H te:trailers");
+    compare("gRPC", Front::Grpc, |port| h2load(30_000, &format!("{call} http://127.0.0.1:{port}/bench.Service/Call")));
 }
 
 pub fn tls() {

@@ -6,16 +6,26 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::cpu;
-use crate::rig::{self, Front, Rig, TRUETAIL, alternate, wrk};
+use crate::rig::{self, Front, Rig, Server, TRUETAIL, alternate, wrk};
+
+const HTTP1_REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n";
+/// The preface, empty settings, the acknowledgement of the server's, and a `GET /`.
+const HTTP2_REQUEST: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\0\0\0\x04\x01\0\0\0\0\
+    \0\0\x06\x01\x05\0\0\0\x01\x82\x86\x84\x41\x01a";
 
 /// The growth of the peak, in KiB for each connection that has made one request.
-fn idle_connection(rig: &Rig, count: usize) -> f64 {
-    let proxy = rig.truetail("");
+fn idle_connection(proxy: &Server, request: &[u8], count: usize) -> f64 {
     let before = proxy.peak_mib();
     let open = |_| {
         let mut stream = TcpStream::connect(("127.0.0.1", proxy.port)).unwrap();
-        stream.write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
-        assert!(stream.read(&mut [0; 1024]).unwrap() > 128);
+        stream.write_all(request).unwrap();
+        let mut reply = Vec::new();
+        while !reply.ends_with(&[b'x'; 128]) {
+            let mut piece = [0; 1024];
+            let length = stream.read(&mut piece).unwrap();
+            assert!(length > 0);
+            reply.extend_from_slice(&piece[..length]);
+        }
         std::thread::sleep(Duration::from_micros(500));
         stream
     };
@@ -25,7 +35,11 @@ fn idle_connection(rig: &Rig, count: usize) -> f64 {
 
 pub fn idle() {
     let rig = Rig::new();
-    println!("Memory for an idle connection, of 8,000: {:.1} KiB", idle_connection(&rig, 8000));
+    for (name, front, request) in [("HTTP/1.1", Front::Http1, HTTP1_REQUEST), ("HTTP/2", Front::Http2, HTTP2_REQUEST)] {
+        let [ours, nginx, _] = rig.proxies(front);
+        let [ours, nginx] = [ours, nginx].map(|proxy| idle_connection(&proxy, request, 8000));
+        println!("Memory for an idle {name} connection, of 8,000: {ours:.1} KiB; nginx {nginx:.1}");
+    }
     let proxy = rig.truetail("");
     std::thread::sleep(Duration::from_secs(1));
     let before = proxy.cpu_seconds();
@@ -61,7 +75,8 @@ pub fn tenfold() {
         "CPU a request at 640 connections against 64: {}; nginx {}, HAProxy {}",
         costs[0], costs[1], costs[2]
     );
-    let memory = 10.0 * idle_connection(&rig, 8000) / idle_connection(&rig, 800);
+    let [many, few] = [8000, 800].map(|count| idle_connection(&rig.truetail(""), HTTP1_REQUEST, count));
+let memory = 10.0 * many / few;
     println!("Memory for 8,000 idle connections against 800: {memory:.1}x");
 
     let [(long, long_mib), (short, short_mib)] = [5_000_000, 500_000].map(report_on);
@@ -91,7 +106,7 @@ fn report_on(rows: u32) -> (f64, u64) {
         .map(|row| format!("{:.3},{:.3}\n", f64::from(row) / 1000.0, (7.0 * random.f64()).exp()))
         .collect();
     let began = Instant::now();
-    let mut child = Command::new(TRUETAIL)
+    let mut child = Command::new(&*TRUETAIL)
         .args(["report", "-", "--unit=ms"])
         .stdin(Stdio::piped())
         .stdout(Stdio::null())

@@ -14,11 +14,13 @@ mod soak;
 #[path = "../../tests/proxy/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 14] = [
+const PARTS: [(&str, fn()); 16] = [
     ("cpu", cpu::http1),
-    ("paths", cpu::varied_paths),
+    ("browser", cpu::browser),
+("features", cpu::features),
     ("routes", cpu::routes),
     ("http2", cpu::http2),
+    ("grpc", cpu::grpc),
     ("tls", cpu::tls),
     ("connect", cpu::new_connections),
     ("large", cpu::large_bodies),

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use procfs::process::Process;
@@ -16,12 +16,16 @@ use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
-pub const TRUETAIL: &str = env!("CARGO_BIN_EXE_truetail");
+/// `BENCH_BINARY` names another build, such as the image's static one.
+pub static TRUETAIL: LazyLock<String> =
+    LazyLock::new(|| std::env::var("BENCH_BINARY").unwrap_or(env!("CARGO_BIN_EXE_truetail").to_owned()));
 pub const ROUNDS: usize = 15;
 
 pub fn prepare() {
     // `cargo bench` has built it with the tests' features. This puts the users' binary in its place.
-    assert!(Command::new(env!("CARGO")).args(["build", "--release", "--quiet"]).status().unwrap().success());
+    if std::env::var_os("BENCH_BINARY").is_none() {
+assert!(Command::new(env!("CARGO")).args(["build", "--release", "--quiet"]).status().unwrap().success());
+}
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     output(&format!("taskset -apc 1 {}", std::process::id()));
@@ -108,6 +112,8 @@ impl Drop for Server {
 pub enum Front {
     Http1,
     Http2,
+    /// The service speaks HTTP/2 too.
+    Grpc,
     Tls,
 }
 
@@ -115,7 +121,7 @@ impl Front {
     fn nginx_word(self) -> &'static str {
         match self {
             Front::Http1 => "",
-            Front::Http2 => "http2",
+            Front::Http2 | Front::Grpc => "http2",
             Front::Tls => "ssl",
         }
     }
@@ -140,6 +146,19 @@ impl Rig {
         Rig { service: nginx(&root, "1", "", "", &locations), folder }
     }
 
+    /// nginx answers each call with a message of 128 bytes, and a status in a trailer.
+    pub fn for_grpc() -> Self {
+        let mut rig = Rig::new();
+        let root = rig.folder.path().display().to_string();
+        let message = rig.write("message", &format!("\0\0\0\0{}{}", char::from(123), "x".repeat(123)));
+        let locations = format!(
+            "error_page 405 =200 /message; add_trailer grpc-status 0; etag off; default_type application/grpc;
+             open_file_cache max=8; location / {{ return 405; }} location /message {{ alias {message}; }}"
+        );
+        rig.service = nginx(&root, "1", "", "http2", &locations);
+        rig
+    }
+
     pub fn write(&self, name: &str, text: &str) -> String {
         fs::write(self.folder.path().join(name), text).unwrap();
         self.folder.path().join(name).display().to_string()
@@ -156,7 +175,7 @@ impl Rig {
     pub fn truetail_at(&self, service: &str, settings: &str) -> Server {
         let (port, admin, file) = (free_port(), free_port(), self.write("truetail.toml", settings));
         let words = format!(
-            "{TRUETAIL} --upstream={service} --listen=127.0.0.1:{port} --admin=127.0.0.1:{admin} --config={file}"
+            "{} --upstream={service} --listen={port} --admin={admin} --config={file}", *TRUETAIL
         );
         Server::start("0", &words, port, admin)
     }
@@ -201,7 +220,7 @@ impl Rig {
         let pem = self.pem();
         let bind = match front {
             Front::Http1 => String::new(),
-            Front::Http2 => "proto h2".to_owned(),
+            Front::Http2 | Front::Grpc => "proto h2".to_owned(),
             Front::Tls => format!("ssl crt {pem}"),
         };
         let shared = format!(
@@ -210,16 +229,17 @@ impl Rig {
              proxy_set_header Connection ''; proxy_set_header X-Forwarded-For $remote_addr;"
         );
         // With its default buffers nginx would write a large body to disk, which is no fair peer.
-        let locations = "location / { proxy_pass http://u; }
+        let locations = "location / { proxy_pass http://u; } location /bench.Service { grpc_pass u; }
             location /large { proxy_pass http://u; proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k; }";
+        let (scheme, back) = if front == Front::Grpc { ("h2c", "proto h2") } else { ("http", "") };
         let haproxy = format!(
             "global\n nbthread 1\n maxconn 4096\nlisten l\n mode http\n option forwardfor\n http-reuse always\n timeout connect 5s
-             timeout client 60s\n timeout server 60s\n bind 127.0.0.1:{port} {bind}\n server s 127.0.0.1:{service}\n"
+             timeout client 60s\n timeout server 60s\n bind 127.0.0.1:{port} {bind}\n server s 127.0.0.1:{service} {back}\n"
         );
         let haproxy =
             Server::start("0", &format!("haproxy -db -f {}", self.write("haproxy.cfg", &haproxy)), port, 0);
         [
-            self.truetail(&self.settings_for(front)),
+            self.truetail_at(&format!("{scheme}://127.0.0.1:{service}"), &self.settings_for(front)),
             nginx(&root, "0", &shared, front.nginx_word(), locations),
             haproxy,
         ]
@@ -260,6 +280,13 @@ pub fn wrk(arguments: &str) -> f64 {
     let report = output(&format!("wrk -t1 {arguments}"));
     assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
     number_before(&report, " requests in")
+}
+
+/// Makes exactly so many requests, none of which may fail.
+pub fn h2load(requests: u32, arguments: &str) -> f64 {
+    let report = output(&format!("h2load -n{requests} {arguments}"));
+    assert!(report.contains(&format!("{requests} succeeded")) && report.contains(&format!("{requests} 2xx")), "{report}");
+    f64::from(requests)
 }
 
 pub fn number_before(text: &str, words: &str) -> f64 {

@@ -1,18 +1,29 @@
-//! Ten minutes of 100 busy routes with faults, which also fills every window.
+//! Ten million requests to 100 routes, with faults, uploads, HTTP/2 and reloads. It also fills every window.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::AsyncReadExt;
 
 use crate::rig::{self, Rig};
 use crate::support::{Metrics, OK, Peer, get, pause, raw_service};
 
-const MINUTES: u64 = 10;
+const REQUESTS: f64 = 10_000_000.0;
+const SETTINGS: &str = "timeout = '3s'\nmax_concurrency = 'auto'\nseries = 'lean'\nmax_memory = '200MiB'\n\
+    send_request_start = true\naccess_log = '/dev/null'\naccess_log_filter = 'slow'";
+const UPLOAD_BYTES: usize = 20_000;
 const CLIENTS: u64 = 300;
 const OUTCOMES: [&str; 5] = ["ok", "error", "timeout", "abandoned", "rejected"];
+
+static IS_OVER: AtomicBool = AtomicBool::new(false);
 
 async fn serve(mut peer: Peer) {
     loop {
         let head = peer.head().await;
+        if head.starts_with("POST") {
+            peer.0.read_exact(&mut vec![0; UPLOAD_BYTES]).await.unwrap();
+        }
         match head.split(['?', ' ']).nth(2).unwrap_or("reset") {
             "reset" => return peer.reset(),
             "cut" => {
@@ -20,6 +31,7 @@ async fn serve(mut peer: Peer) {
                 return;
             }
             "hang" => return drop(peer.rest().await),
+            "now" => {}
             millis => pause(millis.parse().unwrap()).await,
         }
         peer.send(OK).await;
@@ -27,10 +39,10 @@ async fn serve(mut peer: Peer) {
 }
 
 /// Gives its own count of each outcome.
-async fn client(seed: u64, proxy: SocketAddr, until: Instant) -> [u64; OUTCOMES.len()] {
+async fn client(seed: u64, proxy: SocketAddr) -> [u64; OUTCOMES.len()] {
     let (mut random, mut counts, mut peer) =
         (fastrand::Rng::with_seed(seed), [0; OUTCOMES.len()], Peer::connect(proxy).await);
-    while Instant::now() < until {
+    while !IS_OVER.load(Relaxed) {
         let (route, fault) = (random.u32(1..=100), random.u32(..1000));
         // Spread evenly from 1 to 400 ms on a logarithmic scale, so that the histograms are wide.
         let millis = (6.0 * random.f64()).exp().round().to_string();
@@ -59,50 +71,55 @@ async fn client(seed: u64, proxy: SocketAddr, until: Instant) -> [u64; OUTCOMES.
     counts
 }
 
+/// Quick requests by both versions of HTTP, a fiftieth of them uploads. Gives their number.
+fn bulk(rig: &Rig, port: u16) -> impl FnOnce() -> f64 + use<> {
+    let targets: String = (1..=100).map(|route| format!("http://127.0.0.1:{port}/r{route}/7?now\n")).collect();
+    let targets = format!("-i {}", rig.write("targets", &targets));
+    let upload = rig.write("upload", &"x".repeat(UPLOAD_BYTES));
+    move || {
+        let mut count = 0.0;
+        while count < REQUESTS {
+            for version in ["-c64 --h1", "-c8 -m8"] {
+                count += rig::h2load(98_000, &format!("{version} {targets}"));
+                count += rig::h2load(2_000, &format!("{version} -d {upload} {targets}"));
+            }
+        }
+        count
+    }
+}
+
 pub fn run() {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let rig = Rig::new();
-        let proxy = rig.truetail_for(
-            raw_service(serve).await.port(),
-            &format!("timeout = '3s'\nmax_concurrency = 280\n{}", rig::routes(100)),
-        );
+        let proxy = rig.truetail_for(raw_service(serve).await.port(), &format!("{SETTINGS}\n{}", rig::routes(100)));
         let [address, admin] = [proxy.port, proxy.admin].map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
-        let began = Instant::now();
-        let clients: Vec<_> = (0..CLIENTS)
-            .map(|seed| tokio::spawn(client(seed, address, began + Duration::from_secs(60 * MINUTES))))
-            .collect();
+        let process = proxy.process();
+        let clients: Vec<_> = (0..CLIENTS).map(|seed| tokio::spawn(client(seed, address))).collect();
+        let bulk = tokio::task::spawn_blocking(bulk(&rig, proxy.port));
         let mut levels = Vec::new();
-        for scrape in 1..=4 * MINUTES {
-            tokio::time::sleep_until((began + Duration::from_secs(15 * scrape)).into()).await;
-            if scrape % 4 == 0 {
-                let process = proxy.process();
-                levels.push(format!(
-                    "{}/{}",
-                    process.status().unwrap().vmrss.unwrap() / 1024,
-                    process.fd_count().unwrap()
-                ));
+        while !bulk.is_finished() {
+            for _ in 0..4 {
+                pause(15_000).await;
+                proxy.scrape();
             }
-            proxy.scrape();
+            let resident = process.status().unwrap().vmrss.unwrap() / 1024;
+            levels.push(format!("{resident}/{}", process.fd_count().unwrap()));
+            kill_process(Pid::from_raw(process.pid).unwrap(), Signal::HUP).unwrap();
         }
+        IS_OVER.store(true, Relaxed);
         let mut seen = [0; OUTCOMES.len()];
+        seen[0] = bulk.await.unwrap() as u64;
         for client in clients {
             seen.iter_mut().zip(client.await.unwrap()).for_each(|(sum, count)| *sum += count);
         }
         pause(2000).await;
-        println!("Peak memory with 100 busy routes and full windows: {:.1} MiB", proxy.peak_mib());
-        println!(
-            "Soak, MiB/descriptors each minute: {}; {} descriptors at rest",
-            levels.join(" "),
-            proxy.process().fd_count().unwrap()
-        );
+        println!("Peak memory with 100 busy routes, lean series and full windows: {:.1} MiB", proxy.peak_mib());
+        let at_rest = process.fd_count().unwrap();
+        println!("Soak, MiB/descriptors each minute: {}; {at_rest} descriptors at rest", levels.join(" "));
         let metrics = Metrics(get(admin, "/metrics").await.body);
-        let seen: Vec<String> =
-            OUTCOMES.iter().zip(seen).map(|(outcome, count)| format!("{outcome}={count}")).collect();
-        println!(
-            "Soak, the clients' counts: {}\nSoak, truetail's counts:   {}",
-            seen.join(" "),
-            metrics.outcomes()
-        );
+        let seen: Vec<String> = OUTCOMES.iter().zip(seen).map(|(outcome, count)| format!("{outcome}={count}")).collect();
+        println!("Soak, the clients' counts: {}\nSoak, truetail's counts:   {}", seen.join(" "), metrics.outcomes());
         assert!(seen.join(" ") == metrics.outcomes() && metrics.is_at_rest());
+        assert_eq!(metrics.sum("config_reloads_total result=success"), levels.len() as f64);
     });
 }
