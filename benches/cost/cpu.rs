@@ -60,9 +60,13 @@ pub fn features() {
     let rig = Rig::new();
     let script = rig.write("paths.lua", VARIED_PATHS);
     let load = |port: u16| wrk(&format!("-c64 -d1s -s {script} http://127.0.0.1:{port}/"));
-    let proxies = ["", "endpoints = false", "max_concurrency = 'auto'"].map(|settings| rig.truetail(settings));
+    let proxies =
+        ["", "endpoints = false", "max_concurrency = 'auto'"].map(|settings| rig.truetail(settings));
     let [default, without_endpoints, auto] = alternate(&proxies, |server| each(server, load));
-    println!("CPU a request, varied paths: {} of that without endpoints", rig::ratio(&default, &without_endpoints));
+    println!(
+        "CPU a request, varied paths: {} of that without endpoints",
+        rig::ratio(&default, &without_endpoints)
+    );
     println!("CPU a request, an automatic limit: {} of the default", rig::ratio(&auto, &default));
 }
 
@@ -84,7 +88,9 @@ pub fn grpc() {
     let rig = Rig::new();
     let message = rig.write("message", "\0\0\0\0\x05hello");
     let call = format!("-c8 -m8 -d {message} -H content-type:application/grpc -H te:trailers");
-    compare("gRPC", Front::Grpc, |port| h2load(30_000, &format!("{call} http://127.0.0.1:{port}/bench.Service/Call")));
+    compare("gRPC", Front::Grpc, |port| {
+        h2load(30_000, &format!("{call} http://127.0.0.1:{port}/bench.Service/Call"))
+    });
 }
 
 pub fn tls() {

@@ -35,7 +35,9 @@ fn idle_connection(proxy: &Server, request: &[u8], count: usize) -> f64 {
 
 pub fn idle() {
     let rig = Rig::new();
-    for (name, front, request) in [("HTTP/1.1", Front::Http1, HTTP1_REQUEST), ("HTTP/2", Front::Http2, HTTP2_REQUEST)] {
+    for (name, front, request) in
+        [("HTTP/1.1", Front::Http1, HTTP1_REQUEST), ("HTTP/2", Front::Http2, HTTP2_REQUEST)]
+    {
         let [ours, nginx, _] = rig.proxies(front);
         let [ours, nginx] = [ours, nginx].map(|proxy| idle_connection(&proxy, request, 8000));
         println!("Memory for an idle {name} connection, of 8,000: {ours:.1} KiB; nginx {nginx:.1}");
@@ -76,7 +78,7 @@ pub fn tenfold() {
         costs[0], costs[1], costs[2]
     );
     let [many, few] = [8000, 800].map(|count| idle_connection(&rig.truetail(""), HTTP1_REQUEST, count));
-let memory = 10.0 * many / few;
+    let memory = 10.0 * many / few;
     println!("Memory for 8,000 idle connections against 800: {memory:.1}x");
 
     let [(long, long_mib), (short, short_mib)] = [5_000_000, 500_000].map(report_on);

@@ -11,7 +11,8 @@ use crate::support::{Service, get, unused_port};
 
 fn step(port: u16, target: &str, rate: f64, hold: &str) -> Value {
     let json = rig::output(&format!(
-        "{} ramp 127.0.0.1:{port}{target} --rates {rate} --hold {hold} --format json", *TRUETAIL
+        "{} ramp 127.0.0.1:{port}{target} --rates {rate} --hold {hold} --format json",
+        *TRUETAIL
     ));
     serde_json::from_str::<Value>(&json).unwrap()["steps"][0].take()
 }

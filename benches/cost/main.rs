@@ -17,7 +17,7 @@ mod support;
 const PARTS: [(&str, fn()); 16] = [
     ("cpu", cpu::http1),
     ("browser", cpu::browser),
-("features", cpu::features),
+    ("features", cpu::features),
     ("routes", cpu::routes),
     ("http2", cpu::http2),
     ("grpc", cpu::grpc),

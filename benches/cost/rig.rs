@@ -24,8 +24,10 @@ pub const ROUNDS: usize = 15;
 pub fn prepare() {
     // `cargo bench` has built it with the tests' features. This puts the users' binary in its place.
     if std::env::var_os("BENCH_BINARY").is_none() {
-assert!(Command::new(env!("CARGO")).args(["build", "--release", "--quiet"]).status().unwrap().success());
-}
+        assert!(
+            Command::new(env!("CARGO")).args(["build", "--release", "--quiet"]).status().unwrap().success()
+        );
+    }
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     output(&format!("taskset -apc 1 {}", std::process::id()));
@@ -174,9 +176,8 @@ impl Rig {
 
     pub fn truetail_at(&self, service: &str, settings: &str) -> Server {
         let (port, admin, file) = (free_port(), free_port(), self.write("truetail.toml", settings));
-        let words = format!(
-            "{} --upstream={service} --listen={port} --admin={admin} --config={file}", *TRUETAIL
-        );
+        let words =
+            format!("{} --upstream={service} --listen={port} --admin={admin} --config={file}", *TRUETAIL);
         Server::start("0", &words, port, admin)
     }
 
@@ -285,7 +286,10 @@ pub fn wrk(arguments: &str) -> f64 {
 /// Makes exactly so many requests, none of which may fail.
 pub fn h2load(requests: u32, arguments: &str) -> f64 {
     let report = output(&format!("h2load -n{requests} {arguments}"));
-    assert!(report.contains(&format!("{requests} succeeded")) && report.contains(&format!("{requests} 2xx")), "{report}");
+    assert!(
+        report.contains(&format!("{requests} succeeded")) && report.contains(&format!("{requests} 2xx")),
+        "{report}"
+    );
     f64::from(requests)
 }
 

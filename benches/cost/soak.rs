@@ -73,7 +73,8 @@ async fn client(seed: u64, proxy: SocketAddr) -> [u64; OUTCOMES.len()] {
 
 /// Quick requests by both versions of HTTP, a fiftieth of them uploads. Gives their number.
 fn bulk(rig: &Rig, port: u16) -> impl FnOnce() -> f64 + use<> {
-    let targets: String = (1..=100).map(|route| format!("http://127.0.0.1:{port}/r{route}/7?now\n")).collect();
+    let targets: String =
+        (1..=100).map(|route| format!("http://127.0.0.1:{port}/r{route}/7?now\n")).collect();
     let targets = format!("-i {}", rig.write("targets", &targets));
     let upload = rig.write("upload", &"x".repeat(UPLOAD_BYTES));
     move || {
@@ -91,7 +92,8 @@ fn bulk(rig: &Rig, port: u16) -> impl FnOnce() -> f64 + use<> {
 pub fn run() {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let rig = Rig::new();
-        let proxy = rig.truetail_for(raw_service(serve).await.port(), &format!("{SETTINGS}\n{}", rig::routes(100)));
+        let proxy =
+            rig.truetail_for(raw_service(serve).await.port(), &format!("{SETTINGS}\n{}", rig::routes(100)));
         let [address, admin] = [proxy.port, proxy.admin].map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
         let process = proxy.process();
         let clients: Vec<_> = (0..CLIENTS).map(|seed| tokio::spawn(client(seed, address))).collect();
@@ -113,12 +115,20 @@ pub fn run() {
             seen.iter_mut().zip(client.await.unwrap()).for_each(|(sum, count)| *sum += count);
         }
         pause(2000).await;
-        println!("Peak memory with 100 busy routes, lean series and full windows: {:.1} MiB", proxy.peak_mib());
+        println!(
+            "Peak memory with 100 busy routes, lean series and full windows: {:.1} MiB",
+            proxy.peak_mib()
+        );
         let at_rest = process.fd_count().unwrap();
         println!("Soak, MiB/descriptors each minute: {}; {at_rest} descriptors at rest", levels.join(" "));
         let metrics = Metrics(get(admin, "/metrics").await.body);
-        let seen: Vec<String> = OUTCOMES.iter().zip(seen).map(|(outcome, count)| format!("{outcome}={count}")).collect();
-        println!("Soak, the clients' counts: {}\nSoak, truetail's counts:   {}", seen.join(" "), metrics.outcomes());
+        let seen: Vec<String> =
+            OUTCOMES.iter().zip(seen).map(|(outcome, count)| format!("{outcome}={count}")).collect();
+        println!(
+            "Soak, the clients' counts: {}\nSoak, truetail's counts:   {}",
+            seen.join(" "),
+            metrics.outcomes()
+        );
         assert!(seen.join(" ") == metrics.outcomes() && metrics.is_at_rest());
         assert_eq!(metrics.sum("config_reloads_total result=success"), levels.len() as f64);
     });

@@ -13,3 +13,5 @@ pub use windows::{Receiver, Windows};
 /// The most and the least of a body that one read asks for. The least is what a slow receiver costs.
 pub const LARGEST_READ: usize = 256 << 10;
 pub const SMALLEST_READ: usize = 4 << 10;
+/// Less than this is cheaper to copy than to pass through a pipe.
+pub const SMALLEST_BYPASS: usize = 32 << 10;

@@ -14,7 +14,7 @@ const MAX_RISE: f64 = 0.12;
 /// Other work and then a small pool pass for many workers. But there a clump of arrivals waits with workers to spare.
 const MAX_RISE_IN_CLUMPS: f64 = 0.015;
 /// With varied times that wait is lost in the noise, but the pace falls: by more than this share over all levels.
-const MAX_DRAG: f64 = 0.05;
+const MAX_DRAG: f64 = 0.01;
 const MANY: f64 = 8.0;
 /// A count whose range is wider than this factor has not been identified.
 const MAX_RANGE: f64 = 4.0;
@@ -24,11 +24,12 @@ const STANDARD_ERRORS: f64 = 3.0;
 pub fn are_taken(visits: &[PastVisit], whole: &Stretch, workers: Figure) -> bool {
     out_of_turn(visits, workers.high as usize) <= MAX_OUT_OF_TURN * visits.len() as f64
         && !slows_with_the_level(whole, workers.value)
-        && !(workers.value >= MANY && {
-            let a = slows_in_clumps(visits, workers.low as usize);
-            drags(visits, workers.low as usize, a) || a
-        })
+        && !(workers.value >= MANY && hides_a_smaller_pool(visits, workers.low as usize))
         && workers.high <= MAX_RANGE * workers.low
+}
+
+fn hides_a_smaller_pool(visits: &[PastVisit], workers: usize) -> bool {
+    slows_in_clumps(visits, workers) || drags(visits, workers)
 }
 
 /// Served in turn, an answer can overtake only the visits at the other workers. This counts those that overtook more.
@@ -82,40 +83,45 @@ fn slows_in_clumps(visits: &[PastVisit], workers: usize) -> bool {
     mean(close) / usual - 1.0 > MAX_RISE_IN_CLUMPS + STANDARD_ERRORS * error
 }
 
-/// Whether requests leave at a slower pace each when most of the workers are busy than when fewer are.
-fn drags(visits: &[PastVisit], workers: usize, a: bool) -> bool {
+/// What happened while one number of requests was inside.
+#[derive(Clone, Default)]
+struct Level {
+    /// The share of the workers that were busy.
+    busy: f64,
+    departures: f64,
+    /// Summed over the requests.
+    time: f64,
+}
+
+fn levels(visits: &[PastVisit], workers: usize) -> Vec<Level> {
     let mut events: Vec<(Nanos, bool)> =
         visits.iter().flat_map(|visit| [(visit.began, false), (visit.ended(), true)]).collect();
     events.sort_unstable();
-    // Each level has its departures, and the time that requests spent at it.
-    let mut levels = vec![(0.0, 0.0); workers + 1];
+    let mut levels: Vec<Level> = (0..=workers)
+        .map(|inside| Level { busy: inside as f64 / workers as f64, ..Level::default() })
+        .collect();
     let mut inside: usize = 0;
     let mut since = 0;
     for (now, is_departure) in events {
-        if let Some((departures, time)) = levels.get_mut(inside) {
-            *departures += f64::from(is_departure);
-            *time += inside as f64 * (now - since) as f64;
+        if let Some(level) = levels.get_mut(inside) {
+            level.departures += f64::from(is_departure);
+            level.time += inside as f64 * (now - since) as f64;
         }
-        inside = if is_departure { inside - 1 } else { inside + 1 };
+        inside = if is_departure { inside.saturating_sub(1) } else { inside + 1 };
         since = now;
     }
-    // The slope of the pace over the level, with its standard error, by the score test of a Poisson regression.
-    let sum = |term: &dyn Fn(f64, f64, f64) -> f64| {
-        levels
-            .iter()
-            .enumerate()
-            .map(|(level, (departures, time))| term(level as f64 / workers as f64, *departures, *time))
-            .sum::<f64>()
-    };
-    let time = sum(&|_, _, time| time);
-    let pace = sum(&|_, departures, _| departures) / time;
-    let middle = sum(&|level, _, time| level * time) / time;
-    let information = sum(&|level, _, time| (level - middle).powi(2) * pace * time);
-    let slope = sum(&|level, departures, _| (level - middle) * departures) / information;
-    eprintln!(
-        "CL {} {a} {workers} {slope:.3} {:.3}",
-        std::thread::current().name().unwrap_or(""),
-        information.powf(-0.5)
-    ); //DBG
+    levels
+}
+
+/// Whether each request leaves at a slower pace when most of the workers are busy than when few are.
+/// This is the score test of a Poisson regression.
+fn drags(visits: &[PastVisit], workers: usize) -> bool {
+    let levels = levels(visits, workers);
+    let sum = |term: &dyn Fn(&Level) -> f64| levels.iter().map(term).sum::<f64>();
+    let time = sum(&|level| level.time);
+    let pace = sum(&|level| level.departures) / time;
+    let middle = sum(&|level| level.busy * level.time) / time;
+    let information = sum(&|level| (level.busy - middle).powi(2) * pace * level.time);
+    let slope = sum(&|level| (level.busy - middle) * level.departures) / information;
     -slope > MAX_DRAG + STANDARD_ERRORS / information.sqrt()
 }

@@ -143,7 +143,7 @@ impl Client {
     async fn exchange(&self, mut on_data: impl FnMut(&[u8]) -> bool) -> Result<StatusCode, Failure> {
         let whole = async {
             let (status, mut lease) = self.send().await?;
-            while let Some(frame) = poll_fn(|cx| lease.poll_body(cx, || Some(LARGEST_READ))).await {
+            while let Some(frame) = poll_fn(|cx| lease.poll_body(cx, || Some(LARGEST_READ), None)).await {
                 let frame = frame.map_err(|error| Failure::new(Reason::CutReply, error))?;
                 if frame.data_ref().is_some_and(|data| !on_data(data)) {
                     return Err(Reason::CutReply.into());

@@ -4,7 +4,35 @@ const PAGE: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Counts {
-    pages: Vec<Option<Box<[u64; PAGE]>>>,
+    pages: Vec<Option<Box<Page>>>,
+}
+
+/// Buckets are so fine that most counts fit a byte.
+#[derive(Clone, Debug)]
+enum Page {
+    Narrow([u8; PAGE]),
+    Wide(Box<[u64; PAGE]>),
+}
+
+impl Page {
+    fn get(&self, place: usize) -> u64 {
+        match self {
+            Page::Narrow(counts) => counts[place].into(),
+            Page::Wide(counts) => counts[place],
+        }
+    }
+
+    fn set(&mut self, place: usize, count: u64) {
+        match (&mut *self, u8::try_from(count)) {
+            (Page::Wide(counts), _) => counts[place] = count,
+            (Page::Narrow(counts), Ok(count)) => counts[place] = count,
+            (Page::Narrow(counts), Err(_)) => {
+                let mut wide = Box::new(counts.map(u64::from));
+                wide[place] = count;
+                *self = Page::Wide(wide);
+            }
+        }
+    }
 }
 
 impl Counts {
@@ -14,13 +42,13 @@ impl Counts {
         if page >= self.pages.len() {
             self.pages.resize(page + 1, None);
         }
-        let counter = &mut self.pages[page].get_or_insert_with(|| Box::new([0; PAGE]))[place];
-        *counter = counter.saturating_add(count);
+        let page = self.pages[page].get_or_insert_with(|| Box::new(Page::Narrow([0; PAGE])));
+        page.set(place, page.get(place).saturating_add(count));
     }
 
     pub fn get(&self, index: u16) -> u64 {
         let page = self.pages.get(usize::from(index) / PAGE).and_then(Option::as_ref);
-        page.map_or(0, |page| page[usize::from(index) % PAGE])
+        page.map_or(0, |page| page.get(usize::from(index) % PAGE))
     }
 
     pub fn merge(&mut self, other: &Counts) {
@@ -30,9 +58,24 @@ impl Counts {
     /// The counters above zero, by rising index.
     pub fn iter(&self) -> impl Iterator<Item = (u16, u64)> {
         let pages = self.pages.iter().enumerate().filter_map(|(number, page)| Some((number, page.as_ref()?)));
-        pages.flat_map(|(number, page)| {
-            let used = page.iter().enumerate().filter(|(_, count)| **count > 0);
-            used.map(move |(place, count)| ((number * PAGE + place) as u16, *count))
-        })
+        pages
+            .flat_map(|(number, page)| {
+                (0..PAGE).map(move |place| ((number * PAGE + place) as u16, page.get(place)))
+            })
+            .filter(|(_, count)| *count > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_that_outgrows_its_byte_leaves_its_neighbours_whole() {
+        let mut counts = Counts::default();
+        for (index, count) in [(64, 255), (65, 7), (64, 1), (66, u64::MAX), (66, 1), (200, 3)] {
+            counts.add(index, count);
+        }
+        assert_eq!(counts.iter().collect::<Vec<_>>(), [(64, 256), (65, 7), (66, u64::MAX), (200, 3)]);
     }
 }

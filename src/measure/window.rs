@@ -126,7 +126,13 @@ impl Window {
         }
         let number = now / self.step;
         self.open_until = self.end_of_step(now);
-        self.closed.extend(self.open.take().as_ref().map(Slot::pack));
+        if let Some(slot) = self.open.take() {
+            // Left to double, the queue would grow well beyond the most that it can hold.
+            if self.closed.len() == self.closed.capacity() {
+                self.closed.reserve_exact(STEPS as usize + 1);
+            }
+            self.closed.push_back(slot.pack());
+        }
         while self.closed.pop_front_if(|slot| slot.number + self.steps < number).is_some() {}
     }
 }

@@ -12,6 +12,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, Ready};
 
 use super::arrival::{Arrival, Arrivals, Backlog};
+use super::bypass::Bypass;
 use super::outbox::{BatchedWriter, DirectWrite};
 use super::tcp_info::{Peer, TcpAges};
 use super::{kernel, stamps};
@@ -33,6 +34,7 @@ struct Socket {
     segments_read: Cell<u32>,
     departure: Cell<Option<Nanos>>,
     blocked_since: Cell<Option<Nanos>>,
+    ends_with_burst: Cell<bool>,
 }
 
 impl ClientSocket {
@@ -47,11 +49,22 @@ impl ClientSocket {
             segments_read: Cell::new(0),
             departure: Cell::new(None),
             blocked_since: Cell::new(None),
+            ends_with_burst: Cell::new(false),
         })))
     }
 
     pub fn batched_writer(&self) -> BatchedWriter {
         BatchedWriter::new(&self.0)
+    }
+
+    /// What the outbox holds is the last that will be sent. The close then travels with it, which saves a segment.
+    pub fn end_with_burst(&self) {
+        self.0.ends_with_burst.set(true);
+    }
+
+    /// Sends up to `limit` of the bytes that wait in `bypass`.
+    pub fn poll_drain(&self, cx: &mut Context<'_>, bypass: &Bypass, limit: usize) -> Poll<io::Result<usize>> {
+        self.poll_send(cx, |stream| bypass.drain(stream, limit))
     }
 
     /// The arrival of the last byte that was read.
@@ -237,7 +250,15 @@ impl ClientSocket {
 
 impl DirectWrite for Socket {
     fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.fd.get_ref().write(bytes)
+        let mut stream = self.fd.get_ref();
+        if !self.ends_with_burst.get() {
+            return stream.write(bytes);
+        }
+        let sent = kernel::send_before_more(stream, bytes)?;
+        if sent == bytes.len() {
+            stream.shutdown(Shutdown::Write)?;
+        }
+        Ok(sent)
     }
 }
 

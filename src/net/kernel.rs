@@ -1,6 +1,6 @@
-//! Linux's receive timestamps and `TCP_INFO`. No safe wrapper offers them without allocating.
+//! What only Linux has. No safe wrapper offers its receive timestamps and `TCP_INFO` without allocating.
 
-use std::io;
+use std::io::{self, PipeReader, PipeWriter};
 use std::mem::{MaybeUninit, size_of, zeroed};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::thread::JoinHandleExt;
@@ -8,6 +8,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use libc::c_int;
+use rustix::net::SendFlags;
+use rustix::pipe::SpliceFlags;
 use tokio::io::ReadBuf;
 
 use super::tcp_info::{AcceptQueue, Peer, TcpAges, TcpState};
@@ -93,6 +95,22 @@ pub(super) fn send_room(socket: &impl AsFd) -> Option<usize> {
 fn memory_info(socket: &impl AsFd) -> io::Result<[u32; MEMINFO_DROPS + 1]> {
     // SAFETY: any bytes are valid integers.
     unsafe { option(socket, libc::SOL_SOCKET, libc::SO_MEMINFO) }
+}
+
+/// Sends bytes that wait for the next write or for the close, so that both leave in one segment.
+pub(super) fn send_before_more(socket: &impl AsFd, bytes: &[u8]) -> io::Result<usize> {
+    Ok(rustix::net::send(socket, bytes, SendFlags::MORE)?)
+}
+
+pub(super) fn pipe(size: usize) -> io::Result<(PipeReader, PipeWriter)> {
+    let (reader, writer) = io::pipe()?;
+    rustix::pipe::fcntl_setpipe_size(&writer, size)?;
+    Ok((reader, writer))
+}
+
+/// Moves bytes between a socket and a pipe, without blocking.
+pub(super) fn splice(from: &impl AsFd, to: &impl AsFd, limit: usize) -> io::Result<usize> {
+    Ok(rustix::pipe::splice(from, None, to, None, limit, SpliceFlags::NONBLOCK)?)
 }
 
 /// Makes a writer wait for its peer, where it would otherwise see megabytes vanish into the socket.

@@ -1,6 +1,6 @@
 //! For systems other than Linux: a request's clock starts when it is read.
 
-use std::io::{self, Read};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::AsFd;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -26,6 +26,18 @@ pub(super) fn tcp_state(_socket: &impl AsFd) -> Option<TcpState> {
 
 pub(super) fn send_room(_socket: &impl AsFd) -> Option<usize> {
     None
+}
+
+pub(super) fn send_before_more(socket: &impl AsFd, bytes: &[u8]) -> io::Result<usize> {
+    socket2::SockRef::from(socket).send(bytes)
+}
+
+pub(super) fn pipe(_size: usize) -> io::Result<(PipeReader, PipeWriter)> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(super) fn splice(_from: &impl AsFd, _to: &impl AsFd, _limit: usize) -> io::Result<usize> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 pub fn limit_unsent_bytes(_socket: &impl AsFd, _bytes: u32) -> io::Result<()> {

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod arrival;
+mod bypass;
 mod client_socket;
 pub mod descriptors;
 #[cfg_attr(not(target_os = "linux"), path = "kernel_portable.rs")]
@@ -13,6 +14,7 @@ mod tcp_info;
 pub mod tls;
 
 pub use arrival::{Arrival, Arrivals};
+pub use bypass::Bypass;
 pub use client_socket::ClientSocket;
 pub use kernel::{accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cpu_time};
 pub use listener::{Acceptor, keepalive, listen};

@@ -12,7 +12,7 @@ use super::worker::Worker;
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::{Kind, Reason};
-use crate::net::{Arrival, ClientSocket};
+use crate::net::{Arrival, Bypass, ClientSocket};
 use crate::record::{ConnectionRecorder, Start, Stopwatch};
 use crate::upstream::Connector;
 
@@ -27,6 +27,7 @@ pub struct Client {
     pub is_trusted: bool,
     pub guard: ConnectionGuard,
     pub room: Room,
+    pub bypass: Bypass,
     private_connector: OnceCell<Rc<Connector>>,
     is_sent_away: Cell<bool>,
 }
@@ -55,6 +56,7 @@ impl Client {
             is_trusted,
             guard,
             room: Room::default(),
+            bypass: Bypass::default(),
             private_connector: OnceCell::new(),
             is_sent_away: Cell::new(false),
         }

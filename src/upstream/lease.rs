@@ -15,6 +15,7 @@ use super::pool::ConnectionPool;
 use super::request_body::RequestBody;
 use super::stream::ServiceStream;
 use crate::body::BodyError;
+use crate::net::Bypass;
 use crate::runtime::OwnedTask;
 use crate::time::Nanos;
 
@@ -71,14 +72,15 @@ impl Lease {
     }
 
     /// The next frame of the response's body. Before each read, `room` says how much the receiver could take. If
-    /// it gives nothing, the caller must see to it that the task is woken.
+    /// it gives nothing, the caller must see to it that the task is woken. With a `bypass`, a frame may be a placeholder.
     pub fn poll_body(
         &mut self,
         cx: &mut Context<'_>,
         room: impl Fn() -> Option<usize>,
+        bypass: Option<&Bypass>,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         match &mut self.connection {
-            Connection::Http1(connection) => connection.poll_body(cx, room),
+            Connection::Http1(connection) => connection.poll_body(cx, room, bypass),
             Connection::Http2(_) if room().is_none() => Poll::Pending,
             Connection::Http2(stream) => {
                 stream.body.as_mut().map_or(Poll::Ready(None), |body| body.poll_next(cx))

@@ -9,20 +9,29 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker, ready};
 
+use bytes::Bytes;
 use rustix::net::SendFlags;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::client::TlsStream;
 
 use super::stats::ServiceStats;
-use crate::net::{BatchedWriter, DirectWrite};
+use crate::net::{BatchedWriter, Bypass, DirectWrite};
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {
     /// The socket, unless TLS lies between it and the bytes.
     fn bare_socket(&self) -> Option<BorrowedFd<'_>>;
+
+    fn as_tcp(&self) -> Option<&TcpStream> {
+        None
+    }
 }
 
 impl Io for TcpStream {
+    fn as_tcp(&self) -> Option<&TcpStream> {
+        Some(self)
+    }
+
     fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
         Some(self.as_fd())
     }
@@ -89,6 +98,24 @@ impl ServiceStream {
     /// How many bytes have been read since the last call.
     pub(super) fn take_bytes_read(&self) -> usize {
         self.0.bytes_read.take()
+    }
+
+    /// Waits for bytes, and then does as [`Bypass::fill`].
+    pub(super) fn poll_bypass(
+        &self,
+        cx: &mut Context<'_>,
+        bypass: &Bypass,
+        limit: usize,
+    ) -> Poll<io::Result<Option<Bytes>>> {
+        let io = self.0.io.borrow();
+        let Some(socket) = io.as_tcp() else { return Poll::Ready(Ok(None)) };
+        loop {
+            ready!(socket.poll_read_ready(cx))?;
+            match socket.try_io(Interest::READABLE, || bypass.fill(socket, limit)) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                filled => return Poll::Ready(filled),
+            }
+        }
     }
 
     /// Keeps a failed write for later, and meanwhile pretends that it gave `pretended`.

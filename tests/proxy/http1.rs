@@ -410,3 +410,15 @@ async fn under_load_every_kind_of_ending_is_delivered_whole() {
     futures_util::future::try_join_all(clients).await.unwrap();
     proxy.settled("ok=1600 rejected=400").await;
 }
+
+#[tokio::test]
+async fn many_clients_that_ask_for_a_close_get_their_whole_replies_and_then_the_close() {
+    let proxy = Proxy::start(Service::start().await.0, "workers = 1").await;
+    let client = async |size: usize| {
+        let mut peer = proxy.ask(&format!("GET /?size={size}"), &["Connection: close"]).await;
+        assert_eq!(peer.reply().await.body.len(), size);
+        assert_eq!(peer.0.read(&mut [0]).await.unwrap(), 0);
+    };
+    futures_util::future::join_all((0..200).map(|number| client(number * number))).await;
+    proxy.settled("ok=200").await;
+}

@@ -11,6 +11,7 @@ mod grpc;
 mod honesty;
 mod http1;
 mod http2;
+mod large_bodies;
 mod lifecycle;
 mod limits;
 mod logs;

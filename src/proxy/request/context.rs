@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | `begin_request` | `Exchange` | `is_replying`, and `is_reading_body` if there is a body |
 //! | `end_body` | `Upload` | not `is_reading_body`. A body that broke never gets here |
-//! | `end_reply` | `Reply` | not `is_replying` |
+//! | `end_reply` | `Reply` | not `is_replying`, and `has_whole_reply` unless it was cut |
 //! | `detach_upload`, `end_detached_upload` | `Upload` | `has_detached_upload` between the two |
 //! | `hold`, `release` | `Reply`, the connection | `room` is smaller between the two |
 //! | `await_delivery` | `Exchange`, `Reply` | a stopwatch waits for its last byte to leave |
@@ -19,13 +19,14 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use bytes::Bytes;
-use http::{HeaderMap, Response, StatusCode};
+use http::{HeaderMap, Response, StatusCode, Version};
 
 use crate::body::{LARGEST_READ, SMALLEST_READ};
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::Reason;
 use crate::memory::{self, Pressure};
+use crate::net::Bypass;
 use crate::proxy::client::Client;
 use crate::proxy::message::hop_by_hop;
 use crate::proxy::task::ClientTask;
@@ -47,6 +48,7 @@ pub struct Upgrade {
 
 pub struct RequestContext {
     is_replying: Cell<bool>,
+    has_whole_reply: Cell<bool>,
     is_reading_body: Cell<bool>,
     /// These are the latest request's.
     waits: RefCell<Option<Rc<Waits>>>,
@@ -67,6 +69,7 @@ impl RequestContext {
     pub fn new(task: ClientTask) -> Self {
         RequestContext {
             is_replying: Cell::new(false),
+            has_whole_reply: Cell::new(false),
             is_reading_body: Cell::new(false),
             waits: RefCell::default(),
             has_detached_upload: Cell::new(false),
@@ -96,6 +99,7 @@ impl RequestContext {
     pub(super) fn begin_request(&self, waits: Rc<Waits>, has_body: bool) {
         self.waits.replace(Some(waits));
         self.is_replying.set(true);
+        self.has_whole_reply.set(false);
         self.is_reading_body.set(has_body);
     }
 
@@ -105,8 +109,13 @@ impl RequestContext {
     }
 
     /// The HTTP library has taken all that it will of the reply.
-    pub(super) fn end_reply(&self) {
+    pub(super) fn end_reply(&self, is_whole: bool) {
         self.is_replying.set(false);
+        self.has_whole_reply.set(is_whole);
+    }
+
+    pub fn has_whole_reply(&self) -> bool {
+        self.has_whole_reply.get()
     }
 
     pub fn is_replying(&self) -> bool {
@@ -137,11 +146,17 @@ impl RequestContext {
     pub fn connection_room(&self) -> Option<usize> {
         let client = self.client();
         let available = client.room.available(&client.socket);
-        let is_full = available < SMALLEST_READ && self.held.get() > 0;
+        let is_full = self.held.get() > 0 && (available < SMALLEST_READ || client.bypass.is_holding());
         self.awaits_room.set(is_full);
         // When the kernel itself is short of memory, it takes less than it has promised.
         let largest = if memory::pressure() >= Pressure::Tight { 4 * SMALLEST_READ } else { LARGEST_READ };
         (!is_full).then(|| available.clamp(SMALLEST_READ, largest))
+    }
+
+    /// TLS and HTTP/2 need a reply's bytes in our memory.
+    pub(super) fn bypass(&self, client_version: Version) -> Option<&Bypass> {
+        let client = self.client();
+        (client_version != Version::HTTP_2 && !client.is_secure).then_some(&client.bypass)
     }
 
     pub(super) fn awaits_room(&self) -> bool {

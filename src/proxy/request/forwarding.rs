@@ -10,7 +10,7 @@ use super::context::RequestContext;
 use super::hold::Hold;
 use super::timeouts::Timeouts;
 use super::upload::{Upload, UploadReader};
-use crate::body::SMALLEST_READ;
+use crate::body::{SMALLEST_BYPASS, SMALLEST_READ};
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::{Phase, Reason};
@@ -37,7 +37,9 @@ impl Caller for Forwarding<'_> {
     }
 
     fn room(&self) -> usize {
-        self.context.room().unwrap_or(SMALLEST_READ)
+        let room = self.context.room().unwrap_or(SMALLEST_READ);
+        // Whatever is read with the head cannot take the bypass.
+        if self.context.bypass(self.client_version).is_some() { room.min(SMALLEST_BYPASS) } else { room }
     }
 
     fn can_retry(&self) -> bool {

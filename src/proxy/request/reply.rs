@@ -137,7 +137,8 @@ impl Relay {
         cx: &mut Context<'_>,
         context: &RequestContext,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        if let Poll::Ready(frame) = self.lease.poll_body(cx, || context.room()) {
+        let bypass = context.bypass(self.client_version);
+        if let Poll::Ready(frame) = self.lease.poll_body(cx, || context.room(), bypass) {
             self.waiting_since = None;
             return Poll::Ready(frame).map_err(|error| {
                 context.interruption().unwrap_or_else(|| Failure::new(Reason::CutReply, error))
@@ -212,7 +213,7 @@ impl Body for Reply {
 
 impl Drop for Reply {
     fn drop(&mut self) {
-        self.context.end_reply();
+        self.context.end_reply(self.is_end_stream());
         let Some(mut stopwatch) = self.stopwatch.take() else { return };
         // A whole reply stays whole in a drain, but not if its client has left.
         if let Some(failure) = self.context.interruption()

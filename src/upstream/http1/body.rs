@@ -37,6 +37,14 @@ impl BodyDecoder {
         }
     }
 
+    /// How many of the next bytes are known to be data, with no framing among them.
+    pub fn data_ahead(self) -> u64 {
+        match self {
+            BodyDecoder::Length(size) | BodyDecoder::ChunkData(size) => size,
+            _ => 0,
+        }
+    }
+
     /// Takes the next frame off the front of `bytes`. There is none if more must be read, or the body has ended.
     pub fn take(&mut self, bytes: &mut Bytes) -> Result<Option<Frame<Bytes>>, ReplyError> {
         while !bytes.is_empty() {

@@ -18,10 +18,10 @@ use super::body::BodyDecoder;
 use super::head::{self, Head};
 use super::outgoing::{self, Outgoing};
 use super::spelling;
-use crate::body::{BodyError, LARGEST_READ, SMALLEST_READ};
+use crate::body::{BodyError, LARGEST_READ, SMALLEST_BYPASS, SMALLEST_READ};
 use crate::fields::write_fields;
 use crate::measure::Reason;
-use crate::net::BatchedWriter;
+use crate::net::{BatchedWriter, Bypass};
 use crate::runtime::OwnedTask;
 use crate::time::Nanos;
 use crate::upstream::error::{Retry, SendError};
@@ -184,6 +184,7 @@ impl Http1Connection {
         &mut self,
         cx: &mut Context<'_>,
         room: impl Fn() -> Option<usize>,
+        bypass: Option<&Bypass>,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         loop {
             if let Some(frame) = self.body.take(&mut self.unread).map_err(BodyError::malformed)? {
@@ -194,6 +195,14 @@ impl Http1Connection {
             }
             self.free_if_read();
             let Some(room) = room() else { return Poll::Pending };
+            let ahead = self.body.data_ahead().min(room as u64) as usize;
+            if let Some(bypass) = bypass.filter(|_| ahead >= SMALLEST_BYPASS)
+                && let Some(placeholder) =
+                    ready!(self.stream.poll_bypass(cx, bypass, ahead)).map_err(BodyError::cut)?
+            {
+                self.unread = placeholder;
+                continue;
+            }
             match ready!(self.poll_fill(cx, room)) {
                 Ok(true) => {}
                 Ok(false) if self.body == BodyDecoder::UntilClose => self.body = BodyDecoder::Ended,

@@ -86,7 +86,7 @@ async fn run_hyper(
             free_read_buffer(&mut head);
         }
         let exchange = Exchange::begin(context, Request::from_parts(head, body), arrival, None);
-        progress.borrow_mut().begin_request(exchange.awaits_continue());
+        progress.borrow_mut().begin_request(&exchange);
         async move { Ok::<_, Infallible>(exchange.run().await) }
     });
     let io = ObservedIo::new(transport, context.clone(), progress.clone(), scanner.clone());

@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::progress::Progress;
 use super::read_size::ReadSize;
 use super::scanner::{Scanned, Scanner};
-use crate::net::{BatchedWriter, OnSent};
+use crate::net::{BatchedWriter, Bypass, OnSent};
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::message::response::encode_head;
 use crate::proxy::request::RequestContext;
@@ -137,6 +137,12 @@ impl AsyncWrite for ObservedIo {
         ready!(self.poll_batch(cx))?;
         ready!(self.poll_interims(cx))?;
         self.flushed = false;
+        let client = self.context.client();
+        let pieces = match pieces.iter().position(|piece| Bypass::is_placeholder(piece)) {
+            Some(0) => return client.socket.poll_drain(cx, &client.bypass, pieces[0].len()),
+            Some(placeholder) => &pieces[..placeholder],
+            None => pieces,
+        };
         let ObservedIo { batch, on_sent, transport, .. } = &mut *self;
         match batch.as_mut().and_then(|batch| batch.hold(cx, pieces, Some(on_sent))) {
             Some(size) => Poll::Ready(Ok(size)),
@@ -146,7 +152,13 @@ impl AsyncWrite for ObservedIo {
 
     /// hyper flushes us only when its own buffer is empty.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.context.client().bypass.is_holding() {
+            return Poll::Ready(Err(io::Error::other("hyper has not written a body's placeholder")));
+        }
         if self.batch.as_ref().is_some_and(BatchedWriter::is_queued) {
+            if self.progress.borrow().is_last_request() && self.context.has_whole_reply() {
+                self.context.client().socket.end_with_burst();
+            }
             self.progress.borrow_mut().await_burst();
             return Poll::Pending;
         }

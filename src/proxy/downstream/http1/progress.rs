@@ -2,7 +2,7 @@
 
 use crate::clock;
 use crate::net::{Arrival, Arrivals};
-use crate::proxy::request::RequestContext;
+use crate::proxy::request::{Exchange, RequestContext};
 use crate::time::Nanos;
 
 #[derive(Clone, Copy)]
@@ -17,6 +17,7 @@ pub struct Progress {
     hides_continue: bool,
     /// hyper has flushed, and the bytes are still in the outbox.
     awaits_burst: bool,
+    is_last_request: bool,
 }
 
 impl Progress {
@@ -27,6 +28,7 @@ impl Progress {
             idle_since: clock::now(),
             hides_continue: false,
             awaits_burst: false,
+            is_last_request: false,
         }
     }
 
@@ -56,11 +58,15 @@ impl Progress {
     }
 
     /// hyper has handed a head over.
-    pub fn begin_request(&mut self, awaits_continue: bool) {
+    pub fn begin_request(&mut self, exchange: &Exchange) {
         self.first_bytes = None;
-
         self.is_open = true;
-        self.hides_continue = awaits_continue;
+        self.hides_continue = exchange.awaits_continue();
+        self.is_last_request = exchange.is_last();
+    }
+
+    pub fn is_last_request(&self) -> bool {
+        self.is_last_request
     }
 
     /// hyper writes again, so an earlier flush is not its last. Gives whether this may be hyper's own 100.
