@@ -68,19 +68,23 @@ struct Offsets {
     current: i64,
     previous: i64,
     stepped_at: Nanos,
+    checked_at: Nanos,
 }
 
 impl Offsets {
     const NOISE: Nanos = MILLISECOND;
+    /// Under load many stamps are up to this old, and one look at the wall clock serves all that are read together.
+    const USUAL_AGE: Nanos = 10 * MILLISECOND;
 
     fn new(current: i64) -> Self {
-        Offsets { current, previous: current, stepped_at: 0 }
+        Offsets { current, previous: current, stepped_at: 0, checked_at: 0 }
     }
 
     fn check(&mut self, now: Nanos, fresh: i64) {
         if fresh.abs_diff(self.current) > Self::NOISE {
-            *self = Offsets { current: fresh, previous: self.current, stepped_at: now };
+            *self = Offsets { current: fresh, previous: self.current, stepped_at: now, ..*self };
         }
+        self.checked_at = now;
     }
 
     fn convert(&mut self, stamp: Nanos, now: Nanos, measure: impl Fn() -> i64) -> Nanos {
@@ -88,7 +92,10 @@ impl Offsets {
         if now.abs_diff(by(self.current)) <= Self::NOISE {
             return by(self.current).min(now);
         }
-        self.check(now, measure());
+        let is_usual = now.checked_sub(by(self.current)).is_some_and(|age| age <= Self::USUAL_AGE);
+        if !is_usual || now > self.checked_at + Self::NOISE {
+            self.check(now, measure());
+        }
         // The stamp is from before the last step or after it. The wrong reading is off by the whole step, so
         // it lies in the future, or further in the past than the right one.
         let candidates = [(by(self.current), now), (by(self.previous), self.stepped_at)];

@@ -4,6 +4,7 @@
 //! that a header claims, which a few bytes can make 50 MiB.
 
 use std::io::Read;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
@@ -26,6 +27,15 @@ const GREATEST_EXPANSION: usize = 16;
 const DAMAGED: &str = "a histogram is damaged";
 
 pub fn encode(times: &Distribution) -> Result<String> {
+    // With many routes most are empty, and the crate takes as long over an empty one as over any other.
+    static EMPTY: LazyLock<Option<String>> = LazyLock::new(|| serialize(&Distribution::default()).ok());
+    match &*EMPTY {
+        Some(empty) if times.count() == 0 => Ok(empty.clone()),
+        _ => serialize(times),
+    }
+}
+
+fn serialize(times: &Distribution) -> Result<String> {
     let highest = times.percentile(Percentile::MAX).unwrap_or(0).div_ceil(MICROSECOND).max(USUAL_RANGE);
     let mut histogram = hdrhistogram::Histogram::<u64>::new_with_bounds(1, highest, 3)?;
     let mut bytes = Vec::new();
