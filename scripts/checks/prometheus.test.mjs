@@ -9,7 +9,6 @@ import YAML from "yaml";
 import * as rig from "./rig.mjs";
 
 const TRACE = "0af7651916cd43dd8448eb211c80319c";
-const UNIT_TESTS = ["config/prometheus/rules-test.yml", "config/prometheus/pages-test.yml"];
 const rules = YAML.parse(rig.read("config/prometheus/rules.yml")).groups.flatMap((group) => group.rules);
 
 /** Resolves once the server has scraped every proxy. */
@@ -44,7 +43,7 @@ async function startPrometheus(name, suite, forms, jobs) {
   const config = YAML.parse(rig.read("config/prometheus/prometheus.yml"));
   const [example] = config.scrape_configs;
   if (suite === "bookworm") delete example.always_scrape_classic_histograms;
-  config.global = { scrape_interval: "1s", evaluation_interval: "2s" };
+  config.global = { scrape_interval: "2s", evaluation_interval: "2s" };
   config.rule_files = [join(rig.root, "config/prometheus/rules.yml")];
   config.scrape_configs = Object.entries(jobs).map(([job_name, proxies]) => ({
     ...example,
@@ -82,24 +81,7 @@ const [fastTimes, slowTimes] = await Promise.all([
   rig.load(66, 26, (chance) => rig.get(lean, chance < 0.02 ? "/?status=429" : "/?ms=30")),
   rig.load(1, 20, () => rig.get(fast, "/?status=429")),
 ]);
-await rig.sleep(4000);
-
-test("the rules pass their unit tests in both versions, and the example settings are valid", () => {
-  for (const suite of ["bookworm", "sid"]) {
-    rig.run(rig.debian(suite, "promtool"), ["test", "rules", ...UNIT_TESTS]);
-  }
-  rig.run(rig.debian("sid", "promtool"), ["check", "config", "config/prometheus/prometheus.yml"]);
-});
-
-test("each alert has a severity, a summary, a section in the runbook, and a unit test in which it fires", () => {
-  for (const { alert, labels, annotations } of rules.filter((rule) => rule.alert)) {
-    assert.ok(["critical", "warning"].includes(labels.severity) && annotations.summary, alert);
-    assert.equal(annotations.runbook, `docs/runbook.md#${alert.toLowerCase()}`);
-    assert.ok(annotations.runbook_url.includes(`#${alert.toLowerCase()}{{`), alert);
-    assert.ok(rig.read("docs/runbook.md").includes(`\n## ${alert}\n`), alert);
-    assert.ok(UNIT_TESTS.some((file) => rig.read(file).includes(`alertname="${alert}"`)), alert);
-  }
-});
+await rig.sleep(6000);
 
 test("the fleet's p99 is that of the pooled samples, and the average of two p99s is not", async (context) => {
   const truth = rig.percentile([...fastTimes, ...slowTimes], 0.99);

@@ -6,28 +6,22 @@ use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::SetOnce;
 use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
 use tracing::info;
 
 use super::guardian::Guardian;
-use crate::host;
+use crate::{host, net};
 
-/// SIGUSR1 is missing, because it is the proxy's own.
-const PASSED_ON: [Signal; 8] = [
-    Signal::HUP,
-    Signal::INT,
-    Signal::QUIT,
-    Signal::TERM,
-    Signal::TTIN,
-    Signal::TTOU,
-    Signal::USR2,
-    Signal::WINCH,
-];
+/// How long a part of the service that has been told to stop is left alone.
+const CLEANUP_GRACE: Duration = Duration::from_secs(10);
+const GROUP_POLL: Duration = Duration::from_millis(20);
 
 pub struct ServiceCommand {
     pub program: OsString,
@@ -36,6 +30,23 @@ pub struct ServiceCommand {
     pub port: Option<u16>,
     /// The limit on descriptors that we were started with. Ours is raised, which would break `select` in the service.
     pub descriptors: Rlimit,
+    /// Whether SIGHUP is meant for the service. Go and Java catch it only to exit, so a reload must never reach them.
+    pub gets_hangup: bool,
+}
+
+impl ServiceCommand {
+    /// SIGUSR1 is missing, because it is the proxy's own.
+    fn passed_on(&self, shares_terminal: bool) -> Vec<Signal> {
+        let mut signals = vec![Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR2, Signal::WINCH];
+        if self.gets_hangup {
+            signals.push(Signal::HUP);
+        }
+        // In a terminal these stop a background job, and we must stop together with the service.
+        if !shares_terminal {
+            signals.extend([Signal::TTIN, Signal::TTOU]);
+        }
+        signals
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +69,7 @@ pub struct Child {
     shares_terminal: bool,
     is_stopping: Cell<bool>,
     exit_code: SetOnce<u8>,
-    _guardian: Option<Guardian>,
+    guardian: Cell<Option<Guardian>>,
 }
 
 impl Child {
@@ -66,14 +77,15 @@ impl Child {
     pub fn spawn(command: ServiceCommand) -> Result<Rc<Self>> {
         let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
         let exits = listen(Signal::CHILD)?;
-        let receivers = PASSED_ON.map(listen);
+        let shares_terminal = io::stdin().is_terminal();
+        let passed_on = command.passed_on(shares_terminal);
+        let receivers = passed_on.iter().copied().map(listen).collect::<io::Result<Vec<unix::Signal>>>()?;
         // Orphans then come to us even where we are not the first process.
         #[cfg(target_os = "linux")]
         process::set_child_subreaper(Some(process::getpid()))?;
         // When a container's first process ends, the kernel ends all others.
         let guardian = (!process::getpid().is_init()).then(Guardian::spawn);
         let mut guardian = guardian.transpose().context("cannot start the service's guardian")?;
-        let shares_terminal = io::stdin().is_terminal();
         let pid = launch(command, shares_terminal)?;
         if let Some(guardian) = &mut guardian {
             guardian.guard(pid).context("cannot reach the service's guardian")?;
@@ -84,11 +96,11 @@ impl Child {
             shares_terminal,
             is_stopping: Cell::new(false),
             exit_code: SetOnce::new(),
-            _guardian: guardian,
+            guardian: Cell::new(guardian),
         });
         spawn_local(child.clone().reap(exits));
-        for (signal, receiver) in PASSED_ON.into_iter().zip(receivers) {
-            spawn_local(child.clone().pass_on(signal, receiver?));
+        for (signal, receiver) in passed_on.into_iter().zip(receivers) {
+            spawn_local(child.clone().pass_on(signal, receiver));
         }
         Ok(child)
     }
@@ -99,10 +111,38 @@ impl Child {
     }
 
     /// Gives the service the signal that has stopped us, now that no request is left.
-    pub fn stop(&self, signal: Signal) {
+    pub fn stop(self: &Rc<Self>, signal: Signal) {
         self.is_stopping.set(true);
-        // Many programs take a second Ctrl-C as the order to quit without cleaning up.
-        self.send(if self.shares_terminal { Signal::TERM } else { signal });
+        // A stopped process would not act on any signal.
+        self.send(Signal::CONT);
+        if !(self.shares_terminal && signal == Signal::INT) {
+            return self.send(signal);
+        }
+        // Ctrl-C has reached it already, and many programs take a second signal as the order to skip their clean-up.
+        let child = self.clone();
+        spawn_local(async move {
+            sleep(CLEANUP_GRACE).await;
+            child.send(Signal::TERM);
+        });
+    }
+
+    /// Does as [`Child::exit`], and also waits for the rest of a service that was told to stop. A shell ends at the
+    /// signal, and does not pass it on to the real program.
+    pub async fn finish(&self) -> ExitCode {
+        let code = self.exit().await;
+        let has_rest = || process::test_kill_process_group(self.pid).is_ok();
+        if self.is_stopping.get() && process::kill_process_group(self.pid, Signal::TERM).is_ok() {
+            let ended = async {
+                while has_rest() {
+                    sleep(GROUP_POLL).await;
+                }
+            };
+            let _ = timeout(CLEANUP_GRACE, ended).await;
+        }
+        if let Some(guardian) = self.guardian.take().filter(|_| !has_rest()) {
+            guardian.dismiss();
+        }
+        code
     }
 
     fn send(&self, signal: Signal) {
@@ -116,7 +156,7 @@ impl Child {
         while receiver.recv().await.is_some() {
             let is_due = match signal {
                 Signal::TERM | Signal::INT => self.is_stopping.get(),
-                // It also reloads our settings, which must not end a service that has no use for it.
+                // It must not end a service that has no use for it.
                 Signal::HUP => host::handles_signal(self.pid, signal),
                 _ => true,
             };
@@ -139,7 +179,7 @@ impl Child {
 }
 
 fn launch(service: ServiceCommand, shares_terminal: bool) -> Result<Pid> {
-    let ServiceCommand { program, arguments, port, descriptors } = service;
+    let ServiceCommand { program, arguments, port, descriptors, .. } = service;
     let mut command = Command::new(&program);
     command.args(arguments).env_remove("PORT");
     command.envs(port.map(|port| ("PORT", port.to_string())));
@@ -148,7 +188,7 @@ fn launch(service: ServiceCommand, shares_terminal: bool) -> Result<Pid> {
     }
     let raised = process::getrlimit(Resource::Nofile);
     process::setrlimit(Resource::Nofile, descriptors)?;
-    let spawned = command.spawn();
+    let spawned = net::with_huge_pages(|| command.spawn());
     process::setrlimit(Resource::Nofile, raised)?;
     Ok(Pid::from_child(&spawned.map_err(|source| LaunchError { program, source })?))
 }

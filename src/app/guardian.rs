@@ -25,6 +25,12 @@ impl Guardian {
         command.spawn().map(Guardian)
     }
 
+    /// Nothing is left of the service, and its id may soon be another process's.
+    pub fn dismiss(mut self) {
+        // This fails only if the guardian has gone already.
+        let _ = self.0.kill();
+    }
+
     pub fn guard(&mut self, service: Pid) -> io::Result<()> {
         let pipe = self.0.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
         pipe.write_all(service.as_raw_nonzero().to_string().as_bytes())

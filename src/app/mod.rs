@@ -105,7 +105,7 @@ impl App {
         let with_delay = stop_signal == Some(Signal::TERM);
         drain::drain(&state, threads, with_delay, &mut interrupt, stop_service).await;
         match child {
-            Some(child) => Ok(child.exit().await),
+            Some(child) => Ok(child.finish().await),
             None => Ok(ExitCode::SUCCESS),
         }
     }

@@ -16,7 +16,9 @@ pub fn run(args: &SettingsArgs, command: &[OsString]) -> Result<ExitCode> {
     let mut sources = args.sources()?;
     if !command.is_empty() {
         sources.defaults.push(("upstream", free_port()?.to_string()));
-        sources.defaults.extend(public_port()?.map(|port| ("listen", format!(":{port}"))));
+        if !sources.gives("listen") {
+            sources.defaults.extend(public_port()?.map(|port| ("listen", format!(":{port}"))));
+        }
     }
     let config = Config::load(&sources)?;
     logs::start(config.json_logs, config.log_level)?;
@@ -29,6 +31,7 @@ pub fn run(args: &SettingsArgs, command: &[OsString]) -> Result<ExitCode> {
             Location::Unix(_) => None,
         },
         descriptors: getrlimit(Resource::Nofile),
+        gets_hangup: !sources.names_a_file(),
     });
     App::bind(config)?.run(&sources, service)
 }

@@ -84,7 +84,7 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
     ("Connections", &[
         key("workers", COUNT, "1", "Threads that carry traffic, or auto to follow the CPU quota"),
         key("max_connections", COUNT, "65536", "Most connections from clients"),
-        key("max_memory", Shape::One("SIZE"), "", "Shed new requests to keep resident memory below this, or none [default: 80% of the cgroup's limit]"),
+        key("max_memory", Shape::One("SIZE"), "", "Shed new requests to keep resident memory below this, or none [default: 80% of the cgroup's limit, or 20% if truetail runs the service]"),
         key("max_streams", COUNT, "", "Most requests at once on one HTTP/2 connection [default: 2048, or all pools' limits and queues]"),
         key("max_head_size", Shape::One("SIZE"), "64KiB", "Largest request line and headers"),
         key("client_timeout", TIME, "60s", "Longest wait for a whole head, or on a client's body or reading without progress"),

@@ -45,6 +45,19 @@ pub struct Sources {
     pub defaults: Vec<(&'static str, String)>,
 }
 
+impl Sources {
+    /// Whether a flag or a variable sets this key.
+    pub fn gives(&self, key: &str) -> bool {
+        self.flags.iter().chain(&self.variables).any(|(given, _)| *given == key)
+    }
+
+    /// Whether a reload has anything to read or to open again.
+    pub fn names_a_file(&self) -> bool {
+        self.file.is_some()
+            || ["access_log", "openapi", "tls_cert", "upstream_ca"].iter().any(|key| self.gives(key))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum LogTarget {
     Stdout,

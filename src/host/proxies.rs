@@ -12,7 +12,7 @@ pub fn running_proxies() -> Result<Vec<i32>> {
     // Only a proxy catches the signal. Any other command, such as a `report`, would be ended by it.
     let is_proxy = |process: &Process| {
         process.exe().is_ok_and(|program| program == own_program)
-            && process.status().is_ok_and(|status| status.sigcgt & (1 << (libc::SIGUSR1 - 1)) != 0)
+            && process.status().is_ok_and(|status| is_in(status.sigcgt, Signal::USR1))
     };
     let mut proxies: Vec<i32> =
         all_processes()?.flatten().filter(is_proxy).map(|process| process.pid).collect();
@@ -27,5 +27,9 @@ pub fn running_proxies() -> Result<Vec<i32>> {
 /// Whether the process catches the signal, or blocks it in order to read it. If that cannot be seen, it is assumed.
 pub fn handles_signal(pid: Pid, signal: Signal) -> bool {
     let status = Process::new(pid.as_raw_nonzero().get()).and_then(|process| process.status());
-    status.map_or(true, |status| (status.sigcgt | status.sigblk) & (1 << (signal.as_raw() - 1)) != 0)
+    status.map_or(true, |status| is_in(status.sigcgt | status.sigblk, signal))
+}
+
+fn is_in(mask: u64, signal: Signal) -> bool {
+    mask & (1 << (signal.as_raw() - 1)) != 0
 }

@@ -131,6 +131,19 @@ pub fn run_only_when_idle() -> io::Result<()> {
     }
 }
 
+/// The allocator has switched transparent huge pages off for this process, and a child would inherit that.
+pub fn with_huge_pages<T>(spawn: impl FnOnce() -> T) -> T {
+    let set_disabled = |is_disabled: libc::c_ulong| {
+        let unused: libc::c_ulong = 0;
+        // SAFETY: this option takes only integers.
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, is_disabled, unused, unused, unused) }
+    };
+    set_disabled(0);
+    let spawned = spawn();
+    set_disabled(1);
+    spawned
+}
+
 /// How long a thread has run so far, or nothing if it has ended.
 pub fn thread_cpu_time<T>(thread: &JoinHandle<T>) -> Option<Duration> {
     let mut clock: libc::clockid_t = 0;

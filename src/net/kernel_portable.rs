@@ -55,3 +55,7 @@ pub fn run_only_when_idle() -> io::Result<()> {
 pub fn thread_cpu_time<T>(_thread: &JoinHandle<T>) -> Option<Duration> {
     None
 }
+
+pub fn with_huge_pages<T>(spawn: impl FnOnce() -> T) -> T {
+    spawn()
+}

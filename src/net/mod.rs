@@ -16,7 +16,7 @@ pub mod tls;
 pub use arrival::{Arrival, Arrivals};
 pub use bypass::Bypass;
 pub use client_socket::ClientSocket;
-pub use kernel::{accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cpu_time};
+pub use kernel::{accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cpu_time, with_huge_pages};
 pub use listener::{Acceptor, keepalive, listen};
 pub use outbox::{BatchedWriter, DirectWrite, OnSent};
 pub use stamps::{has_stamps, try_stamps};

@@ -92,13 +92,13 @@ async fn a_platforms_port_is_ours_and_the_service_gets_another() {
 
 #[tokio::test]
 async fn signals_are_passed_on_and_orphans_are_reaped() {
-    let script = "trap 'echo >hup' HUP; trap 'echo >usr2' USR2; trap 'exit 5' INT
+    let script = "trap 'echo >quit' QUIT; trap 'echo >usr2' USR2; trap 'exit 5' INT
         (sh -c 'echo $$ >orphan; sleep 0.3' &)
         while :; do sleep 0.05; done";
     let mut proxy = wrap(with_path(), script).await;
     let orphan = line_of(&proxy, "orphan").await;
     eventually("the orphan is reaped", async || state_of(&orphan).is_none()).await;
-    for (signal, file) in [(Signal::HUP, "hup"), (Signal::USR2, "usr2")] {
+    for (signal, file) in [(Signal::QUIT, "quit"), (Signal::USR2, "usr2")] {
         proxy.signal(signal);
         line_of(&proxy, file).await;
     }
@@ -108,9 +108,10 @@ async fn signals_are_passed_on_and_orphans_are_reaped() {
 
 #[tokio::test]
 async fn a_reload_does_not_end_a_service_that_has_no_use_for_it() {
-    let mut proxy = wrap(with_path(), "echo >began; exec sleep 60").await;
+    let mut proxy = wrap(with_path(), "trap 'exit 1' HUP; echo >began; while :; do sleep 0.05; done").await;
     line_of(&proxy, "began").await;
     proxy.reload("objective = '1s'").await;
+    pause(200).await;
     proxy.signal(Signal::TERM);
     assert_eq!(proxy.exit().await.code(), Some(128 + Signal::TERM.as_raw()));
 }
@@ -122,4 +123,27 @@ async fn no_process_of_the_service_outlives_a_killed_proxy() {
     proxy.signal(Signal::KILL);
     let is_gone = |pid| state_of(pid).is_none_or(|state| state == 'Z');
     eventually("the service's end", async || pids.split(' ').all(is_gone)).await;
+}
+
+#[test]
+fn without_a_file_to_reload_a_hangup_is_the_services() {
+    let script = "trap 'exit 7' HUP; kill -HUP $PPID; for _ in $(seq 200); do sleep 0.05; done";
+    assert_eq!(run(with_path().args(["--listen=0", "--admin=0", "--", "sh", "-c", script])).0, 7);
+}
+
+#[test]
+fn the_service_may_use_huge_pages_and_an_unused_port_variable_is_ignored() {
+    let words = ["--listen=0", "--admin=0", "--", "grep", "THP_enabled", "/proc/self/status"];
+    let outside = run(Command::new("grep").args(&words[4..])).1;
+    assert_eq!(run(with_path().env("PORT", "tcp://x").args(words)).1, outside);
+}
+
+#[tokio::test]
+async fn a_program_behind_a_shell_gets_to_clean_up() {
+    let program = "trap 'sleep 0.3; echo >cleaned; exit' TERM; echo >began; while :; do sleep 0.05; done";
+    let mut proxy = wrap(with_path(), &format!("sh -c \"{program}\"; true")).await;
+    line_of(&proxy, "began").await;
+    proxy.signal(Signal::TERM);
+    proxy.exit().await;
+    assert!(proxy.file("cleaned").exists());
 }

@@ -19,7 +19,7 @@ pub fn find(dataset: &Dataset) -> Option<Finding> {
     let is_missed = dataset.routes.values().any(|route| route.objective.is_missed(&route.summary.judged()));
     let of_source = |source: &Source| {
         let full = source.estimate.as_ref().filter(|estimate| is_too_busy(estimate, is_missed));
-        let of_pool = full.map(|estimate| hidden_queue(estimate, source.cpu));
+        let of_pool = full.map(|estimate| hidden_queue(estimate, source.cpu, dataset));
         let of_cpu =
             source.cpu.filter(|_| is_missed || full.is_some()).and_then(|cpu| short_of_cpu(&cpu, dataset));
         let mut finding = match (of_cpu, of_pool) {
@@ -95,7 +95,7 @@ fn is_too_busy(estimate: &Estimate, is_missed: bool) -> bool {
         && estimate.hidden_queue.map_or(!estimate.at_limit, |queue| queue.value >= 0.5)
 }
 
-fn hidden_queue(estimate: &Estimate, cpu: Option<CpuLoad>) -> Finding {
+fn hidden_queue(estimate: &Estimate, cpu: Option<CpuLoad>, dataset: &Dataset) -> Finding {
     let busy = estimate.utilization_ratio.value;
     let capacity = estimate.capacity_rps;
     let users_rate =
@@ -108,6 +108,9 @@ fn hidden_queue(estimate: &Estimate, cpu: Option<CpuLoad>) -> Finding {
         None => "Its workers, threads or database connections are all busy. Its own metrics start after this wait."
             .to_owned(),
     };
+    let is_protected = dataset.pools.values().any(|pool| pool.is_automatic);
+    let meanwhile =
+        if is_protected { "" } else { " Until then, max_concurrency = \"auto\" bounds the wait." };
     Finding {
         kind: FindingKind::HiddenQueue,
         claim: "Requests queue inside the service".to_owned(),
@@ -117,8 +120,7 @@ fn hidden_queue(estimate: &Estimate, cpu: Option<CpuLoad>) -> Finding {
             format!("{} requests wait there on average, each for {}.", three_digits(queue), time(wait))
         }),
         action: format!(
-            "Add {} more workers, connections or instances to bring it to 70% busy. Until then, \
-             max_concurrency = \"auto\" bounds the wait.",
+            "Add {} more workers, connections or instances to bring it to 70% busy.{meanwhile}",
             percent((busy / 0.7 - 1.0).max(0.1))
         ),
         culprit: None,

@@ -16,6 +16,7 @@ mod waiting;
 pub use self::finding::{Finding, FindingKind};
 use self::scope::Scope;
 use super::dataset::Dataset;
+use crate::measure::Outcome;
 use crate::verdict::Objective;
 
 /// Gives the worst finding first. An objective that is `given` stands in for those of the routes.
@@ -32,7 +33,10 @@ pub fn find(dataset: &Dataset, given: Option<Objective>) -> Vec<Finding> {
     let is_spike =
         |change: &mut Finding| matches!(change.kind, FindingKind::Spike | FindingKind::RecurringSpikes);
     let transfers = misses::long_transfers(&scopes);
-    change.take_if(|change| is_spike(change) && !transfers.is_empty());
+    // An overload is slow until the automatic limit is set, and it is not over for that.
+    let is_overloaded =
+        dataset.pools.values().any(|pool| pool.is_automatic) && total.tally.count(Outcome::Shed) > 0;
+    change.take_if(|change| is_spike(change) && (is_overloaded || !transfers.is_empty()));
     if !is_waiting
         && change.as_ref().is_none_or(|change| change.kind == FindingKind::Spike)
         && let Some(steady) = misses::steady(&scopes, &dataset.timeline, given.is_none())

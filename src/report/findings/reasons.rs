@@ -9,6 +9,9 @@ pub struct Explanation {
     pub action: &'static str,
 }
 
+const SHED_ACTION: &str =
+    "Add capacity. If the limit is a number and the service has room, raise it or make it \"auto\".";
+
 #[rustfmt::skip]
 pub fn explain(reason: Reason) -> Explanation {
     use Reason::*;
@@ -71,12 +74,12 @@ pub fn explain(reason: Reason) -> Explanation {
         QueueFull => [
             "truetail shed {n} requests at a full queue",
             "More requests arrive than max_concurrency lets through, and max_queue was reached.",
-            "Add capacity. If the limit is a number and the service has room, raise it, or set max_concurrency = \"auto\".",
+            SHED_ACTION,
         ],
         QueueTimeout => [
-            "truetail shed {n} requests that had waited too long for a slot",
+            "truetail shed {n} requests because no slot came free in time",
             "More requests arrive than max_concurrency lets through.",
-            "Add capacity. If the limit is a number and the service has room, raise it, or set max_concurrency = \"auto\".",
+            SHED_ACTION,
         ],
         ConnectionLimit => [
             "truetail shed {n} requests at its limit on connections",
