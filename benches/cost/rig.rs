@@ -148,14 +148,16 @@ impl Rig {
         Rig { service: nginx(&root, "1", "", "", &locations), folder }
     }
 
-    /// nginx answers each call with a message of 128 bytes, and a status in a trailer.
+    /// nginx answers each call with a message of 128 bytes, and a status in a trailer. The mirror makes it read
+    /// the request's body first, as a real service does.
     pub fn for_grpc() -> Self {
         let mut rig = Rig::new();
         let root = rig.folder.path().display().to_string();
         let message = rig.write("message", &format!("\0\0\0\0{}{}", char::from(123), "x".repeat(123)));
         let locations = format!(
-            "error_page 405 =200 /message; add_trailer grpc-status 0; etag off; default_type application/grpc;
-             open_file_cache max=8; location / {{ return 405; }} location /message {{ alias {message}; }}"
+            "error_page 404 =200 /message; add_trailer grpc-status 0; etag off; default_type application/grpc;
+             open_file_cache max=8; log_not_found off; location /message {{ alias {message}; }}
+             location / {{ root {root}; mirror /nothing; }} location /nothing {{ return 204; }}"
         );
         rig.service = nginx(&root, "1", "", "http2", &locations);
         rig

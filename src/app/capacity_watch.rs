@@ -93,7 +93,7 @@ impl CapacityWatch {
             .spare_time
             .run(move |_| {
                 let mut estimator = estimator.clone();
-                let estimate = estimator.update(&snapshot, visits.clone(), service_workers);
+                let estimate = estimator.update(&snapshot, &visits, service_workers);
                 (estimator, estimate)
             })
             .await?;

@@ -27,22 +27,21 @@ pub struct Estimator {
 }
 
 impl Estimator {
-    /// `visits` may be in any order.
+    /// `visits` are in order of arrival.
     pub fn update(
         &mut self,
         snapshot: &Snapshot,
-        mut visits: Vec<PastVisit>,
+        visits: &[PastVisit],
         service_workers: Option<u32>,
     ) -> Option<Estimate> {
         let timed = snapshot.routes.iter().filter(|route| !route.probe);
         let rules = &timed.max_by_key(|route| route.recent_requests())?.rules;
-        visits.sort_by_key(|visit| visit.began);
-        let recent = Recent { now: snapshot.now, history: &snapshot.traffic, visits: &visits };
+        let recent = Recent { now: snapshot.now, history: &snapshot.traffic, visits };
         let estimate = |pool: &Pool, seen_at: Nanos| {
             let theirs = pool.users.as_ref().map(|users| history_of(&recent.visits_of(users), recent.now));
             let theirs = theirs.unwrap_or_else(|| recent.history.to_vec());
             let share =
-                pool.users.as_ref().and_then(|users| present_share(&visits, users)).unwrap_or(pool.share);
+                pool.users.as_ref().and_then(|users| present_share(visits, users)).unwrap_or(pool.share);
             let age_seconds = seconds(recent.now - seen_at);
             (Estimate { age_seconds, ..Estimate::of(pool, share, recent.history, &theirs, rules) }, theirs)
         };

@@ -217,7 +217,7 @@ fn after_a_peak(service: Service, later: Vec<(f64, Fate)>, at: f64) -> Option<Es
     let looks = (1..=24).map(|look| f64::from(look) * 20.0).filter(|look| *look < at).chain([at]);
     let update = |look| {
         let mut ledger = record(&requests, look);
-        estimator.update(&ledger.snapshot(from_seconds(look)), ledger.visits(), None)
+        estimator.update(&ledger.snapshot(from_seconds(look)), &ledger.visits(), None)
     };
     looks.map(update).collect::<Vec<_>>().pop().unwrap()
 }

@@ -52,7 +52,7 @@ pub const ROUTES: [&str; 2] = ["default", "export"];
 
 /// The estimate of an estimator that remembers nothing.
 pub fn estimate(ledger: &mut Ledger, at: f64, service_workers: Option<u32>) -> Option<Estimate> {
-    Estimator::default().update(&ledger.snapshot(from_seconds(at)), ledger.visits(), service_workers)
+    Estimator::default().update(&ledger.snapshot(from_seconds(at)), &ledger.visits(), service_workers)
 }
 
 /// Poisson arrivals from time 0, at `rate(now)`, and the ledger as of `length`.

@@ -62,7 +62,7 @@ fn slows_in_clumps(visits: &[PastVisit], workers: usize) -> bool {
     let clump = (workers / 3).max(2);
     let mut ends = BinaryHeap::new();
     // Each has the time in which its clump arrived, and its own length.
-    let mut unhindered: Vec<(Nanos, f64)> = Vec::new();
+    let mut unhindered: Vec<(Nanos, f64)> = Vec::with_capacity(visits.len());
     for (index, visit) in visits.iter().enumerate() {
         while ends.peek().is_some_and(|Reverse(end)| *end <= visit.began) {
             ends.pop();
@@ -94,21 +94,27 @@ struct Level {
 }
 
 fn levels(visits: &[PastVisit], workers: usize) -> Vec<Level> {
-    let mut events: Vec<(Nanos, bool)> =
-        visits.iter().flat_map(|visit| [(visit.began, false), (visit.ended(), true)]).collect();
-    events.sort_unstable();
+    let mut ends: Vec<Nanos> = visits.iter().map(PastVisit::ended).collect();
+    ends.sort_unstable();
+    let mut arrivals = visits.iter().map(|visit| visit.began).peekable();
     let mut levels: Vec<Level> = (0..=workers)
         .map(|inside| Level { busy: inside as f64 / workers as f64, ..Level::default() })
         .collect();
     let mut inside: usize = 0;
     let mut since = 0;
-    for (now, is_departure) in events {
+    let mut pass = |now: Nanos, is_departure: bool| {
         if let Some(level) = levels.get_mut(inside) {
             level.departures += f64::from(is_departure);
             level.time += inside as f64 * (now - since) as f64;
         }
         inside = if is_departure { inside.saturating_sub(1) } else { inside + 1 };
         since = now;
+    };
+    for end in ends {
+        while let Some(arrival) = arrivals.next_if(|arrival| *arrival <= end) {
+            pass(arrival, false);
+        }
+        pass(end, true);
     }
     levels
 }

@@ -339,7 +339,7 @@ impl Ledger {
         }
     }
 
-    /// The latest visits to the service, in the order in which their requests ended.
+    /// The latest visits to the service, in order of arrival.
     pub fn visits(&mut self) -> Vec<PastVisit> {
         self.visits.recent(self.now)
     }

@@ -45,10 +45,12 @@ impl VisitLog {
         self.served += u64::from(visit.is_served);
     }
 
-    /// Those of the last five minutes, in the order in which their requests ended.
+    /// Those of the last five minutes, in order of arrival.
     pub fn recent(&mut self, now: Nanos) -> Vec<PastVisit> {
         while self.visits.pop_front_if(|visit| visit.ended() + MEMORY_SECONDS * SECOND < now).is_some() {}
-        self.visits.iter().copied().collect()
+        let mut recent: Vec<PastVisit> = self.visits.iter().copied().collect();
+        recent.sort_unstable_by_key(|visit| (visit.began, visit.micros));
+        recent
     }
 }
 
@@ -57,7 +59,7 @@ pub fn history_of(visits: &[PastVisit], now: Nanos) -> Vec<Stretch> {
     let begins = visits.iter().enumerate().map(|(index, visit)| (visit.began, index));
     let ends = visits.iter().enumerate().map(|(index, visit)| (visit.ended(), index));
     let mut moments: Vec<(Nanos, usize)> = begins.chain(ends).collect();
-    moments.sort();
+    moments.sort_unstable();
     let mut traffic = Traffic::default();
     let mut open = vec![None; visits.len()];
     for (at, index) in moments {

@@ -21,22 +21,20 @@ pub fn strength(sample: &Sample) -> f64 {
     // At a low rate, a mean time would hold hardly any arrival.
     let unit = sample.mean_seconds().max(2.0 / sample.rate());
     let arrivals = sample.arrivals();
-    let within = |span: &Range<f64>| -> Vec<f64> {
+    let within = |span: &Range<f64>| {
         let before_start = count_before(&arrivals, &arrivals, span.start * unit);
-        count_before(&arrivals, &arrivals, span.end * unit)
-            .zip(before_start)
-            .map(|(a, b)| (a - b) as f64)
-            .collect()
+        count_before(&arrivals, &arrivals, span.end * unit).zip(before_start).map(|(a, b)| (a - b) as f64)
     };
-    let clumps = within(&CLUMP);
-    let [earlier, later] = SURROUNDINGS.each_ref().map(within);
     let length = |span: &Range<f64>| span.end - span.start;
     let scale = length(&CLUMP) / SURROUNDINGS.iter().map(length).sum::<f64>();
 
     let mut parts = vec![0.0; (sample.seconds / (PART * unit)) as usize];
-    for (index, slowness) in unexpected_slowness(sample, &arrivals, CLUMP.start * unit).enumerate() {
-        let surplus = clumps[index] - 1.0 - scale * (earlier[index] + later[index]);
-        if let Some(part) = parts.get_mut((arrivals[index] / (PART * unit)) as usize) {
+    let surroundings =
+        within(&SURROUNDINGS[0]).zip(within(&SURROUNDINGS[1])).map(|(earlier, later)| earlier + later);
+    let surpluses = within(&CLUMP).zip(surroundings).map(|(clump, around)| clump - 1.0 - scale * around);
+    let slownesses = unexpected_slowness(sample, &arrivals, CLUMP.start * unit);
+    for ((arrival, slowness), surplus) in arrivals.iter().zip(slownesses).zip(surpluses) {
+        if let Some(part) = parts.get_mut((arrival / (PART * unit)) as usize) {
             *part += slowness * surplus;
         }
     }
@@ -55,7 +53,8 @@ fn unexpected_slowness(sample: &Sample, arrivals: &[f64], clump_start: f64) -> i
     let departures = sample.departures();
     let left = count_before(&departures, arrivals, clump_start);
     let arrived = count_before(arrivals, arrivals, clump_start);
-    let levels: Vec<usize> = arrived.zip(left).map(|(arrived, left)| arrived.saturating_sub(left)).collect();
+    let mut levels = Vec::with_capacity(arrivals.len());
+    levels.extend(arrived.zip(left).map(|(arrived, left)| arrived.saturating_sub(left)));
     let mut by_level = vec![Moments::default(); levels.iter().max().map_or(0, |top| top + 1)];
     levels.iter().zip(&sample.ranks).for_each(|(level, rank)| by_level[*level].add(*rank));
     levels.into_iter().zip(&sample.ranks).map(move |(level, rank)| rank - by_level[level].mean())

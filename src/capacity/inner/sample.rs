@@ -18,9 +18,7 @@ const MIN_VISITS: usize = 500;
 pub struct Visit {
     pub began: f64,
     pub seconds: f64,
-
     pub group: Group,
-    pub is_served: bool,
 }
 
 impl Visit {
@@ -43,28 +41,21 @@ pub struct Sample {
 impl Sample {
     /// `visits` are in order of arrival. This is `None` where too few are of use.
     pub fn of(visits: &[PastVisit]) -> Option<Self> {
-        let in_seconds = |visit: &PastVisit| Visit {
-            began: seconds(visit.began),
-            seconds: seconds(visit.length()),
-            group: visit.group,
-            is_served: visit.is_served,
-        };
-        let visits: Vec<Visit> = visits.iter().map(in_seconds).collect();
-        let start = visits.first()?.began;
-        let length = visits.last()?.began - start;
+        let start = seconds(visits.first()?.began);
+        let length = seconds(visits.last()?.began) - start;
         let block_seconds = (VISITS_PER_BLOCK * length / visits.len() as f64).max(SHORTEST_BLOCK);
-        let number = |visit: &Visit| ((visit.began - start) / block_seconds).floor();
-        let mut blocks: Vec<&[Visit]> = visits.chunk_by(|a, b| number(a) == number(b)).collect();
+        let number = |visit: &PastVisit| ((seconds(visit.began) - start) / block_seconds).floor();
+        let mut blocks: Vec<&[PastVisit]> = visits.chunk_by(|a, b| number(a) == number(b)).collect();
         // The last block is not whole.
         blocks.pop();
         let mut sizes: Vec<usize> = blocks.iter().map(|block| block.len()).collect();
         sizes.sort_unstable();
         let busy = *sizes.get(sizes.len() * 9 / 10)? as f64;
 
-        let departures = sorted(visits.iter().map(Visit::ended));
+        let departures = sorted(visits.iter().map(|visit| seconds(visit.ended())));
         let pauses: Vec<&[f64]> =
             departures.windows(2).filter(|pair| pair[1] - pair[0] > PAUSE * block_seconds / busy).collect();
-        let mut sample = Sample::default();
+        let mut sample = Sample { visits: Vec::with_capacity(visits.len()), ..Sample::default() };
         for block in blocks {
             let from = start + number(&block[0]) * block_seconds;
             let unserved = block.iter().filter(|visit| !visit.is_served).count() as f64;
@@ -72,9 +63,11 @@ impl Sample {
             let has_pause = pauses.iter().any(|pause| pause[0] < from + block_seconds && pause[1] > from);
             if size >= QUIET * busy && unserved <= MAX_UNSERVED_SHARE * size && !has_pause {
                 let shift = sample.seconds - from;
-                sample
-                    .visits
-                    .extend(block.iter().map(|visit| Visit { began: visit.began + shift, ..*visit }));
+                sample.visits.extend(block.iter().map(|visit| Visit {
+                    began: seconds(visit.began) + shift,
+                    seconds: seconds(visit.length()),
+                    group: visit.group,
+                }));
                 sample.seconds += block_seconds;
             }
         }
@@ -85,23 +78,20 @@ impl Sample {
     /// A page's burst of slow endpoints must not pass for a burst that made them slow.
     fn compare_within_groups(&mut self) {
         let visits = &self.visits;
+        let visit = |index: &u32| &visits[*index as usize];
+        let mut order: Vec<u32> = (0..visits.len() as u32).collect();
         // Times that are not negative have the same order as their bits.
-        let mut order: Vec<(Group, u64, usize)> = visits
-            .iter()
-            .zip(0..)
-            .map(|(visit, index)| (visit.group, visit.seconds.to_bits(), index))
-            .collect();
-        order.sort_unstable();
+        order.sort_unstable_by_key(|index| (visit(index).group, visit(index).seconds.to_bits()));
         self.excess = vec![0.0; visits.len()];
         self.ranks = vec![0.0; visits.len()];
-        for group in order.chunk_by(|a, b| a.0 == b.0) {
+        for group in order.chunk_by(|a, b| visit(a).group == visit(b).group) {
             let count = group.len() as f64;
-            let mean = group.iter().map(|(.., index)| visits[*index].seconds).sum::<f64>() / count;
+            let mean = group.iter().map(|index| visit(index).seconds).sum::<f64>() / count;
             let mut below = 0.0;
-            for equals in group.chunk_by(|a, b| a.1 == b.1) {
-                for (.., index) in equals {
-                    self.excess[*index] = visits[*index].seconds - mean;
-                    self.ranks[*index] = (below + equals.len() as f64 / 2.0) / count - 0.5;
+            for equals in group.chunk_by(|a, b| visit(a).seconds == visit(b).seconds) {
+                for index in equals {
+                    self.excess[*index as usize] = visit(index).seconds - mean;
+                    self.ranks[*index as usize] = (below + equals.len() as f64 / 2.0) / count - 0.5;
                 }
                 below += equals.len() as f64;
             }

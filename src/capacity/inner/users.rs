@@ -29,15 +29,15 @@ impl Users {
         if groups.len() < 2 {
             return None;
         }
-        let alone = groups.iter().take(TRIED_ALONE).map(|only| sample.of_groups(|group| group == *only));
-        let (strength, crowd) = alone
-            .chain([sample.of_groups(|_| true)])
-            .map(|crowd| (clumps::strength(&crowd), crowd))
-            .max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let alone = |only: Group| sample.of_groups(|group| group == only);
+        let tried =
+            groups.iter().take(TRIED_ALONE).map(|only| (clumps::strength(&alone(*only)), Some(*only)));
+        let (strength, only) =
+            tried.chain([(clumps::strength(sample), None)]).max_by(|a, b| a.0.total_cmp(&b.0))?;
         if strength < FAINTEST_SIGN {
             return None;
         }
-        let rises = rises(sample, &crowd);
+        let rises = rises(sample, only.map(alone).as_ref().unwrap_or(sample));
         let clearest =
             groups.iter().map(|group| &rises[group]).max_by(|a, b| a.clarity().total_cmp(&b.clarity()))?;
         let is_spared = |rise: &Rise| {
