@@ -62,6 +62,11 @@ impl ClientSocket {
         self.0.ends_with_burst.set(true);
     }
 
+    /// Ready when a read would give bytes, the end or an error.
+    pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.fd.poll_read_ready(cx).map(drop)
+    }
+
     /// Sends up to `limit` of the bytes that wait in `bypass`.
     pub fn poll_drain(&self, cx: &mut Context<'_>, bypass: &Bypass, limit: usize) -> Poll<io::Result<usize>> {
         self.poll_send(cx, |stream| bypass.drain(stream, limit))

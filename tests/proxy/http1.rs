@@ -422,3 +422,31 @@ async fn many_clients_that_ask_for_a_close_get_their_whole_replies_and_then_the_
     futures_util::future::join_all((0..200).map(|number| client(number * number))).await;
     proxy.settled("ok=200").await;
 }
+
+#[tokio::test]
+async fn small_replies_that_fill_the_socket_all_arrive_before_the_close() {
+    let proxy = Proxy::start(Service::start().await.0, "workers = 1").await;
+    let client = async |_| {
+        let mut peer = proxy.connect().await;
+        peer.send("GET /?size=3900 HTTP/1.1\r\nHost: a\r\n\r\n".repeat(1200) + "bad\r\n\r\n").await;
+        pause(1500).await;
+        for _ in 0..1200 {
+            assert_eq!(peer.reply().await.body.len(), 3900);
+        }
+        assert_eq!(peer.reply().await.status, 400);
+    };
+    futures_util::future::join_all((0..4).map(client)).await;
+    proxy.settled("ok=4800 rejected=4").await;
+}
+
+#[tokio::test]
+async fn connections_whose_replies_left_in_a_burst_still_time_out() {
+    let proxy = Proxy::start(Service::start().await.0, "workers = 1\nclient_idle_timeout = '1s'").await;
+    let client = async |_| {
+        let mut peer = proxy.ask("GET /?ms=300", &[]).await;
+        assert_eq!(peer.reply().await.status, 200);
+        assert_eq!(peer.rest().await, "");
+    };
+    futures_util::future::join_all((0..100).map(client)).await;
+    proxy.settled("ok=100").await;
+}

@@ -16,7 +16,6 @@ pub struct HeadSummary {
     pub is_grpc: bool,
     pub expects_continue: bool,
     pub upgrades: bool,
-    pub says_close: bool,
     /// It is a step of a scheme that signs in the connection, and not the request.
     pub signs_in_connection: bool,
     pub trace: Option<Trace>,
@@ -44,7 +43,6 @@ impl HeadSummary {
                 "authorization" | "proxy-authorization" => {
                     summary.signs_in_connection |= is_connection_scheme(bytes)
                 }
-                "connection" => summary.says_close = bytes.eq_ignore_ascii_case(b"close"),
                 "cookie" => summary.cookies += 1,
                 "content-type" => summary.is_grpc = grpc::is_content_type(bytes),
                 "expect" => summary.expects_continue = bytes.eq_ignore_ascii_case(b"100-continue"),

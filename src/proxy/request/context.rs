@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | `begin_request` | `Exchange` | `is_replying`, and `is_reading_body` if there is a body |
 //! | `end_body` | `Upload` | not `is_reading_body`. A body that broke never gets here |
-//! | `end_reply` | `Reply` | not `is_replying`, and `has_whole_reply` unless it was cut |
+//! | `end_reply` | `Reply` | not `is_replying`, and `has_whole_reply` unless it was cut or is a 101 |
 //! | `detach_upload`, `end_detached_upload` | `Upload` | `has_detached_upload` between the two |
 //! | `hold`, `release` | `Reply`, the connection | `room` is smaller between the two |
 //! | `await_delivery` | `Exchange`, `Reply` | a stopwatch waits for its last byte to leave |

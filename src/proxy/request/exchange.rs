@@ -49,7 +49,6 @@ pub struct Exchange {
     client_version: Version,
     is_head: bool,
     upgrades: bool,
-    says_close: bool,
     /// This is set if it was clear from the start that the request goes no further.
     refusal: Option<Failure>,
     arrival: Nanos,
@@ -138,7 +137,6 @@ impl Exchange {
             client_version,
             is_head: head.method == Method::HEAD,
             upgrades: summary.upgrades,
-            says_close: summary.says_close,
             refusal: invalid.or(over_limit.map(Failure::from)),
             arrival: arrival.at,
             now,
@@ -149,11 +147,6 @@ impl Exchange {
     /// Whether the client waits for a 100 before it sends its body.
     pub fn awaits_continue(&self) -> bool {
         self.upload.as_ref().is_some_and(|upload| upload.awaits_continue())
-    }
-
-    /// Whether the client has sent all that it will on its connection.
-    pub fn is_last(&self) -> bool {
-        self.says_close && !self.upgrades && self.upload.is_none()
     }
 
     /// Always gives a response: the service's, or our own in its stead.

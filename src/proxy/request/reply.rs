@@ -213,7 +213,7 @@ impl Body for Reply {
 
 impl Drop for Reply {
     fn drop(&mut self) {
-        self.context.end_reply(self.is_end_stream());
+        self.context.end_reply(self.is_end_stream() && self.stopwatch.is_some());
         let Some(mut stopwatch) = self.stopwatch.take() else { return };
         // A whole reply stays whole in a drain, but not if its client has left.
         if let Some(failure) = self.context.interruption()

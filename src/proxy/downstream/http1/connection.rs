@@ -16,6 +16,7 @@ use super::progress::Progress;
 use super::refusal::refuse;
 use super::scanner::Scanner;
 use crate::body::{Inbound, LARGEST_READ, SMALLEST_READ};
+use crate::clock;
 use crate::failure::Failure;
 use crate::fields::MAX_HEADERS;
 use crate::measure::Reason;
@@ -86,7 +87,7 @@ async fn run_hyper(
             free_read_buffer(&mut head);
         }
         let exchange = Exchange::begin(context, Request::from_parts(head, body), arrival, None);
-        progress.borrow_mut().begin_request(&exchange);
+        progress.borrow_mut().begin_request(exchange.awaits_continue());
         async move { Ok::<_, Infallible>(exchange.run().await) }
     });
     let io = ObservedIo::new(transport, context.clone(), progress.clone(), scanner.clone());
@@ -103,6 +104,10 @@ async fn run_hyper(
         let progress = progress.borrow();
         if progress.is_idle(context) {
             context.task().timer.poll(cx, progress.idle_since() + PARK_AFTER).map(|()| End::Parked)
+        } else if progress.has_promised_flush() {
+            // The burst will make the connection idle without waking it, so the timer is set now.
+            let _ = context.task().timer.poll(cx, clock::now() + PARK_AFTER);
+            Poll::Pending
         } else if context.task().poll_vanished(cx).is_ready() {
             context.client().give_up_as_vanished();
             Poll::Ready(End::Vanished)

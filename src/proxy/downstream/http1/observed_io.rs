@@ -31,6 +31,8 @@ pub struct ObservedIo {
     read_size: ReadSize,
     /// Nothing has been written since the last flush, so a message may begin.
     flushed: bool,
+    /// hyper was told of a flush before the burst, and we have not yet seen that all of it was sent.
+    owes_flush: bool,
     /// hyper cannot send 1xx responses, so we write them between its messages.
     interims: Vec<u8>,
 }
@@ -58,6 +60,7 @@ impl ObservedIo {
             scanner,
             read_size: ReadSize::default(),
             flushed: true,
+            owes_flush: false,
             interims: Vec::new(),
         }
     }
@@ -72,6 +75,35 @@ impl ObservedIo {
     fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let Some(batch) = &mut self.batch else { return Poll::Ready(Ok(())) };
         batch.poll_flush(|bytes| self.transport.writer().poll_write(cx, bytes))
+    }
+
+    fn awaits_burst(&self) -> bool {
+        self.batch.as_ref().is_some_and(BatchedWriter::is_queued)
+    }
+
+    /// Sends all that is held, without waiting for the burst.
+    fn poll_flush_now(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_batch(cx))?;
+        ready!(self.poll_interims(cx))?;
+        ready!(self.transport.writer().poll_flush(cx))?;
+        self.flushed = true;
+        self.owes_flush = false;
+        self.progress.borrow_mut().note_flush(&self.context);
+        Poll::Ready(Ok(()))
+    }
+
+    /// hyper must learn of no further request, and of no close, until the last reply has really left.
+    fn poll_owed_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.awaits_burst() && self.transport.unread.is_empty() {
+            ready!(self.context.client().socket.poll_readable(cx));
+        }
+        // Between two requests hyper takes any error for a clean close, so the reply is given up here.
+        self.poll_flush_now(cx).map_err(|error| {
+            let kind = error.kind();
+            self.context.client().recorder.note_error(error);
+            drop(self.context.take_undelivered());
+            kind.into()
+        })
     }
 
     fn poll_interims(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -97,6 +129,9 @@ impl AsyncRead for ObservedIo {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if self.owes_flush {
+            ready!(self.poll_owed_flush(cx))?;
+        }
         let ObservedIo { transport, scanner, read_size, context, progress, .. } = &mut *self;
         let mut scanned = Scanned::default();
         let arrivals = ready!(transport.poll_read(cx, buffer, read_size.limit(), |bytes| {
@@ -155,23 +190,28 @@ impl AsyncWrite for ObservedIo {
         if self.context.client().bypass.is_holding() {
             return Poll::Ready(Err(io::Error::other("hyper has not written a body's placeholder")));
         }
-        if self.batch.as_ref().is_some_and(BatchedWriter::is_queued) {
-            if self.progress.borrow().is_last_request() && self.context.has_whole_reply() {
-                self.context.client().socket.end_with_burst();
-            }
-            self.progress.borrow_mut().await_burst();
-            return Poll::Pending;
+        if !self.awaits_burst() {
+            return self.poll_flush_now(cx);
         }
-        ready!(self.poll_batch(cx))?;
-        ready!(self.poll_interims(cx))?;
-        ready!(self.transport.writer().poll_flush(cx))?;
-        self.flushed = true;
-        self.progress.borrow_mut().note_flush(&self.context);
-        Poll::Ready(Ok(()))
+        let is_finishing = self.progress.borrow().is_finishing(&self.context);
+        self.owes_flush = is_finishing;
+        if is_finishing {
+            self.progress.borrow_mut().promise_flush();
+            return Poll::Ready(Ok(()));
+        }
+        self.progress.borrow_mut().await_burst();
+        Poll::Pending
     }
 
-    /// How to close is decided after hyper has finished.
+    /// How to close is decided after hyper has finished. Only behind a whole reply may the close go with the burst.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.poll_flush(cx)
+        if !self.awaits_burst() {
+            return self.poll_flush(cx);
+        }
+        if self.owes_flush {
+            self.context.client().socket.end_with_burst();
+        }
+        self.progress.borrow_mut().await_burst();
+        Poll::Pending
     }
 }

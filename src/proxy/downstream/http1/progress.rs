@@ -2,8 +2,18 @@
 
 use crate::clock;
 use crate::net::{Arrival, Arrivals};
-use crate::proxy::request::{Exchange, RequestContext};
+use crate::proxy::request::RequestContext;
 use crate::time::Nanos;
+
+/// What hyper has been told of bytes that it has flushed, and that are still in the outbox.
+#[derive(Clone, Copy, PartialEq)]
+enum Flush {
+    None,
+    /// It waits, and must be woken after the burst.
+    Pending,
+    /// It takes them to have left, which saves waking it.
+    Promised,
+}
 
 #[derive(Clone, Copy)]
 pub struct Progress {
@@ -15,9 +25,7 @@ pub struct Progress {
     idle_since: Nanos,
     /// hyper says "100 Continue" as soon as we read a body, but that is for the service to say.
     hides_continue: bool,
-    /// hyper has flushed, and the bytes are still in the outbox.
-    awaits_burst: bool,
-    is_last_request: bool,
+    flush: Flush,
 }
 
 impl Progress {
@@ -27,8 +35,7 @@ impl Progress {
             is_open: false,
             idle_since: clock::now(),
             hides_continue: false,
-            awaits_burst: false,
-            is_last_request: false,
+            flush: Flush::None,
         }
     }
 
@@ -58,32 +65,44 @@ impl Progress {
     }
 
     /// hyper has handed a head over.
-    pub fn begin_request(&mut self, exchange: &Exchange) {
+    pub fn begin_request(&mut self, awaits_continue: bool) {
         self.first_bytes = None;
         self.is_open = true;
-        self.hides_continue = exchange.awaits_continue();
-        self.is_last_request = exchange.is_last();
+        self.hides_continue = awaits_continue;
     }
 
-    pub fn is_last_request(&self) -> bool {
-        self.is_last_request
+    /// Whether hyper has all of a reply, and nothing to do after it but wait for the next request.
+    pub fn is_finishing(&self, context: &RequestContext) -> bool {
+        context.has_whole_reply() && !context.is_reading_body() && self.first_bytes.is_none()
     }
 
     /// hyper writes again, so an earlier flush is not its last. Gives whether this may be hyper's own 100.
     pub fn note_write(&mut self) -> bool {
-        self.awaits_burst = false;
+        self.flush = Flush::None;
         std::mem::take(&mut self.hides_continue)
     }
 
     pub fn await_burst(&mut self) {
-        self.awaits_burst = true;
+        self.flush = Flush::Pending;
+    }
+
+    pub fn promise_flush(&mut self) {
+        self.flush = Flush::Promised;
+    }
+
+    pub fn has_promised_flush(&self) -> bool {
+        self.flush == Flush::Promised
     }
 
     pub fn note_burst(&mut self, context: &RequestContext, is_sent: bool) {
-        if std::mem::take(&mut self.awaits_burst) {
-            if is_sent {
-                self.note_flush(context);
-            }
+        let flush = std::mem::replace(&mut self.flush, Flush::None);
+        if flush == Flush::None {
+            return;
+        }
+        if is_sent {
+            self.note_flush(context);
+        }
+        if flush == Flush::Pending || !is_sent {
             context.task().wake();
         }
     }
