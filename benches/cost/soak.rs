@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 
 use crate::rig::{self, Rig};
 use crate::support::{Metrics, OK, Peer, get, pause, raw_service};
@@ -20,7 +20,9 @@ static IS_OVER: AtomicBool = AtomicBool::new(false);
 
 async fn serve(mut peer: Peer) {
     loop {
-        let head = peer.head().await;
+        // `Peer::head` reads byte by byte, which is too slow for so many requests.
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") && peer.0.read_line(&mut head).await.is_ok_and(|count| count > 0) {}
         if head.starts_with("POST") {
             peer.0.read_exact(&mut vec![0; UPLOAD_BYTES]).await.unwrap();
         }
