@@ -14,7 +14,7 @@ mod soak;
 #[path = "../../tests/proxy/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 16] = [
+const PARTS: [(&str, fn()); 17] = [
     ("cpu", cpu::http1),
     ("browser", cpu::browser),
     ("features", cpu::features),
@@ -30,6 +30,7 @@ const PARTS: [(&str, fn()); 16] = [
     ("idle", growth::idle),
     ("memory", memory::under_load),
     ("growth", growth::tenfold),
+    ("windows", soak::busy_routes),
     ("soak", soak::run),
 ];
 

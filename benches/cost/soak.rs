@@ -1,10 +1,11 @@
-//! Ten million requests to 100 routes, with faults, uploads, HTTP/2 and reloads. It also fills every window.
+//! Ten million requests to 100 routes, with faults, uploads, HTTP/2 and reloads.
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio::task::JoinSet;
 
 use crate::rig::{self, Rig};
 use crate::support::{Metrics, OK, Peer, get, pause, raw_service};
@@ -91,6 +92,26 @@ fn bulk(rig: &Rig, port: u16) -> impl FnOnce() -> f64 + use<> {
     }
 }
 
+/// The soak's 300 clients alone, until every window is full.
+pub fn busy_routes() {
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let rig = Rig::new();
+        let settings = format!("timeout = '3s'\nseries = 'lean'\n{}", rig::routes(100));
+        let proxy = rig.truetail_for(raw_service(serve).await.port(), &settings);
+        let mut clients: JoinSet<_> =
+            (0..CLIENTS).map(|seed| client(seed, ([127, 0, 0, 1], proxy.port).into())).collect();
+        for _ in 0..24 {
+            pause(15_000).await;
+            proxy.scrape();
+        }
+        clients.shutdown().await;
+        println!(
+            "Peak memory with 100 busy routes, lean series and full windows: {:.1} MiB",
+            proxy.peak_mib()
+        );
+    });
+}
+
 pub fn run() {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let rig = Rig::new();
@@ -117,10 +138,7 @@ pub fn run() {
             seen.iter_mut().zip(client.await.unwrap()).for_each(|(sum, count)| *sum += count);
         }
         pause(2000).await;
-        println!(
-            "Peak memory with 100 busy routes, lean series and full windows: {:.1} MiB",
-            proxy.peak_mib()
-        );
+        println!("Soak, peak memory: {:.1} MiB", proxy.peak_mib());
         let at_rest = process.fd_count().unwrap();
         println!("Soak, MiB/descriptors each minute: {}; {at_rest} descriptors at rest", levels.join(" "));
         let metrics = Metrics(get(admin, "/metrics").await.body);
