@@ -33,9 +33,19 @@ struct DistributionJson {
     histogram: String,
 }
 
-impl Serialize for Packed {
+/// A distribution as it stands in a snapshot.
+#[derive(Default)]
+struct Times(Packed);
+
+impl Times {
+    fn is_empty(&self) -> bool {
+        self.0.count() == 0
+    }
+}
+
+impl Serialize for Times {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let times = self.unpack();
+        let times = self.0.unpack();
         let histogram = hdr_encoding::encode(&times).map_err(ser::Error::custom)?;
         let mean = times.mean().map(seconds);
         let percentiles = Percentiles::of(&times);
@@ -43,19 +53,18 @@ impl Serialize for Packed {
     }
 }
 
-impl<'de> Deserialize<'de> for Packed {
+impl<'de> Deserialize<'de> for Times {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let view = DistributionJson::deserialize(deserializer)?;
-        let times = hdr_encoding::decode(&view.histogram, MICROSECOND)
+        let mut times = hdr_encoding::decode(&view.histogram, MICROSECOND)
             .map_err(|error| de::Error::custom(format!("{error:#}")))?;
         if times.count() != view.count {
             return Err(de::Error::custom("a histogram does not hold as many samples as its count says"));
         }
-        let exact = view.mean.zip(view.percentiles.get(Percentile::MAX));
-        Ok(exact
-            .iter()
-            .fold(times, |times, (mean, max)| times.with_exact(from_seconds(*mean), from_seconds(*max)))
-            .pack())
+        if let Some((mean, max)) = view.mean.zip(view.percentiles.get(Percentile::MAX)) {
+            times = times.with_exact(from_seconds(mean), from_seconds(max));
+        }
+        Ok(Times(times.pack()))
     }
 }
 
@@ -69,22 +78,18 @@ pub fn outcomes(tally: &Tally) -> Map<String, Value> {
 
 #[derive(Serialize, Deserialize)]
 struct SummaryJson {
-    served: Packed,
-    honest: Packed,
+    served: Times,
+    honest: Times,
     outcomes: Map<String, Value>,
     phase_seconds: Map<String, Value>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     reasons: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     marks: BTreeMap<String, u64>,
-    #[serde(default, skip_serializing_if = "is_empty")]
-    with_client_time: Packed,
-    #[serde(default, skip_serializing_if = "is_empty")]
-    without_client_time: Packed,
-}
-
-fn is_empty(times: &Packed) -> bool {
-    times.count() == 0
+    #[serde(default, skip_serializing_if = "Times::is_empty")]
+    with_client_time: Times,
+    #[serde(default, skip_serializing_if = "Times::is_empty")]
+    without_client_time: Times,
 }
 
 fn by_label<K: Copy + Ord>(counter: &Counter<K>, label: fn(K) -> &'static str) -> BTreeMap<String, u64> {
@@ -106,14 +111,14 @@ impl Serialize for Summary<Packed> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let spent = |phase: Phase| (phase.label().to_owned(), self.tally.spent(phase).into());
         let json = SummaryJson {
-            served: self.served.clone(),
-            honest: self.honest.clone(),
+            served: Times(self.served.clone()),
+            honest: Times(self.honest.clone()),
             outcomes: outcomes(&self.tally),
             phase_seconds: Phase::ALL.into_iter().map(spent).collect(),
             reasons: by_label(&self.remarks.reasons, Reason::label),
             marks: by_label(&self.remarks.marks, Mark::label),
-            with_client_time: self.remarks.with_client_time.clone(),
-            without_client_time: self.remarks.without_client_time.clone(),
+            with_client_time: Times(self.remarks.with_client_time.clone()),
+            without_client_time: Times(self.remarks.without_client_time.clone()),
         };
         json.serialize(serializer)
     }
@@ -133,10 +138,10 @@ impl<'de> Deserialize<'de> for Summary<Packed> {
         let remarks = Remarks {
             reasons: from_labels(&json.reasons, Reason::from_label),
             marks: from_labels(&json.marks, Mark::from_label),
-            with_client_time: json.with_client_time,
-            without_client_time: json.without_client_time,
+            with_client_time: json.with_client_time.0,
+            without_client_time: json.without_client_time.0,
         };
-        Ok(Summary { served: json.served, honest: json.honest, tally, remarks })
+        Ok(Summary { served: json.served.0, honest: json.honest.0, tally, remarks })
     }
 }
 
@@ -154,7 +159,8 @@ mod tests {
         #[test]
         fn json_loses_nothing(raw in prop::collection::vec(times(), 0..300)) {
             let original: Distribution = raw.iter().copied().collect();
-            let read: Packed = serde_json::from_str(&serde_json::to_string(&original.pack()).unwrap()).unwrap();
+            let json = serde_json::to_string(&Times(original.pack())).unwrap();
+            let Times(read) = serde_json::from_str(&json).unwrap();
             prop_assert_eq!(read.unpack().iter().collect::<Vec<_>>(), original.iter().collect::<Vec<_>>());
             prop_assert_eq!(read.unpack().mean(), original.mean());
             assert_agrees(&read.unpack(), raw);

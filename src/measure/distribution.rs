@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::counts::Counts;
 use crate::time::{MICROSECOND, Nanos, seconds};
 
@@ -39,7 +41,7 @@ impl Percentile {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Totals {
     count: u64,
     sum: u128,
@@ -170,7 +172,7 @@ impl Percentiles {
 }
 
 /// A distribution at rest: about two bytes for each used bucket, and cheap to clone.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Packed {
     bytes: Option<Arc<[u8]>>,
     totals: Totals,

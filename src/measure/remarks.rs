@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::distribution::{Distribution, Packed};
 use super::rules::Judgement;
 use super::sample::{Mark, Reason};
 use crate::time::Nanos;
 
 /// Counts of the keys that have occurred.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Counter<K>(BTreeMap<K, u64>);
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counter<K: Ord>(BTreeMap<K, u64>);
 
-impl<K> Default for Counter<K> {
+impl<K: Ord> Default for Counter<K> {
     fn default() -> Self {
         Counter(BTreeMap::new())
     }
@@ -36,7 +38,7 @@ impl<K: Copy + Ord> Counter<K> {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Remarks<D = Distribution> {
     pub reasons: Counter<Reason>,
     pub marks: Counter<Mark>,

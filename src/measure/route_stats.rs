@@ -216,7 +216,7 @@ impl RouteSnapshot {
 
     /// How many requests ended in the longest window.
     pub fn recent_requests(&self) -> u64 {
-        self.windows.last().into_iter().flatten().map(|slot| slot.tally.requests()).sum()
+        self.windows.last().into_iter().flatten().map(|slot| slot.requests).sum()
     }
 
     pub fn stuck(&self) -> impl Iterator<Item = &InFlight> {

@@ -1,12 +1,14 @@
 //! What a set of requests amounts to. Summaries merge exactly; their percentiles are taken last.
 
+use serde::{Deserialize, Serialize};
+
 use super::distribution::{Distribution, Packed};
 use super::remarks::Remarks;
 use super::sample::{Mark, Outcome, Phase, Phases};
 use crate::time::Nanos;
 
 /// Ended requests by outcome, and their real time by phase.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub outcomes: [u64; Outcome::ALL.len()],
     pub phase_seconds: [f64; Phase::ALL.len()],

@@ -1,6 +1,9 @@
 //! A sliding window over one route's ended requests.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use super::distribution::{Distribution, Packed};
 use super::remarks::Remarks;
@@ -14,25 +17,37 @@ const BATCH_SIZE: usize = 128;
 
 /// The requests that ended during one step. A request is in at most one of the two distributions, and the
 /// honest view is their sum.
-#[derive(Clone, Debug, Default)]
-pub struct Slot<D = Packed> {
-    pub number: u64,
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Ended<D> {
     served: D,
     others: D,
-    pub tally: Tally,
-    /// Most steps have none, and a route has nearly 200 slots.
-    remarks: Option<Box<Remarks<D>>>,
+    tally: Tally,
+    remarks: Remarks<D>,
 }
 
-impl Slot<Distribution> {
-    fn pack(&self) -> Slot {
-        Slot {
-            number: self.number,
-            served: self.served.pack(),
-            others: self.others.pack(),
-            tally: self.tally,
-            remarks: self.remarks.as_ref().map(|remarks| Box::new(remarks.pack())),
-        }
+/// One step at rest. A route has nearly 200, and most of their numbers are small or zero. Serialised, they take a
+/// third of the memory, and a snapshot can share them.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub number: u64,
+    pub requests: u64,
+    ended: Arc<[u8]>,
+}
+
+impl Slot {
+    fn new(number: u64, ended: &Ended<Distribution>) -> Self {
+        let packed = Ended {
+            served: ended.served.pack(),
+            others: ended.others.pack(),
+            tally: ended.tally,
+            remarks: ended.remarks.pack(),
+        };
+        let bytes = postcard::to_allocvec(&packed).expect("numbers and lists of known length can be written");
+        Slot { number, requests: ended.tally.requests(), ended: bytes.into() }
+    }
+
+    fn ended(&self) -> Ended<Packed> {
+        postcard::from_bytes(&self.ended).expect("only `Slot::new` writes these bytes")
     }
 }
 
@@ -79,7 +94,8 @@ impl Batch {
 pub struct Window {
     step: Nanos,
     steps: u64,
-    open: Option<Slot<Distribution>>,
+    /// The requests of the step that ends at `open_until`.
+    open: Option<Ended<Distribution>>,
     open_until: Nanos,
     closed: VecDeque<Slot>,
 }
@@ -101,13 +117,12 @@ impl Window {
     /// The batch's requests must all have ended within one step, which is no earlier than that of the last batch.
     pub fn add(&mut self, batch: &Batch, round: impl Fn(Nanos) -> Nanos) {
         self.slide(batch.since);
-        let slot =
-            self.open.get_or_insert_with(|| Slot { number: batch.since / self.step, ..Slot::default() });
-        slot.tally.merge(&batch.tally);
-        batch.served.iter().for_each(|time| slot.served.record(round(*time)));
-        batch.others.iter().for_each(|time| slot.others.record(round(*time)));
+        let open = self.open.get_or_insert_default();
+        open.tally.merge(&batch.tally);
+        batch.served.iter().for_each(|time| open.served.record(round(*time)));
+        batch.others.iter().for_each(|time| open.others.record(round(*time)));
         for (reason, judgement) in &batch.remarkable {
-            slot.remarks.get_or_insert_default().record(*reason, judgement, &round);
+            open.remarks.record(*reason, judgement, &round);
         }
     }
 
@@ -117,22 +132,21 @@ impl Window {
 
     pub fn slots(&mut self, now: Nanos) -> Vec<Slot> {
         self.slide(now);
-        self.closed.iter().cloned().chain(self.open.as_ref().map(Slot::pack)).collect()
+        self.closed.iter().cloned().chain(self.open_slot()).collect()
+    }
+
+    fn open_slot(&self) -> Option<Slot> {
+        self.open.as_ref().map(|ended| Slot::new(self.open_until / self.step - 1, ended))
     }
 
     fn slide(&mut self, now: Nanos) {
         if now < self.open_until {
             return;
         }
-        let number = now / self.step;
+        self.closed.extend(self.open_slot());
+        self.open = None;
         self.open_until = self.end_of_step(now);
-        if let Some(slot) = self.open.take() {
-            // Left to double, the queue would grow well beyond the most that it can hold.
-            if self.closed.len() == self.closed.capacity() {
-                self.closed.reserve_exact(STEPS as usize + 1);
-            }
-            self.closed.push_back(slot.pack());
-        }
+        let number = now / self.step;
         while self.closed.pop_front_if(|slot| slot.number + self.steps < number).is_some() {}
     }
 }
@@ -145,14 +159,12 @@ pub fn summarise(slots: &[Slot], in_flight: impl IntoIterator<Item = Judgement>)
 }
 
 pub fn add_slots(summary: &mut Summary, slots: &[Slot], in_flight: impl IntoIterator<Item = Judgement>) {
-    for slot in slots {
-        summary.served.merge(&slot.served);
-        summary.honest.merge(&slot.served);
-        summary.honest.merge(&slot.others);
-        summary.tally.merge(&slot.tally);
-        if let Some(remarks) = &slot.remarks {
-            summary.remarks.merge(remarks);
-        }
+    for ended in slots.iter().map(Slot::ended) {
+        summary.served.merge(&ended.served);
+        summary.honest.merge(&ended.served);
+        summary.honest.merge(&ended.others);
+        summary.tally.merge(&ended.tally);
+        summary.remarks.merge(&ended.remarks);
     }
     for judgement in in_flight {
         summary.honest.record(judgement.honest.unwrap_or(0));
