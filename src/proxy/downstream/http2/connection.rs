@@ -61,49 +61,55 @@ impl Receiver for h2::server::Connection<ObservedIo, Chunk> {
     }
 }
 
+/// The first and last steps are boxed, so that an idle connection does not keep room for them.
 pub async fn serve(task: ClientTask, transport: Transport) {
-    let client = task.client.clone();
-    let settings = client.worker.settings();
-    let io = Rc::new(SharedIo::new(client.clone(), transport));
-    // h2's own limits are above ours, so that we do the refusing, with a reason. And a client that met the
-    // advertised limit would queue on its side, where no clock of ours runs.
-    let streams = settings.max_streams * 2 + 100;
-    let handshake = Builder::new()
-        .initial_window_size(io.windows.width().stream)
-        .initial_connection_window_size(io.windows.width().headroom)
-        .data_frame_budget(SMALL_FRAME_BUDGET)
-        .max_send_buffer_size(LARGEST_READ)
-        .max_concurrent_streams(streams as u32)
-        .max_pending_accept_reset_streams(streams)
-        .max_concurrent_reset_streams(streams)
-        .max_header_list_size((settings.max_head_size * 4) as u32)
-        .handshake(ObservedIo(io.clone()));
-    let began = client.socket.arrival();
-    let mut h2 = match or_abort(handshake, |cx| poll_head_timeout(cx, &task, began)).await {
-        Ok(Ok(h2)) => h2,
-        Ok(Err(error)) => return client.recorder.note_error(error),
-        Err(failure) => return client.recorder.give_up(failure.reason),
-    };
-    let activity = Rc::new(Activity { task, open: Cell::new(0), idle_since: Cell::new(clock::now()) });
-    let mut connection = Connection {
-        keepalive: Keepalive::new(h2.ping_pong()),
-        h2,
-        io: io.clone(),
-        activity,
-        has_had_request: false,
-        is_latecomer: client.worker.stage() > DrainStage::Serving,
-        goaway_sent_at: None,
-    };
+    let io = Rc::new(SharedIo::new(task.client.clone(), transport));
+    let Some(mut connection) = Box::pin(Connection::open(task, io.clone())).await else { return };
     let failure = poll_fn(|cx| connection.poll(cx)).await;
     connection.count_lost_heads(|| failure.clone(), |_| true);
     drop(connection);
     // If streams still hold the transport, the client is gone or given up, and there is no need to linger.
     if let Some(io) = Rc::into_inner(io).filter(|io| !io.is_gone()) {
-        io.into_transport().linger().await;
+        Box::pin(io.into_transport().linger()).await;
     }
 }
 
 impl Connection {
+    /// Does the handshake. If that fails, the connection's recorder is told why.
+    async fn open(task: ClientTask, io: Rc<SharedIo>) -> Option<Box<Self>> {
+        let client = task.client.clone();
+        let settings = client.worker.settings();
+        // h2's own limits are above ours, so that we do the refusing, with a reason. And a client that met the
+        // advertised limit would queue on its side, where no clock of ours runs.
+        let streams = settings.max_streams * 2 + 100;
+        let handshake = Builder::new()
+            .initial_window_size(io.windows.width().stream)
+            .initial_connection_window_size(io.windows.width().headroom)
+            .data_frame_budget(SMALL_FRAME_BUDGET)
+            .max_send_buffer_size(LARGEST_READ)
+            .max_concurrent_streams(streams as u32)
+            .max_pending_accept_reset_streams(streams)
+            .max_concurrent_reset_streams(streams)
+            .max_header_list_size((settings.max_head_size * 4) as u32)
+            .handshake(ObservedIo(io.clone()));
+        let began = client.socket.arrival();
+        let mut h2 = or_abort(handshake, |cx| poll_head_timeout(cx, &task, began))
+            .await
+            .map_err(|failure| client.recorder.give_up(failure.reason))
+            .ok()?
+            .map_err(|error| client.recorder.note_error(error))
+            .ok()?;
+        Some(Box::new(Connection {
+            keepalive: Keepalive::new(h2.ping_pong()),
+            h2,
+            io,
+            activity: Rc::new(Activity { task, open: Cell::new(0), idle_since: Cell::new(clock::now()) }),
+            has_had_request: false,
+            is_latecomer: client.worker.stage() > DrainStage::Serving,
+            goaway_sent_at: None,
+        }))
+    }
+
     fn task(&self) -> &ClientTask {
         &self.activity.task
     }
