@@ -4,12 +4,14 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::mem::{MaybeUninit, size_of, zeroed};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::thread::JoinHandleExt;
+use std::sync::LazyLock;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use libc::c_int;
 use rustix::net::SendFlags;
 use rustix::pipe::SpliceFlags;
+use rustix::time::{ClockId, clock_getres};
 use tokio::io::ReadBuf;
 
 use super::tcp_info::{AcceptQueue, Peer, TcpAges, TcpState};
@@ -20,6 +22,9 @@ const ESTABLISHED: u8 = 1;
 const CLOSED: u8 = 7;
 const CLOSE_WAIT: u8 = 8;
 const MEMINFO_DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
+
+/// One jiffy, the unit of the ages in `TCP_INFO`. Asking costs a system call, and each close needs it.
+static TICK: LazyLock<Nanos> = LazyLock::new(|| clock_getres(ClockId::MonotonicCoarse).tv_nsec as Nanos);
 
 /// Sockets accepted from this listener inherit the option, and bytes that wait for `accept` are stamped too.
 pub fn enable_timestamps(listener: &impl AsFd) -> io::Result<()> {
@@ -79,7 +84,7 @@ pub(super) fn tcp_state(socket: &impl AsFd) -> Option<TcpState> {
             since_data_received: age(info.tcpi_last_data_recv),
             since_segment_received: age(info.tcpi_last_ack_recv),
             since_data_sent: age(info.tcpi_last_data_sent),
-            tick: tick(),
+            tick: *TICK,
         },
     })
 }
@@ -188,12 +193,6 @@ unsafe fn option<T>(socket: &impl AsFd, level: c_int, name: c_int) -> io::Result
     })?;
     // SAFETY: each byte is zero or the kernel's, and the caller vouches for both.
     Ok(unsafe { value.assume_init() })
-}
-
-/// One jiffy, the unit of the ages in `TCP_INFO`.
-fn tick() -> Nanos {
-    let resolution = rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse);
-    resolution.tv_nsec as Nanos
 }
 
 fn to_nanos(time: libc::timespec) -> Nanos {
