@@ -89,7 +89,8 @@ pub fn run(args: &Args) -> Result<()> {
     );
     ensure!(
         args.by != Some(Grouping::Route) || !dataset.routes.is_empty(),
-        "only snapshots and access logs have routes"
+        "the sources have no routes. Access logs have them, and so has a snapshot, unless --since or --until takes a \
+         part of it"
     );
     let objective = args.output.objective();
     let mut report = Report::of(
