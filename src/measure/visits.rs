@@ -1,8 +1,8 @@
 //! The latest visits to the service, one by one. A pool inside the request shows only in their exact order.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use super::traffic::{MEMORY_SECONDS, Stretch, Traffic};
+use super::traffic::{MEMORY_SECONDS, OpenVisit, Stretch, Traffic};
 use crate::time::{Nanos, SECOND};
 
 /// These take 512 KiB, and last for two minutes at 270 requests a second.
@@ -54,21 +54,22 @@ impl VisitLog {
     }
 }
 
-/// The seconds up to `now`, newest first, as they would be if the service had had only these visits.
+/// The seconds up to `now`, newest first, as they would be if the service had had only these visits. They are in order
+/// of arrival.
 pub fn history_of(visits: &[PastVisit], now: Nanos) -> Vec<Stretch> {
-    let begins = visits.iter().enumerate().map(|(index, visit)| (visit.began, index));
-    let ends = visits.iter().enumerate().map(|(index, visit)| (visit.ended(), index));
-    let mut moments: Vec<(Nanos, usize)> = begins.chain(ends).collect();
-    moments.sort_unstable();
     let mut traffic = Traffic::default();
-    let mut open = vec![None; visits.len()];
-    for (at, index) in moments {
-        if let Some(visit) = &mut open[index] {
-            traffic.end_visit(at, visit, visits[index].is_served);
+    // The open visits, by their end and their index.
+    let mut open = BTreeMap::<(Nanos, usize), OpenVisit>::new();
+    for (index, next) in visits.iter().map(Some).chain([None]).enumerate() {
+        let until = next.map_or(Nanos::MAX, |next| next.began);
+        while let Some(first) = open.first_entry().filter(|first| first.key().0 <= until) {
+            let ((at, index), mut visit) = first.remove_entry();
+            traffic.end_visit(at, &mut visit, visits[index].is_served);
             traffic.end(at, visits[index].length(), false);
-        } else {
-            traffic.arrive(at, 0);
-            open[index] = Some(traffic.begin_visit(at));
+        }
+        if let Some(next) = next {
+            traffic.arrive(next.began, 0);
+            open.insert((next.ended(), index), traffic.begin_visit(next.began));
         }
     }
     traffic.history(now)
