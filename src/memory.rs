@@ -12,8 +12,9 @@ use std::sync::atomic::{AtomicIsize, AtomicU8, AtomicUsize};
 
 use crate::time::{MILLISECOND, Nanos, SECOND};
 
-/// How much more a request may come to need once its reply flows. That is set aside while it waits.
-const REPLY_RESERVE: usize = 20 << 10;
+/// How much more a request may come to need once its reply flows. That is set aside while it waits. The most
+/// that `cargo bench -- memory` finds in clear text is 16 KiB, with an HTTP/2 service.
+const REPLY_RESERVE: usize = 18 << 10;
 /// About the most that a new request or connection takes at once. It decides how often memory is measured.
 const ARRIVAL_COST: isize = 64 << 10;
 const MEASUREMENTS_UNTIL_FULL: usize = 8;
