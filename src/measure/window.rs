@@ -25,8 +25,8 @@ struct Ended<D> {
     remarks: Remarks<D>,
 }
 
-/// One step at rest. A route has nearly 200, and most of their numbers are small or zero. Serialised, they take a
-/// third of the memory, and a snapshot can share them.
+/// One step at rest. A route has nearly 200, and most of their counts are small or zero. Serialised, those take a
+/// byte or two, and a snapshot can share the whole.
 #[derive(Clone, Debug)]
 pub struct Slot {
     pub number: u64,
