@@ -5,7 +5,7 @@ use super::figure::Figure;
 use super::fit::{MIN_SECONDS, is_usable};
 use super::pool::{Baseline, Form, Pool};
 use super::search::{self, Recent};
-use crate::measure::{Group, Moments, PastVisit, Snapshot, Stretch, history_of};
+use crate::measure::{Group, Moments, PastVisit, Snapshot, Stretch};
 use crate::time::{Nanos, SECOND, seconds};
 
 const REMEMBERED_FOR: Nanos = 24 * 3600 * SECOND;
@@ -37,13 +37,11 @@ impl Estimator {
         let timed = snapshot.routes.iter().filter(|route| !route.probe);
         let rules = &timed.max_by_key(|route| route.recent_requests())?.rules;
         let recent = Recent { now: snapshot.now, history: &snapshot.traffic, visits };
-        let estimate = |pool: &Pool, seen_at: Nanos| {
-            let theirs = pool.users.as_ref().map(|users| history_of(&recent.visits_of(users), recent.now));
-            let theirs = theirs.unwrap_or_else(|| recent.history.to_vec());
+        let estimate = |pool: &Pool, theirs: &[Stretch], seen_at: Nanos| {
             let share =
                 pool.users.as_ref().and_then(|users| present_share(visits, users)).unwrap_or(pool.share);
             let age_seconds = seconds(recent.now - seen_at);
-            (Estimate { age_seconds, ..Estimate::of(pool, share, recent.history, &theirs, rules) }, theirs)
+            Estimate { age_seconds, ..Estimate::of(pool, share, recent.history, theirs, rules) }
         };
 
         // A setting that was taken away leaves nothing behind.
@@ -53,10 +51,14 @@ impl Estimator {
         });
         let found = search::find(recent, service_workers);
         if let Some(served) = served_at_limit(recent.history) {
-            let pool = found.as_ref().or(self.known.as_ref().map(|(pool, _)| pool));
-            return Some(Estimate { at_limit: true, ..estimate(&kept_full(pool, served), recent.now).0 });
+            let pool = found.as_ref().map(|(pool, _)| pool).or(self.known.as_ref().map(|(pool, _)| pool));
+            let pool = kept_full(pool, served);
+            return Some(Estimate {
+                at_limit: true,
+                ..estimate(&pool, &recent.history_at(&pool), recent.now)
+            });
         }
-        if let Some(pool) = found {
+        if let Some((pool, theirs)) = found {
             let seen_at = last_busy(recent, &pool);
             // As its evidence leaves the last five minutes, a pool is fitted to less and less.
             let is_fading = self.known.as_ref().is_some_and(|(known, known_at)| {
@@ -65,13 +67,14 @@ impl Estimator {
                 is_over && is_weaker && known.baseline.is_some()
             });
             if !is_fading {
-                let fresh = estimate(&pool, seen_at).0;
+                let fresh = estimate(&pool, &theirs, seen_at);
                 self.known = Some((pool, seen_at));
                 return Some(fresh);
             }
         }
         let (pool, seen_at) = self.known.as_ref()?;
-        let (remembered, theirs) = estimate(pool, *seen_at);
+        let theirs = recent.history_at(pool);
+        let remembered = estimate(pool, &theirs, *seen_at);
         let agrees = still_agrees(pool.baseline?, &theirs);
         if agrees && should_have_shown(&remembered, &theirs) {
             self.known = None;

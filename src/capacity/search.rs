@@ -1,5 +1,7 @@
 //! Chooses among the ways to find a pool: who uses it, and whether a request holds it throughout.
 
+use std::borrow::Cow;
+
 use super::evidence;
 use super::figure::Figure;
 use super::fit::{Fit, MIN_SECONDS, SPANS};
@@ -26,8 +28,19 @@ pub struct Recent<'a> {
     pub visits: &'a [PastVisit],
 }
 
-impl Recent<'_> {
-    pub fn visits_of(&self, groups: &[Group]) -> Vec<PastVisit> {
+/// A pool, and the history of those who use it.
+pub type Found<'a> = (Pool, Cow<'a, [Stretch]>);
+
+impl<'a> Recent<'a> {
+    /// The history as it would be with only the pool's users.
+    pub fn history_at(&self, pool: &Pool) -> Cow<'a, [Stretch]> {
+        match &pool.users {
+            Some(users) => history_of(&self.visits_of(users), self.now).into(),
+            None => self.history.into(),
+        }
+    }
+
+    fn visits_of(&self, groups: &[Group]) -> Vec<PastVisit> {
         self.visits.iter().filter(|visit| groups.contains(&visit.group)).copied().collect()
     }
 
@@ -48,25 +61,29 @@ impl Recent<'_> {
 }
 
 /// `None` without evidence of a pool.
-pub fn find(recent: Recent<'_>, configured: Option<u32>) -> Option<Pool> {
+pub fn find(recent: Recent<'_>, configured: Option<u32>) -> Option<Found<'_>> {
     if configured.is_some() {
-        return Some(of_workers(&Fit::best(recent.history, configured)?, recent.history));
+        return Some((
+            of_workers(&Fit::best(recent.history, configured)?, recent.history),
+            recent.history.into(),
+        ));
     }
     if recent.history.len() < MIN_SECONDS {
         return None;
     }
     let sample = Sample::of(recent.settled());
-    sample.as_ref().and_then(|sample| of_some(recent, sample)).or_else(|| of_all(recent, sample.as_ref()))
+    let of_some = sample.as_ref().and_then(|sample| of_some(recent, sample));
+    of_some.or_else(|| Some((of_all(recent, sample.as_ref())?, recent.history.into())))
 }
 
 /// A pool that only some groups use shows when levels are counted over those alone.
-fn of_some(recent: Recent<'_>, sample: &Sample) -> Option<Pool> {
+fn of_some<'a>(recent: Recent<'a>, sample: &Sample) -> Option<Found<'a>> {
     let Users(users) = Users::find(sample)?;
     let visits = recent.visits_of(&users);
     let history = history_of(&visits, recent.now);
-    let theirs = sample.of_groups(|group| users.contains(&group));
+    let theirs = sample.of_groups(&users);
     let pool = of_all(Recent { now: recent.now, history: &history, visits: &visits }, Some(&theirs))?;
-    Some(Pool { users: Some(users), share: theirs.rate() / sample.rate(), ..pool })
+    Some((Pool { users: Some(users), share: theirs.rate() / sample.rate(), ..pool }, history.into()))
 }
 
 fn of_all(recent: Recent<'_>, sample: Option<&Sample>) -> Option<Pool> {
@@ -123,7 +140,7 @@ fn of_inner(history: &[Stretch], sample: &Sample) -> Option<Pool> {
         service_variability: found.variability,
         arrival_variability: arrival_variability(history),
         seconds: sample.seconds.round(),
-        requests: sample.visits.len() as u64,
+        requests: sample.count() as u64,
         // Chance must not leave an estimate behind for a whole day.
         baseline: found.is_certain.then_some(baseline),
     })

@@ -20,10 +20,10 @@ const MIN_PARTS: usize = 20;
 pub fn strength(sample: &Sample) -> f64 {
     // At a low rate, a mean time would hold hardly any arrival.
     let unit = sample.mean_seconds().max(2.0 / sample.rate());
-    let arrivals = sample.arrivals();
+    let arrivals = &sample.arrivals;
     let within = |span: &Range<f64>| {
-        let before_start = count_before(&arrivals, &arrivals, span.start * unit);
-        count_before(&arrivals, &arrivals, span.end * unit).zip(before_start).map(|(a, b)| (a - b) as f64)
+        let before_start = count_before(arrivals, arrivals, span.start * unit);
+        count_before(arrivals, arrivals, span.end * unit).zip(before_start).map(|(a, b)| (a - b) as f64)
     };
     let length = |span: &Range<f64>| span.end - span.start;
     let scale = length(&CLUMP) / SURROUNDINGS.iter().map(length).sum::<f64>();
@@ -32,7 +32,7 @@ pub fn strength(sample: &Sample) -> f64 {
     let surroundings =
         within(&SURROUNDINGS[0]).zip(within(&SURROUNDINGS[1])).map(|(earlier, later)| earlier + later);
     let surpluses = within(&CLUMP).zip(surroundings).map(|(clump, around)| clump - 1.0 - scale * around);
-    let slownesses = unexpected_slowness(sample, &arrivals, CLUMP.start * unit);
+    let slownesses = unexpected_slowness(sample, CLUMP.start * unit);
     for ((arrival, slowness), surplus) in arrivals.iter().zip(slownesses).zip(surpluses) {
         if let Some(part) = parts.get_mut((arrival / (PART * unit)) as usize) {
             *part += slowness * surplus;
@@ -49,9 +49,9 @@ pub fn strength(sample: &Sample) -> f64 {
 
 /// Each visit's rank, less the mean rank of the visits whose clump met an equally full service. A queue that was
 /// there before the clump would only blur the clump's effect.
-fn unexpected_slowness(sample: &Sample, arrivals: &[f64], clump_start: f64) -> impl Iterator<Item = f64> {
-    let departures = sample.departures();
-    let left = count_before(&departures, arrivals, clump_start);
+fn unexpected_slowness(sample: &Sample, clump_start: f64) -> impl Iterator<Item = f64> {
+    let arrivals = &sample.arrivals;
+    let left = count_before(&sample.departures, arrivals, clump_start);
     let arrived = count_before(arrivals, arrivals, clump_start);
     let mut levels = Vec::with_capacity(arrivals.len());
     levels.extend(arrived.zip(left).map(|(arrived, left)| arrived.saturating_sub(left)));

@@ -36,18 +36,18 @@ impl Replay {
         let mut wait_squares = 0.0;
         let mut products = 0.0;
         let mut real_squares = 0.0;
-        for (visits, excesses) in sample.visits.chunks(workers).zip(sample.excess.chunks(workers)) {
-            for ((visit, excess), free_at) in visits.iter().zip(excesses).zip(&mut free_at) {
-                let start = visit.began.max(*free_at);
+        for (arrivals, excesses) in sample.arrivals.chunks(workers).zip(sample.excess.chunks(workers)) {
+            for ((arrival, excess), free_at) in arrivals.iter().zip(excesses).zip(&mut free_at) {
+                let start = arrival.max(*free_at);
                 *free_at = start + hold;
-                let wait = start - visit.began;
+                let wait = start - arrival;
                 waits += wait;
                 wait_squares += wait * wait;
                 products += wait * excess;
                 real_squares += excess * excess;
             }
         }
-        let spread = wait_squares - waits * waits / sample.visits.len() as f64;
+        let spread = wait_squares - waits * waits / sample.count() as f64;
         Replay {
             capacity,
             workers,

@@ -31,8 +31,7 @@ struct Level {
 
 impl Throughput {
     pub fn best(sample: &Sample) -> Self {
-        let departures = sample.departures();
-        let levels = levels(sample, &departures);
+        let levels = levels(sample);
         let without_pool: Vec<f64> = (0..levels.len()).map(|level| level as f64).collect();
         let baseline = likelihood(&levels, &without_pool).0;
         let longest_delay = 4.0 * levels.len() as f64;
@@ -42,7 +41,7 @@ impl Throughput {
             Throughput { capacity, workers, gain: score - baseline, variability: 1.0 }
         });
         let best = fits.into_iter().fold(fits[0], |best, fit| if fit.gain > best.gain { fit } else { best });
-        best.corrected(sample.rate(), added_dispersion(sample, &departures))
+        best.corrected(sample.rate(), added_dispersion(sample))
     }
 
     /// The curve is exact for exponential times and for shared cores. Steadier times make shorter queues, as a
@@ -66,19 +65,19 @@ impl Throughput {
 }
 
 /// The time spent at each number of requests inside, and the departures from it.
-fn levels(sample: &Sample, departures: &[f64]) -> Vec<Level> {
+fn levels(sample: &Sample) -> Vec<Level> {
     let mut levels = vec![Level::default(); TOP_LEVEL + 1];
-    let mut departures = departures.iter().copied().peekable();
+    let mut departures = sample.departures.iter().copied().peekable();
     let mut inside: usize = 0;
     let mut now = 0.0;
-    for visit in &sample.visits {
-        while let Some(departure) = departures.next_if(|departure| *departure < visit.began) {
+    for &arrival in &sample.arrivals {
+        while let Some(departure) = departures.next_if(|departure| *departure < arrival) {
             let level = &mut levels[inside.min(TOP_LEVEL)];
             level.seconds += departure - std::mem::replace(&mut now, departure);
             level.departures += 1.0;
             inside = inside.saturating_sub(1);
         }
-        levels[inside.min(TOP_LEVEL)].seconds += visit.began - std::mem::replace(&mut now, visit.began);
+        levels[inside.min(TOP_LEVEL)].seconds += arrival - std::mem::replace(&mut now, arrival);
         inside += 1;
     }
     levels.truncate(levels.iter().rposition(|level| level.seconds > 0.0).unwrap_or(0) + 1);
@@ -114,12 +113,11 @@ fn curve(delay: f64, workers: usize, levels: usize) -> Vec<f64> {
 }
 
 /// How much more uneven the departures are than exponential times would leave them. It is negative if they are more even.
-fn added_dispersion(sample: &Sample, departures: &[f64]) -> f64 {
-    let arrivals = sample.arrivals();
+fn added_dispersion(sample: &Sample) -> f64 {
     let added = DISPERSION_OVER.map(|count| {
         let window = count / sample.rate();
-        let before = dispersion(&arrivals, window, sample.seconds);
-        let after = dispersion(departures, window, sample.seconds);
+        let before = dispersion(&sample.arrivals, window, sample.seconds);
+        let after = dispersion(&sample.departures, window, sample.seconds);
         // Random times move any arrivals towards a Poisson stream, whose dispersion is 1.
         after - after.clamp(before.min(1.0), before.max(1.0))
     });

@@ -22,14 +22,14 @@ pub struct Users(pub Vec<Group>);
 impl Users {
     pub fn find(sample: &Sample) -> Option<Self> {
         let mut counts = BTreeMap::<Group, usize>::new();
-        sample.visits.iter().for_each(|visit| *counts.entry(visit.group).or_default() += 1);
+        sample.groups.iter().for_each(|group| *counts.entry(*group).or_default() += 1);
         let mut groups: Vec<Group> =
             counts.keys().copied().filter(|group| counts[group] as f64 >= MIN_VISITS).collect();
         groups.sort_by_key(|group| std::cmp::Reverse(counts[group]));
         if groups.len() < 2 {
             return None;
         }
-        let alone = |only: Group| sample.of_groups(|group| group == only);
+        let alone = |only: Group| sample.of_groups(&[only]);
         let tried =
             groups.iter().take(TRIED_ALONE).map(|only| (clumps::strength(&alone(*only)), Some(*only)));
         let (strength, only) =
@@ -53,13 +53,11 @@ impl Users {
 
 /// For each group, how its times follow the number of the crowd's visits that were inside when it arrived.
 fn rises(sample: &Sample, crowd: &Sample) -> BTreeMap<Group, Rise> {
-    let moments = sample.arrivals();
-    let arrivals = crowd.arrivals();
-    let departures = crowd.departures();
-    let counts = count_before(&arrivals, &moments, 0.0).zip(count_before(&departures, &moments, 0.0));
+    let arrived = count_before(&crowd.arrivals, &sample.arrivals, 0.0);
+    let counts = arrived.zip(count_before(&crowd.departures, &sample.arrivals, 0.0));
     let mut rises = BTreeMap::<Group, Rise>::new();
-    for ((visit, excess), (arrived, left)) in sample.visits.iter().zip(&sample.excess).zip(counts) {
-        rises.entry(visit.group).or_default().add(arrived.saturating_sub(left) as f64, *excess);
+    for ((group, excess), (arrived, left)) in sample.groups.iter().zip(&sample.excess).zip(counts) {
+        rises.entry(*group).or_default().add(arrived.saturating_sub(left) as f64, *excess);
     }
     rises
 }
