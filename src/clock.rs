@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, from_duration};
 
-static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+static START: LazyLock<Nanos> = LazyLock::new(monotonic);
 
 /// The clock's reading at the start, so that moments before the start have a reading too.
 const AT_START: Nanos = 1_000_000 * SECOND;
@@ -17,11 +17,29 @@ thread_local!(static OFFSETS: Cell<Offsets> = Cell::new(Offsets::new(measure_off
 
 pub fn now() -> Nanos {
     let start = *START;
-    AT_START + from_duration(Instant::now().saturating_duration_since(start))
+    AT_START + monotonic().saturating_sub(start)
 }
 
+/// A request reads the clock six times, and `Instant`'s arithmetic would cost more than the readings.
+#[cfg(not(test))]
+fn monotonic() -> Nanos {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
+}
+
+/// Unit tests go by the runtime's clock, which they can pause.
+#[cfg(test)]
+fn monotonic() -> Nanos {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    from_duration(ORIGIN.elapsed())
+}
+
+/// The same moment on the runtime's clock. It is early by the time between the two readings, and never late.
 pub fn instant(at: Nanos) -> Instant {
-    *START + Duration::from_nanos(at.saturating_sub(AT_START))
+    let present = Instant::now();
+    let now = now();
+    present + Duration::from_nanos(at.saturating_sub(now))
+        - Duration::from_nanos(now.saturating_sub(at.max(AT_START)))
 }
 
 /// Nanoseconds since 1970.

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
@@ -13,16 +13,16 @@ pub fn build() -> io::Result<LocalRuntime> {
 }
 
 /// Runs `work` until it ends, or until `poll_abort` gives a cause to stop. Work that is ready always wins.
-pub async fn or_abort<T, E>(
-    work: impl Future<Output = T>,
+///
+/// The caller pins `work`, because an `async fn` that did so would keep room for it twice.
+pub fn or_abort<T, E>(
+    mut work: impl Future<Output = T> + Unpin,
     mut poll_abort: impl FnMut(&mut Context<'_>) -> Poll<E>,
-) -> Result<T, E> {
-    let mut work = pin!(work);
-    poll_fn(|cx| match work.as_mut().poll(cx) {
+) -> impl Future<Output = Result<T, E>> {
+    poll_fn(move |cx| match Pin::new(&mut work).poll(cx) {
         Poll::Ready(done) => Poll::Ready(Ok(done)),
         Poll::Pending => poll_abort(cx).map(Err),
     })
-    .await
 }
 
 /// A task of this thread that is ended when its handle is dropped, even if it is stuck in a write.

@@ -25,12 +25,18 @@ pub struct Timer {
 }
 
 impl Timer {
-    /// Ready once `deadline` has passed. The task must poll each of its deadlines every time that it runs.
+    /// Ready once `deadline` has passed. The task must poll each of its deadlines every time that it runs, and no other
+    /// task may poll any.
     pub fn poll(&self, cx: &mut Context<'_>, deadline: Nanos) -> Poll<()> {
         if deadline == Nanos::MAX {
             return Poll::Pending;
         }
         let mut sleep = self.sleep.borrow_mut();
+        let is_running = sleep.as_ref().is_some_and(|sleep| !sleep.is_elapsed());
+        if is_running && deadline >= self.set_for.get() {
+            // It will wake the task in time, and already has its waker.
+            return Poll::Pending;
+        }
         let sleep = sleep.get_or_insert_with(|| {
             self.set_for.set(deadline);
             Box::pin(sleep_until(clock::instant(deadline)))

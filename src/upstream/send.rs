@@ -1,5 +1,6 @@
 //! Sends a request, and sends it again where a connection was stale and that is safe.
 
+use std::pin::pin;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
@@ -80,9 +81,12 @@ pub async fn send(
         };
         caller.on_send(&lease, after_connect);
         let body = caller.body(attempt < MAX_ATTEMPTS && lease.may_retry(&head.method));
-        let sending =
-            lease.send(head, body, caller.room(), |status, headers| caller.on_interim(status, headers));
-        let error = match or_abort(sending, |cx| caller.poll_reply_timeout(cx)).await? {
+        let sent = {
+            let interim = |status: StatusCode, headers: &HeaderMap| caller.on_interim(status, headers);
+            let sending = pin!(lease.send(head, body, caller.room(), interim));
+            or_abort(sending, |cx| caller.poll_reply_timeout(cx)).await?
+        };
+        let error = match sent {
             Ok(response) => return Ok((response, lease)),
             Err(error) => error,
         };

@@ -1,6 +1,7 @@
 //! The TLS handshake with a client.
 
 use std::io;
+use std::pin::pin;
 
 use tokio::io::AsyncWriteExt;
 use tokio_rustls::TlsAcceptor;
@@ -36,7 +37,7 @@ pub async fn accept(task: &ClientTask, mut clear: Transport, acceptor: TlsAccept
         return None;
     }
     let handshake = shake_hands(acceptor, task.client.socket.clone(), &clear.unread);
-    let failure = match or_abort(handshake, |cx| poll_head_timeout(cx, task, began)).await {
+    let failure = match or_abort(pin!(handshake), |cx| poll_head_timeout(cx, task, began)).await {
         Ok(Ok(stream)) => {
             debug!(parent: task.client.recorder.span(), "finished the TLS handshake");
             return Some(Transport::secure(stream, Handshake { began, ended: clock::now() }));

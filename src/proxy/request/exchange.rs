@@ -305,7 +305,8 @@ impl Exchange {
         let until = self.now + self.stopwatch.route().settings.rules.timeout;
         let overdue =
             |cx: &mut Context<'_>| self.timeouts.poll_until(cx, &self.context, until, Reason::ReplyTimeout);
-        if let Err(failure) = or_abort(lease.sent(), overdue).await {
+        let sent = or_abort(pin!(lease.sent()), overdue).await;
+        if let Err(failure) = sent {
             self.now = clock::now();
             return self.refuse(failure);
         }

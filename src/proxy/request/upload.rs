@@ -212,7 +212,7 @@ impl Upload {
             timer.poll(cx, self.moved_at().max(began) + worker.settings().client_timeout)
         };
         if let Some(mut lease) = lease
-            && or_abort(lease.sent(), stalled).await.is_ok()
+            && or_abort(Box::pin(lease.sent()), stalled).await.is_ok()
         {
             lease.release(clock::now());
         }
@@ -220,7 +220,7 @@ impl Upload {
         self.attempt.set(0);
         if self.is_discardable() && matches!(*self.source.borrow(), Some(Inbound::Http1(_))) {
             let discard = async { while let Some(Ok(_)) = poll_fn(|cx| self.poll_source(cx)).await {} };
-            let _ = or_abort(discard, stalled).await;
+            let _ = or_abort(Box::pin(discard), stalled).await;
         }
         // Dropping the body makes hyper close the connection, and h2 end the stream.
         self.source.take();

@@ -34,7 +34,7 @@ pub async fn refuse(task: &ClientTask, mut transport: Transport, began: Arrival,
         transport.stream.flush().await
     };
     let until = clock::now() + WRITE_TIMEOUT;
-    if let Ok(Ok(())) = or_abort(send, |cx| task.timer.poll(cx, until)).await {
+    if let Ok(Ok(())) = or_abort(Box::pin(send), |cx| task.timer.poll(cx, until)).await {
         stopwatch.deliver(clock::now());
         transport.linger().await;
     }
