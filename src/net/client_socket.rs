@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use rustix::net::SendFlags;
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, Ready};
 
@@ -162,7 +163,7 @@ impl ClientSocket {
 
     /// Whether the kernel holds bytes for which the client has had no room yet. A reset would destroy them.
     pub fn has_unsent_bytes(&self) -> bool {
-        kernel::tcp_state(&self.0.fd).is_some_and(|state| state.unsent_bytes > 0)
+        kernel::has_unsent_bytes(&self.0.fd)
     }
 
     /// For how long the client has been silent, if the kernel is sending to it in vain.
@@ -255,9 +256,9 @@ impl ClientSocket {
 
 impl DirectWrite for Socket {
     fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
-        let mut stream = self.fd.get_ref();
+        let stream = self.fd.get_ref();
         if !self.ends_with_burst.get() {
-            return stream.write(bytes);
+            return Ok(rustix::net::send(stream, bytes, SendFlags::empty())?);
         }
         let sent = kernel::send_before_more(stream, bytes)?;
         if sent == bytes.len() {

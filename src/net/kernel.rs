@@ -23,7 +23,7 @@ const CLOSED: u8 = 7;
 const CLOSE_WAIT: u8 = 8;
 const MEMINFO_DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
 
-/// One jiffy, the unit of the ages in `TCP_INFO`. Asking costs a system call, and each close needs it.
+/// One jiffy, the unit of the ages in `TCP_INFO`. Asking costs a system call.
 static TICK: LazyLock<Nanos> = LazyLock::new(|| clock_getres(ClockId::MonotonicCoarse).tv_nsec as Nanos);
 
 /// Sockets accepted from this listener inherit the option, and bytes that wait for `accept` are stamped too.
@@ -77,8 +77,6 @@ pub(super) fn tcp_state(socket: &impl AsFd) -> Option<TcpState> {
         },
         data_segments_received: info.tcpi_data_segs_in,
         segment_size: info.tcpi_advmss,
-        // A socket that was reset keeps the count, although it will send nothing.
-        unsent_bytes: if info.tcpi_state == CLOSED { 0 } else { info.tcpi_notsent_bytes },
         is_retransmitting: info.tcpi_retransmits > 0,
         ages: TcpAges {
             since_data_received: age(info.tcpi_last_data_recv),
@@ -87,6 +85,18 @@ pub(super) fn tcp_state(socket: &impl AsFd) -> Option<TcpState> {
             tick: *TICK,
         },
     })
+}
+
+pub(super) fn has_unsent_bytes(socket: &impl AsFd) -> bool {
+    // Each close asks, and this call costs much less than `TCP_INFO`.
+    let mut unsent: c_int = 0;
+    // SAFETY: this request writes one `int`, to `unsent`.
+    let status = unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::SIOCOUTQNSD as _, &raw mut unsent) };
+    if status == 0 && unsent == 0 {
+        return false;
+    }
+    // A socket that was reset keeps the count, although it will send nothing.
+    tcp_info(socket).is_ok_and(|info| info.tcpi_state != CLOSED && info.tcpi_notsent_bytes > 0)
 }
 
 /// How much a write would take now. The kernel counts its own overhead too, so a quarter is left for that.

@@ -24,6 +24,10 @@ pub(super) fn tcp_state(_socket: &impl AsFd) -> Option<TcpState> {
     None
 }
 
+pub(super) fn has_unsent_bytes(_socket: &impl AsFd) -> bool {
+    false
+}
+
 pub(super) fn send_room(_socket: &impl AsFd) -> Option<usize> {
     None
 }

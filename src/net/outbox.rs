@@ -82,6 +82,7 @@ impl BatchedWriter {
             pending.is_queued = true;
             enqueue(Entry { pending: self.pending.clone(), on_sent: on_sent.cloned() });
         }
+        pending.bytes.reserve(size);
         for piece in pieces {
             pending.bytes.extend_from_slice(piece);
         }

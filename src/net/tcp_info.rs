@@ -17,7 +17,6 @@ pub struct TcpState {
     pub data_segments_received: u32,
     /// The largest segment that we have told the peer to send.
     pub segment_size: u32,
-    pub unsent_bytes: u32,
     /// The kernel has had to send something again, and that has not been acknowledged yet.
     pub is_retransmitting: bool,
     pub ages: TcpAges,
