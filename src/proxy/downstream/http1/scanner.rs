@@ -89,7 +89,8 @@ impl Scanner {
     fn take_request_line(&mut self, piece: &mut [u8]) -> usize {
         let earlier = self.line.len();
         self.line.extend_from_slice(piece);
-        if piece.iter().copied().any(target::is_odd) {
+        // Without an early end, the compiler checks many bytes at once.
+        if piece.iter().fold(false, |has_odd, byte| has_odd | target::is_odd(*byte)) {
             let start = path_start(&self.line).unwrap_or(usize::MAX).saturating_sub(earlier);
             for byte in piece.iter_mut().skip(start).filter(|byte| target::is_odd(**byte)) {
                 *byte = STAND_IN;
@@ -146,12 +147,27 @@ fn path_start(line: &[u8]) -> Option<usize> {
 }
 
 fn field_line(bytes: &[u8], is_empty: bool, more: fn(bool) -> State, then: State) -> (usize, State) {
+    if bytes[0] > b'\r'
+        && let plain @ 1.. = plain_lines(bytes)
+    {
+        return (plain, more(false));
+    }
     let end = memchr(b'\n', bytes);
     let is_empty = is_empty && bytes[..end.unwrap_or(bytes.len())].iter().all(|byte| *byte == b'\r');
     match end {
         Some(end) => (end + 1, if is_empty { then } else { more(true) }),
         None => (bytes.len(), more(is_empty)),
     }
+}
+
+/// Gives a number of leading bytes among which no line ends before an empty one. Whole blocks are checked at once,
+/// which costs much less than a search for each line's end.
+fn plain_lines(bytes: &[u8]) -> usize {
+    const BLOCK: usize = 16;
+    let is_plain = |(block, next): &(&[u8; BLOCK], &[u8; BLOCK])| {
+        !block.iter().zip(*next).fold(false, |ends, (byte, next)| ends | (*byte == b'\n') & (*next <= b'\r'))
+    };
+    bytes.as_chunks().0.iter().zip(bytes[1..].as_chunks().0).take_while(is_plain).count() * BLOCK
 }
 
 fn skip(bytes: &[u8], left: u64, more: fn(u64) -> State, then: State) -> (usize, State) {
@@ -182,6 +198,25 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::testing::seeded(200))]
+
+        #[test]
+        fn a_head_ends_at_its_first_empty_line(
+            fields in prop::collection::vec("[a-z\t][ -~]{0,60}\r?\n", 0..12),
+            end in "\r?\n",
+            size in 1..300usize,
+        ) {
+            let head = format!("GET / HTTP/1.1\r\n{}{end}", fields.concat());
+            let mut scanner = Scanner::default();
+            let mut taken = 0;
+            for piece in format!("{head}{}", BODY.repeat(3)).into_bytes().chunks_mut(size) {
+                let scanned = scanner.feed(piece);
+                taken += scanned.taken;
+                if scanned.ends_head {
+                    break;
+                }
+            }
+            prop_assert_eq!(taken, head.len());
+        }
 
         #[test]
         fn only_targets_are_changed_however_the_bytes_are_split(size in 1..300usize) {
