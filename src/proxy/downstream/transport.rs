@@ -95,6 +95,14 @@ impl Transport {
         Poll::Ready(Ok(true))
     }
 
+    /// Pending if a read certainly would be. This is much cheaper than the read.
+    pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
+        match &self.stream {
+            Either::Left(socket) if self.unread.is_empty() => socket.poll_readable(cx),
+            _ => Poll::Ready(()),
+        }
+    }
+
     /// The arrival of the first bytes that `poll_fill` read last.
     pub fn filled_arrival(&self) -> Arrival {
         self.unread_arrivals.first()
@@ -102,7 +110,9 @@ impl Transport {
 
     /// Puts these bytes before the unread ones. They count as having come with the socket's last read.
     pub fn put_back(&mut self, bytes: &[u8]) {
-        self.unread = [bytes, &self.unread].concat().into();
+        if !bytes.is_empty() {
+            self.unread = [bytes, &self.unread].concat().into();
+        }
         self.unread_arrivals = self.socket().arrival().into();
     }
 

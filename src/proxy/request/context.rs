@@ -52,6 +52,7 @@ pub struct RequestContext {
     is_reading_body: Cell<bool>,
     /// These are the latest request's.
     waits: RefCell<Option<Rc<Waits>>>,
+    awaits_reader: Cell<bool>,
     has_detached_upload: Cell<bool>,
     /// These bytes of the reply have been given to the HTTP library, and are not yet in the socket.
     held: Cell<usize>,
@@ -72,6 +73,7 @@ impl RequestContext {
             has_whole_reply: Cell::new(false),
             is_reading_body: Cell::new(false),
             waits: RefCell::default(),
+            awaits_reader: Cell::new(false),
             has_detached_upload: Cell::new(false),
             held: Cell::new(0),
             awaits_room: Cell::new(false),
@@ -128,6 +130,9 @@ impl RequestContext {
 
     /// The connection says whether it has bytes that the client does not take. That time is the client's own.
     pub fn await_reader(&self, is_awaited: bool) {
+        if !self.awaits_reader.replace(is_awaited) && !is_awaited {
+            return;
+        }
         let latest = self.waits.borrow();
         let undelivered = self.undelivered.borrow();
         for waits in latest.iter().chain(undelivered.iter().map(|stopwatch| stopwatch.waits())) {
@@ -232,6 +237,10 @@ impl RequestContext {
         hop_by_hop::strip(interim.headers_mut());
         interims.push(interim);
         self.task.wake();
+    }
+
+    pub fn has_interims(&self) -> bool {
+        !self.interims.borrow().is_empty()
     }
 
     pub fn take_interims(&self) -> Vec<Response<()>> {

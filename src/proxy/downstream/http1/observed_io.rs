@@ -94,8 +94,8 @@ impl ObservedIo {
 
     /// hyper must learn of no further request, and of no close, until the last reply has really left.
     fn poll_owed_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.awaits_burst() && self.transport.unread.is_empty() {
-            ready!(self.context.client().socket.poll_readable(cx));
+        if self.awaits_burst() {
+            ready!(self.transport.poll_readable(cx));
         }
         // Between two requests hyper takes any error for a clean close, so the reply is given up here.
         self.poll_flush_now(cx).map_err(|error| {
@@ -107,6 +107,12 @@ impl ObservedIo {
     }
 
     fn poll_interims(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let has_any = self.context.has_interims() || !self.interims.is_empty();
+        if has_any { self.poll_write_interims(cx) } else { Poll::Ready(Ok(())) }
+    }
+
+    #[cold]
+    fn poll_write_interims(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         // In the midst of an earlier reply there is no place for one.
         for interim in self.context.take_interims() {
             if self.flushed && self.interims.len() < MAX_INTERIM_BYTES {
@@ -132,6 +138,8 @@ impl AsyncRead for ObservedIo {
         if self.owes_flush {
             ready!(self.poll_owed_flush(cx))?;
         }
+        // hyper also reads while it waits for a reply, to learn of a close.
+        ready!(self.transport.poll_readable(cx));
         let ObservedIo { transport, scanner, read_size, context, progress, .. } = &mut *self;
         let mut scanned = Scanned::default();
         let arrivals = ready!(transport.poll_read(cx, buffer, read_size.limit(), |bytes| {
