@@ -95,6 +95,11 @@ impl ServiceStream {
         self.0.is_spoilt.get()
     }
 
+    /// False if the runtime has heard of nothing to read. Asking costs much less than a read that has to wait.
+    pub(super) fn may_be_readable(&self) -> bool {
+        self.0.io.borrow().as_tcp().is_none_or(|socket| socket.try_io(Interest::READABLE, || Ok(())).is_ok())
+    }
+
     /// How many bytes have been read since the last call.
     pub(super) fn take_bytes_read(&self) -> usize {
         self.0.bytes_read.take()

@@ -73,6 +73,9 @@ impl Http1Connection {
 
     /// Whether the service has neither closed it nor written to it, as far as the runtime has heard.
     pub fn is_quiet(&mut self) -> bool {
+        if !self.stream.may_be_readable() {
+            return true;
+        }
         // tokio tells a task that has used up its budget to wait, even when there is something to read.
         let read = pin!(unconstrained(poll_fn(|cx| self.poll_fill(cx, SMALLEST_READ))));
         read.poll(&mut Context::from_waker(Waker::noop())).is_pending()
@@ -246,11 +249,13 @@ impl Http1Connection {
             buffer.reserve(limit);
             let count =
                 ready!(poll_read_buf(Pin::new(&mut self.stream), cx, &mut (&mut *buffer).limit(limit)))?;
-            // A few bytes are copied, or they would keep the whole buffer alive.
-            self.unread = if self.unread.is_empty() && count >= LARGEST_READ / 4 {
-                buffer.split().freeze()
-            } else {
+            self.unread = if !self.unread.is_empty() {
                 [&self.unread[..], buffer].concat().into()
+            } else if count < LARGEST_READ / 4 {
+                // A few bytes are copied, or they would keep the whole buffer alive.
+                Bytes::copy_from_slice(buffer)
+            } else {
+                buffer.split().freeze()
             };
             buffer.clear();
             Poll::Ready(Ok(count > 0))

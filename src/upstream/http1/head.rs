@@ -63,10 +63,14 @@ pub fn take(
     parts.headers.clear();
     let mut framing = Framing::default();
     for field in parsed.headers.iter() {
-        let (name, value) = convert(field, bytes)?;
-        if framing.note(&name, &value) {
-            parts.headers.try_append(name, value).map_err(|_| ReplyError::Field)?;
+        // This usual field would only be removed again.
+        if field.value == b"keep-alive" && field.name.eq_ignore_ascii_case("connection") {
+            framing.says_keep_alive = true;
+            continue;
         }
+        let (name, value) = convert(field, bytes)?;
+        framing.note(&name, &value);
+        parts.headers.try_append(name, value).map_err(|_| ReplyError::Field)?;
     }
     let body = framing.body(&parts, method)?;
     // RFC 9112, 6.3: the coding wins, but what follows such a reply cannot be trusted.
@@ -95,8 +99,7 @@ struct Framing {
 }
 
 impl Framing {
-    /// Gives false for `Connection: keep-alive`, which would only be removed again.
-    fn note(&mut self, name: &HeaderName, value: &HeaderValue) -> bool {
+    fn note(&mut self, name: &HeaderName, value: &HeaderValue) {
         if name == CONTENT_LENGTH {
             for token in tokens(value) {
                 let digits = str::from_utf8(token).ok().filter(|text| !text.starts_with('+'));
@@ -114,9 +117,7 @@ impl Framing {
                 self.says_close |= token.eq_ignore_ascii_case(b"close");
                 self.says_keep_alive |= token.eq_ignore_ascii_case(b"keep-alive");
             }
-            return value != "keep-alive";
         }
-        true
     }
 
     fn announces_body(&self) -> bool {

@@ -26,6 +26,10 @@ const LINE_END: &[u8] = b"\r\n";
 
 /// The framing is always our own, so that the service cannot read it otherwise than we write it.
 pub fn announce(fields: &mut HeaderMap, length: Option<u64>) {
+    // Most requests have no body and say nothing of one. A look at their names is quicker than two searches.
+    if length == Some(0) && !fields.keys().any(|name| name == CONTENT_LENGTH || name == TRANSFER_ENCODING) {
+        return;
+    }
     fields.remove(if length.is_some() { TRANSFER_ENCODING } else { CONTENT_LENGTH });
     match length {
         Some(0) if !fields.contains_key(CONTENT_LENGTH) => None,
