@@ -7,6 +7,7 @@ use std::rc::Rc;
 use http::HeaderValue;
 
 use super::guard::ConnectionGuard;
+use super::message::forwarded;
 use super::room::Room;
 use super::worker::Worker;
 use crate::clock;
@@ -45,13 +46,11 @@ impl Client {
         let watched = (!worker.settings().half_close).then(|| socket.clone());
         let recorder = Rc::new(ConnectionRecorder::new(worker.recorder.clone(), address, watched));
         let is_trusted = worker.settings().trusted_proxies.contains(address);
-        let address =
-            HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static("unknown"));
         Client {
             worker,
             socket,
             recorder,
-            address,
+            address: forwarded::address_value(address),
             is_secure,
             is_trusted,
             guard,

@@ -1,6 +1,8 @@
 //! The headers by which a proxy tells the service about the client.
 
-use http::header::{Entry, FORWARDED, HOST};
+use std::net::IpAddr;
+
+use http::header::{FORWARDED, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::fields::join;
@@ -10,7 +12,7 @@ pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-pro
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// Servers read the client's scheme from these, as well as from `X-Forwarded-Proto`.
-pub const SCHEME_HEADERS: [&str; 7] = [
+const SCHEME_HEADERS: [&str; 7] = [
     "forwarded",
     "front-end-https",
     "x-forwarded-protocol",
@@ -39,42 +41,74 @@ const OTHER_CLAIMS: [&str; 16] = [
     "x-script-name",
 ];
 
+/// An address as `X-Forwarded-For` gives it.
+pub fn address_value(address: IpAddr) -> HeaderValue {
+    let mut text = String::with_capacity("255.255.255.255.".len());
+    match address {
+        // `Display` takes several times as long, and each connection pays for that.
+        IpAddr::V4(address) => {
+            for octet in address.octets() {
+                text.push_str(itoa::Buffer::new().format(octet));
+                text.push('.');
+            }
+            text.pop();
+        }
+        IpAddr::V6(address) => text = address.to_string(),
+    }
+    HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static("unknown"))
+}
+
+/// Whether a header of this name bears on those that we add.
+pub fn is_earlier_hop(name: &str) -> bool {
+    name.starts_with("x-forwarded") || SCHEME_HEADERS.contains(&name)
+}
+
 /// Removes all that only a trusted proxy may say. CGI and WSGI read an underscore as a hyphen, and gunicorn takes
 /// `SCRIPT_NAME` for its own setting, so no name with an underscore stays either.
 pub fn strip_claims(headers: &mut HeaderMap) {
-    let is_claim = |name: &str| {
-        name.starts_with("x-forwarded")
-            || name.contains('_')
-            || SCHEME_HEADERS.contains(&name)
-            || OTHER_CLAIMS.contains(&name)
-    };
+    let is_claim = |name: &str| is_earlier_hop(name) || name.contains('_') || OTHER_CLAIMS.contains(&name);
     let claims: Vec<HeaderName> = headers.keys().filter(|name| is_claim(name.as_str())).cloned().collect();
     for name in claims {
         headers.remove(name);
     }
 }
 
+/// For a request that has no header of an earlier hop.
+pub fn begin(headers: &mut HeaderMap, client_address: &HeaderValue, is_secure: bool) {
+    let host = host(headers);
+    headers.append(FORWARDED_FOR, client_address.clone());
+    headers.append(FORWARDED_PROTO, scheme(is_secure));
+    if let Some(host) = host {
+        headers.append(FORWARDED_HOST, host);
+    }
+}
+
 /// A load balancer in front knows the original scheme and host better than we do, so its values stay.
-pub fn add(headers: &mut HeaderMap, client_address: &HeaderValue, is_secure: bool, may_name_scheme: bool) {
-    match headers.entry(FORWARDED_FOR) {
-        Entry::Vacant(entry) => drop(entry.insert(client_address.clone())),
-        Entry::Occupied(mut entry) => {
-            let chain = join(entry.iter().chain([client_address]), b", ");
-            entry.insert(chain.unwrap_or_else(|| client_address.clone()));
-        }
-    }
+pub fn extend(headers: &mut HeaderMap, client_address: &HeaderValue, is_secure: bool) {
+    let chain = join(headers.get_all(FORWARDED_FOR).iter().chain([client_address]), b", ");
+    headers.insert(FORWARDED_FOR, chain.unwrap_or_else(|| client_address.clone()));
     // gunicorn refuses a request whose scheme headers disagree.
-    if !(may_name_scheme && claims_other_scheme(headers, is_secure)) {
-        let scheme = if is_secure {
-            const { HeaderValue::from_static("https") }
-        } else {
-            const { HeaderValue::from_static("http") }
-        };
-        headers.entry(FORWARDED_PROTO).or_insert(scheme);
+    if !headers.contains_key(FORWARDED_PROTO) && !claims_other_scheme(headers, is_secure) {
+        headers.append(FORWARDED_PROTO, scheme(is_secure));
     }
-    if let Some(host) = headers.get(HOST).cloned() {
-        headers.entry(FORWARDED_HOST).or_insert(host);
+    if !headers.contains_key(FORWARDED_HOST)
+        && let Some(host) = host(headers)
+    {
+        headers.append(FORWARDED_HOST, host);
     }
+}
+
+fn scheme(is_secure: bool) -> HeaderValue {
+    if is_secure {
+        const { HeaderValue::from_static("https") }
+    } else {
+        const { HeaderValue::from_static("http") }
+    }
+}
+
+/// Clients send it first, so a look at the names is quicker than a search.
+fn host(headers: &HeaderMap) -> Option<HeaderValue> {
+    headers.iter().find(|(name, _)| *name == HOST).map(|(_, host)| host.clone())
 }
 
 fn claims_other_scheme(headers: &HeaderMap, is_secure: bool) -> bool {

@@ -12,14 +12,27 @@ pub const NAMES: [&str; 7] =
 pub fn strip(headers: &mut HeaderMap) {
     let first = |headers: &HeaderMap| headers.keys().find(|name| NAMES.contains(&name.as_str())).cloned();
     while let Some(name) = first(headers) {
-        let lists =
-            headers.get_all(&name).iter().filter(|value| name == CONNECTION && *value != "keep-alive");
-        let named: Vec<HeaderName> =
-            lists.flat_map(tokens).filter_map(|token| HeaderName::from_bytes(token).ok()).collect();
-        for name in named.into_iter().chain([name]).filter(|name| name != HOST) {
-            headers.remove(name);
+        if name == CONNECTION {
+            strip_named(headers);
         }
+        headers.remove(name);
     }
+}
+
+fn strip_named(headers: &mut HeaderMap) {
+    // The two usual values name nothing that could be left.
+    let is_list = |value: &&HeaderValue| *value != "keep-alive" && *value != "close";
+    let mut named = Vec::new();
+    for list in headers.get_all(CONNECTION).iter().filter(is_list) {
+        named.extend(tokens(list).filter_map(|token| HeaderName::from_bytes(token).ok()));
+    }
+    for name in named.into_iter().filter(|name| name != HOST) {
+        headers.remove(name);
+    }
+}
+
+pub fn has_any(headers: &HeaderMap) -> bool {
+    headers.keys().any(|name| NAMES.contains(&name.as_str()))
 }
 
 /// Does the same, but passes an upgrade on.

@@ -12,6 +12,9 @@ use super::hop_by_hop;
 use super::summary::HeadSummary;
 use crate::fields::join;
 
+/// Room for those that we add, and for the reply's, which take over the request's map.
+const ADDED_HEADERS: usize = 8;
+
 /// Where a request came from, and where it goes.
 pub struct Hop<'a> {
     pub client_address: &'a HeaderValue,
@@ -25,6 +28,8 @@ pub struct Hop<'a> {
 /// Makes a request of any version into the HTTP/1.1 request that the service gets.
 pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) {
     let headers = &mut head.headers;
+    // A new map is just large enough, and would grow twice. Only one that is near its limit refuses.
+    let _ = headers.try_reserve(ADDED_HEADERS);
     if summary.upgrades {
         hop_by_hop::strip_for_upgrade(headers);
     } else if summary.has_hop_by_hop {
@@ -44,6 +49,7 @@ pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) 
     {
         headers.insert(COOKIE, cookie);
     }
+    let has_host = summary.hosts > 0 || head.uri.authority().is_some();
     // RFC 9112, 3.2.2, and RFC 9113, 8.3.1: the target's authority overrides Host.
     if let Some(authority) = head.uri.authority() {
         headers.insert(HOST, host_value(authority));
@@ -54,9 +60,13 @@ pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) 
     if !hop.is_trusted {
         forwarded::strip_claims(headers);
     }
-    forwarded::add(headers, hop.client_address, hop.is_secure, summary.may_name_scheme);
-    if summary.hosts == 0 {
-        headers.entry(HOST).or_insert_with(|| host_value(hop.service));
+    if hop.is_trusted && summary.has_earlier_hop {
+        forwarded::extend(headers, hop.client_address, hop.is_secure);
+    } else {
+        forwarded::begin(headers, hop.client_address, hop.is_secure);
+    }
+    if !has_host {
+        headers.insert(HOST, host_value(hop.service));
     }
     head.version = Version::HTTP_11;
 }
@@ -83,6 +93,7 @@ fn origin_form(uri: &Uri) -> Uri {
 }
 
 fn host_value(authority: &Authority) -> HeaderValue {
-    let host = authority.as_str().rsplit('@').next().unwrap_or_default();
-    HeaderValue::from_str(host).unwrap_or(HeaderValue::from_static(""))
+    let authority = authority.as_str().as_bytes();
+    let host_start = memchr::memrchr(b'@', authority).map_or(0, |at| at + 1);
+    HeaderValue::from_bytes(&authority[host_start..]).unwrap_or(HeaderValue::from_static(""))
 }

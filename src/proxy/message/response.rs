@@ -13,6 +13,23 @@ const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 
 /// Readies the service's response for a client of this version.
 pub fn forward(head: &mut response::Parts, client: Version, is_grpc: bool) -> Result<(), Failure> {
+    if head.status == StatusCode::SWITCHING_PROTOCOLS || hop_by_hop::has_any(&head.headers) {
+        replace_hop_by_hop(head, client)?;
+    }
+    let headers = &mut head.headers;
+    if client == Version::HTTP_2 {
+        mend_length(headers, head.status);
+    }
+    if is_grpc && client == Version::HTTP_11 && !headers.contains_key(grpc::STATUS) {
+        // hyper sends only the trailers that were announced.
+        headers
+            .append(TRAILER, HeaderValue::from_static("grpc-status, grpc-message, grpc-status-details-bin"));
+    }
+    head.version = Version::HTTP_11;
+    Ok(())
+}
+
+fn replace_hop_by_hop(head: &mut response::Parts, client: Version) -> Result<(), Failure> {
     let headers = &mut head.headers;
     // Only `chunked` has been undone. Any other coding is still on the body, and only HTTP/1.1 can say so.
     let codings = || headers.get_all(TRANSFER_ENCODING).iter();
@@ -33,15 +50,6 @@ pub fn forward(head: &mut response::Parts, client: Version, is_grpc: bool) -> Re
         }
         (None, _) => {}
     }
-    if client == Version::HTTP_2 {
-        mend_length(headers, head.status);
-    }
-    if is_grpc && client == Version::HTTP_11 && !headers.contains_key(grpc::STATUS) {
-        // hyper sends only the trailers that were announced.
-        headers
-            .append(TRAILER, HeaderValue::from_static("grpc-status, grpc-message, grpc-status-details-bin"));
-    }
-    head.version = Version::HTTP_11;
     Ok(())
 }
 

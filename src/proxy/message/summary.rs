@@ -19,7 +19,7 @@ pub struct HeadSummary {
     /// It is a step of a scheme that signs in the connection, and not the request.
     pub signs_in_connection: bool,
     pub trace: Option<Trace>,
-    pub(super) may_name_scheme: bool,
+    pub(super) has_earlier_hop: bool,
     pub(super) hosts: usize,
     pub(super) cookies: usize,
     pub(super) has_hop_by_hop: bool,
@@ -57,7 +57,7 @@ impl HeadSummary {
                     summary.upgrades =
                         head.headers.get_all(CONNECTION).iter().any(|value| has_token(value, b"upgrade"));
                 }
-                _ => summary.may_name_scheme |= forwarded::SCHEME_HEADERS.contains(&name),
+                _ => summary.has_earlier_hop |= forwarded::is_earlier_hop(name),
             }
         }
         summary

@@ -28,8 +28,6 @@ use crate::time::{MILLISECOND, Nanos};
 
 /// h2 ends a connection whose unread frames are so many and so small that they take this much to keep.
 const SMALL_FRAME_BUDGET: usize = 32 << 20;
-/// Room for those that we add, and for the reply's, which take over the request's map.
-const ADDED_HEADERS: usize = 8;
 /// How long after our GOAWAY a connection without requests stays open for those still on their way.
 const GOAWAY_GRACE: Nanos = 500 * MILLISECOND;
 
@@ -129,8 +127,6 @@ impl Connection {
                     let arrival = self.arrival_of(id);
                     let (mut head, body) = request.into_parts();
                     self.io.stand_ins.borrow_mut().restore(id, &mut head);
-                    // h2's map is just large enough, and would grow twice. Only one that is near its limit refuses.
-                    let _ = head.headers.try_reserve(ADDED_HEADERS);
                     self.has_had_request = true;
                     let is_full = self.activity.open.get() >= self.task().worker().settings().max_streams;
                     let refusal = is_full.then_some(Reason::StreamLimit);
