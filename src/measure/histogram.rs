@@ -44,11 +44,18 @@ impl Buckets {
         if time == 0 {
             return Place { time, classic: 0, native: 0 };
         }
-        let native = (seconds(time).log2() * self.per_octave()).ceil() as i32 + self.native_offset();
+        let position = seconds(time).log2() * self.per_octave();
+        // This rounds up. `ceil` would be a call into the C library.
+        let whole = position as i32;
+        let native = whole + i32::from(position > f64::from(whole)) + self.native_offset();
         Place { time, classic: self.classic_index(time), native: native as u16 }
     }
 
     fn classic_index(&self, time: Nanos) -> usize {
+        // Most phases are shorter than any bound.
+        if self.bounds.first().is_some_and(|first| time <= *first) {
+            return 0;
+        }
         self.bounds.partition_point(|bound| *bound < time)
     }
 

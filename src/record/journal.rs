@@ -31,9 +31,10 @@ struct Inbox {
 impl Inbox {
     /// Empties the ring, and gives all events in their order.
     fn collect(&mut self) -> &mut Vec<Entry> {
-        if let Some(ring) = &mut self.ring {
-            let written = ring.slots();
-            self.entries.extend(ring.read_chunk(written).into_iter().flatten());
+        if let Some(ring) = &mut self.ring
+            && let Ok(written) = ring.read_chunk(ring.slots())
+        {
+            self.entries.extend(written);
         }
         &mut self.entries
     }
