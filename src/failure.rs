@@ -19,6 +19,7 @@ pub struct Failure {
 }
 
 impl Failure {
+    #[cold]
     pub fn new(reason: Reason, cause: impl Into<Cause>) -> Self {
         Failure { reason, cause: Some(Arc::from(cause.into())) }
     }
@@ -36,6 +37,7 @@ impl Failure {
 }
 
 impl From<Reason> for Failure {
+    #[cold]
     fn from(reason: Reason) -> Self {
         Failure { reason, cause: None }
     }

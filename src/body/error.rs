@@ -14,10 +14,12 @@ pub enum BodyError {
 }
 
 impl BodyError {
+    #[cold]
     pub fn cut(cause: impl Into<Cause>) -> Self {
         BodyError::Cut(cause.into())
     }
 
+    #[cold]
     pub fn malformed(cause: impl Into<Cause>) -> Self {
         BodyError::Malformed(cause.into())
     }

@@ -1,5 +1,7 @@
 //! Counters by bucket index, with memory only where something was counted.
 
+use std::hint::cold_path;
+
 const PAGE: usize = 64;
 
 #[derive(Clone, Debug, Default)]
@@ -27,6 +29,7 @@ impl Page {
             (Page::Wide(counts), _) => counts[place] = count,
             (Page::Narrow(counts), Ok(count)) => counts[place] = count,
             (Page::Narrow(counts), Err(_)) => {
+                cold_path();
                 let mut wide = Box::new(counts.map(u64::from));
                 wide[place] = count;
                 *self = Page::Wide(wide);
@@ -36,14 +39,23 @@ impl Page {
 }
 
 impl Counts {
+    #[inline]
     pub fn add(&mut self, index: u16, count: u64) {
         let page = usize::from(index) / PAGE;
         let place = usize::from(index) % PAGE;
-        if page >= self.pages.len() {
-            self.pages.resize(page + 1, None);
-        }
-        let page = self.pages[page].get_or_insert_with(|| Box::new(Page::Narrow([0; PAGE])));
+        let page = match self.pages.get_mut(page) {
+            Some(Some(page)) => page,
+            _ => self.add_page(page),
+        };
         page.set(place, page.get(place).saturating_add(count));
+    }
+
+    #[cold]
+    fn add_page(&mut self, number: usize) -> &mut Page {
+        if number >= self.pages.len() {
+            self.pages.resize(number + 1, None);
+        }
+        self.pages[number].insert(Box::new(Page::Narrow([0; PAGE])))
     }
 
     pub fn get(&self, index: u16) -> u64 {

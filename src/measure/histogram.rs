@@ -102,6 +102,7 @@ pub struct Histogram {
 }
 
 impl Histogram {
+    #[inline]
     pub fn record(&mut self, place: Place) {
         self.add_classic(place.classic, 1);
         match place.time {

@@ -38,6 +38,7 @@ impl RecentEndings {
     }
 
     /// Notes a caller who left after waiting this long, and says whether it looks unserved.
+    #[cold]
     pub fn note_leaver(&mut self, waited: Nanos, now: Nanos) -> bool {
         if waited < SHORTEST_DEADLINE {
             return false;

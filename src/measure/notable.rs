@@ -65,6 +65,7 @@ impl Notable {
 }
 
 impl Period {
+    #[cold]
     fn add_slow(&mut self, request: NotableRequest) {
         let place = self.slowest.partition_point(|each| own_time(&each.sample) >= own_time(&request.sample));
         self.slowest.insert(place, request);

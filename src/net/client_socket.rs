@@ -91,6 +91,7 @@ impl ClientSocket {
     }
 
     /// When the client closed its side, if it has: never too early, and at most two kernel ticks too late.
+    #[cold]
     pub fn departure(&self) -> Option<Nanos> {
         if self.0.departure.get().is_none() {
             let state = kernel::tcp_state(&self.0.fd)?;
@@ -206,6 +207,7 @@ impl ClientSocket {
     }
 
     /// Asks the kernel whether the first read after a stall began a backlog that came in several pieces.
+    #[cold]
     fn find_backlog(&self, stall: Stall, count: usize, newest: Arrival, now: Nanos) -> Option<Backlog> {
         let state = kernel::tcp_state(&self.0.fd)?;
         let ages = stamps::trusted(state.ages)?;

@@ -85,6 +85,7 @@ impl Client {
         self.is_sent_away.get()
     }
 
+    #[cold]
     pub fn give_up_as_vanished(&self) -> Failure {
         self.recorder.note_error("the client has vanished: it answers nothing any more");
         self.recorder.give_up(Reason::ClientLeft);

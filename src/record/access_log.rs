@@ -46,6 +46,7 @@ impl AccessLog {
         self.spool.get()
     }
 
+    #[inline(never)]
     pub(super) fn write(&self, request: &CompletedRequest<'_>, templates: Option<&Templates>) {
         let filter =
             if self.is_only_slow.load(Relaxed) { AccessLogFilter::Slow } else { AccessLogFilter::All };

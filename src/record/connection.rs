@@ -60,12 +60,14 @@ impl ConnectionRecorder {
     }
 
     /// We give the whole connection up, and with it each request that is still open.
+    #[cold]
     pub fn give_up(&self, reason: Reason) {
         debug!(parent: &self.span, reason = reason.label(), "given up");
         self.failure.replace(Some(reason.into()));
     }
 
     /// The connection has broken. Each request that is still open ends with this cause.
+    #[cold]
     pub fn note_error(&self, cause: impl Into<Cause>) {
         let failure = Failure::new(self.default_failure().reason, cause);
         debug!(parent: &self.span, cause = failure.cause_text(), "broken");
@@ -73,6 +75,7 @@ impl ConnectionRecorder {
     }
 
     /// Why a request that simply got no further did not.
+    #[cold]
     pub fn default_failure(&self) -> Failure {
         match &*self.failure.borrow() {
             Some(failure) => failure.clone(),

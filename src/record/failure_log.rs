@@ -36,6 +36,7 @@ pub struct FailureLog {
 }
 
 impl FailureLog {
+    #[cold]
     pub(super) fn write(&self, request: &CompletedRequest<'_>, failure: &Failure, now: Nanos) {
         let reason = failure.reason;
         let Some(left_out) = self.throttles[reason as usize].admit(now) else { return };
@@ -55,6 +56,7 @@ impl FailureLog {
     }
 
     /// Logs a connection that failed before any request could be read from it.
+    #[cold]
     pub fn write_for_connection(&self, client: IpAddr, failure: &Failure, now: Nanos) {
         let reason = failure.reason;
         let Some(left_out) = self.throttles[reason as usize].admit(now) else { return };

@@ -120,13 +120,14 @@ impl Journal {
         Ticket { worker: self.worker, number: self.tickets.borrow_mut().insert(()) as u32 }
     }
 
+    #[inline]
     pub fn write(&self, at: Nanos, ticket: Ticket, event: Event) {
         let is_end = matches!(event, Event::Ended(_));
         // An ending pays for the replay, because by then its client has the answer. So do the steps of a long
         // transfer, which may be many without any ending.
         let may_replay = is_end || matches!(event, Event::ServiceMoved { .. } | Event::ClientWait { .. });
         if let Err(PushError::Full(entry)) = self.ring.borrow_mut().push((at, ticket, event)) {
-            self.shared.inboxes[self.worker as usize].lock().collect().push(entry);
+            self.spill(entry);
         }
         let waiting = self.written.get() + 1;
         self.written.set(waiting);
@@ -138,6 +139,13 @@ impl Journal {
         }
     }
 
+    /// Makes room in the ring, which is full.
+    #[cold]
+    fn spill(&self, entry: Entry) {
+        self.shared.inboxes[self.worker as usize].lock().collect().push(entry);
+    }
+
+    #[inline(never)]
     fn replay(&self, waiting: usize) {
         let replay = if waiting < BACKLOG_LIMIT {
             self.shared.replay.try_lock()

@@ -77,6 +77,7 @@ impl Recorder {
         self.templates.borrow()
     }
 
+    #[cold]
     pub(super) fn count_estimated_arrival(&self) {
         self.records.arrivals_estimated.fetch_add(1, Ordering::Relaxed);
     }

@@ -194,6 +194,7 @@ impl Stopwatch {
         debug!(parent: &self.span, phase = next.label(), "entered a phase");
     }
 
+    #[inline]
     fn end_phase(&mut self, now: Nanos) {
         let elapsed = now.saturating_sub(self.phase_began);
         let uploading =
@@ -222,6 +223,7 @@ impl Stopwatch {
     }
 
     /// The first failure stands, and later ones are ignored.
+    #[cold]
     pub fn fail(&mut self, failure: Failure) {
         if self.failure.is_some() {
             return;

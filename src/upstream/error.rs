@@ -20,10 +20,12 @@ pub enum Retry {
 }
 
 impl SendError {
+    #[cold]
     pub fn new(reason: Reason, retry: Retry, cause: impl Into<Cause>) -> Self {
         SendError { failure: Failure::new(reason, cause), retry }
     }
 
+    #[cold]
     pub fn invalid_reply(cause: impl Into<Cause>) -> Self {
         SendError::new(Reason::InvalidReply, Retry::Never, cause)
     }

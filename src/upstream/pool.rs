@@ -53,6 +53,7 @@ impl ConnectionPool {
     }
 
     /// The side that closes first cannot use its port again for a minute. The service has only one, and needs no more.
+    #[cold]
     fn let_service_close(&self, mut connection: Box<Http1Connection>) {
         if Rc::strong_count(&self.closing) > MAX_CLOSING || !connection.is_quiet() {
             return;

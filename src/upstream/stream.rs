@@ -81,6 +81,7 @@ impl ServiceStream {
     }
 
     /// From now on nothing is written.
+    #[cold]
     pub(super) fn note_write_error(&self, error: &io::Error) {
         self.0.write_error.update(|first| first.or(Some(error.kind())));
         self.spoil();

@@ -111,6 +111,7 @@ impl Endpoints {
     }
 
     /// Merging loses less than giving up, so it is tried first.
+    #[cold]
     fn make_room(&mut self, step: u64) {
         let merges: [fn(&mut Node); 3] = [
             Node::fold_alike_branches,

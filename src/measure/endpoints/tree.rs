@@ -138,6 +138,7 @@ impl Node {
     }
 
     /// The child for a piece that has none of its own so far.
+    #[cold]
     fn admit(&mut self, piece: &str) -> &mut Node {
         if self.contest.is_none() && self.is_crowded() {
             self.fold();

@@ -84,6 +84,7 @@ pub fn begin(headers: &mut HeaderMap, client_address: &HeaderValue, is_secure: b
 }
 
 /// A load balancer in front knows the original scheme and host better than we do, so its values stay.
+#[inline(never)]
 pub fn extend(headers: &mut HeaderMap, client_address: &HeaderValue, is_secure: bool) {
     let chain = join(headers.get_all(FORWARDED_FOR).iter().chain([client_address]), b", ");
     headers.insert(FORWARDED_FOR, chain.unwrap_or_else(|| client_address.clone()));

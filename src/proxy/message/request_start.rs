@@ -9,6 +9,7 @@ use crate::time::Nanos;
 const REQUEST_START: HeaderName = HeaderName::from_static("x-request-start");
 
 /// Some agents take the digits for milliseconds, so there are three decimals, as in nginx's `t=${msec}`.
+#[inline(never)]
 pub fn set_request_start(headers: &mut HeaderMap, began: SystemTime) {
     let time = began.duration_since(UNIX_EPOCH).unwrap_or_default();
     if let Ok(value) = HeaderValue::try_from(format!("t={}.{:03}", time.as_secs(), time.subsec_millis())) {
@@ -18,6 +19,7 @@ pub fn set_request_start(headers: &mut HeaderMap, began: SystemTime) {
 
 /// How long before `wall` (nanoseconds since 1970) the request began, by a value such as `t=1798199083.123`.
 /// The number's size tells its unit.
+#[inline(never)]
 pub fn parse_request_start(value: &[u8], wall: Nanos, oldest: Nanos) -> Option<Nanos> {
     let text = std::str::from_utf8(value).ok()?.trim();
     let text = text.strip_prefix("t=").unwrap_or(text);

@@ -80,6 +80,7 @@ pub fn is_event_stream(headers: &HeaderMap) -> bool {
 }
 
 /// Adds the phases so far, in milliseconds, after any timings of the service's own.
+#[inline(never)]
 pub fn add_server_timing(headers: &mut HeaderMap, phases: &Phases) {
     let used = Phase::ALL.into_iter().filter(|phase| phases[*phase] > 0 || *phase == Phase::Queue);
     let metrics: Vec<String> =

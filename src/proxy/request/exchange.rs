@@ -280,6 +280,7 @@ impl Exchange {
     }
 
     /// Stops the clock at the headers, and frees the slot. What follows is metered on its own.
+    #[cold]
     fn become_stream(&mut self) {
         self.timeouts.idle = None;
         if self.stopwatch.kind() == Kind::Timed {
@@ -324,6 +325,7 @@ impl Exchange {
     }
 
     /// Answers in the service's stead.
+    #[cold]
     fn refuse(mut self: Box<Self>, failure: Failure) -> Response<Reply> {
         let reason = failure.reason;
         self.stopwatch.fail(failure);

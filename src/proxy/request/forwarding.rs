@@ -46,6 +46,7 @@ impl Caller for Forwarding<'_> {
         self.context.interruption().is_none() && self.upload.is_none_or(|upload| upload.can_replay())
     }
 
+    #[cold]
     fn on_connect(&mut self) {
         self.stopwatch.enter(Phase::Connect, self.now);
     }
@@ -71,6 +72,7 @@ impl Caller for Forwarding<'_> {
         }
     }
 
+    #[cold]
     fn on_retry(&mut self, failure: &Failure) {
         self.now = clock::now();
         debug!(parent: self.stopwatch.span(), reason = failure.reason.label(), cause = failure.cause_text(), "retrying");

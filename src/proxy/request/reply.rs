@@ -102,6 +102,7 @@ impl Reply {
     }
 
     /// Ends a reply that has begun, in a way that its client cannot take for success.
+    #[cold]
     fn break_off(
         &mut self,
         cx: &mut Context<'_>,

@@ -106,6 +106,7 @@ impl BodyDecoder {
         Frame::data(bytes.split_to(taken as usize))
     }
 
+    #[cold]
     fn take_trailers(&mut self, bytes: &mut Bytes) -> Result<Option<Frame<Bytes>>, ReplyError> {
         let mut fields = vec![EMPTY_HEADER; MAX_HEADERS];
         let parsed = httparse::parse_headers(bytes, &mut fields).map_err(ReplyError::Trailers)?;

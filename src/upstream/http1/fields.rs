@@ -7,14 +7,19 @@ use httparse::Header;
 use super::error::ReplyError;
 
 /// The field must lie in `source`, whose memory its value then shares.
+#[inline]
 pub fn convert(field: &Header<'_>, source: &Bytes) -> Result<(HeaderName, HeaderValue), ReplyError> {
     let name = name_of(field.name)?;
-    let value = HeaderValue::from_maybe_shared(source.slice_ref(field.value)).or_else(|_| {
-        // The value is folded over several lines, which RFC 9112, 5.2 tells a proxy to join.
-        let lines: Vec<&[u8]> = field.value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).collect();
-        HeaderValue::try_from(lines.join(&b' ')).map_err(|_| ReplyError::Field)
-    })?;
+    let value =
+        HeaderValue::from_maybe_shared(source.slice_ref(field.value)).or_else(|_| unfold(field.value))?;
     Ok((name, value))
+}
+
+/// Joins a value that is folded over several lines, as RFC 9112, 5.2 tells a proxy to.
+#[cold]
+fn unfold(value: &[u8]) -> Result<HeaderValue, ReplyError> {
+    let lines: Vec<&[u8]> = value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).collect();
+    HeaderValue::try_from(lines.join(&b' ')).map_err(|_| ReplyError::Field)
 }
 
 /// Most replies have these names, in one of these spellings. Matching them saves checking and lowering each byte.
