@@ -43,19 +43,7 @@ const OTHER_CLAIMS: [&str; 16] = [
 
 /// An address as `X-Forwarded-For` gives it.
 pub fn address_value(address: IpAddr) -> HeaderValue {
-    let mut text = String::with_capacity("255.255.255.255.".len());
-    match address {
-        // `Display` takes several times as long, and each connection pays for that.
-        IpAddr::V4(address) => {
-            for octet in address.octets() {
-                text.push_str(itoa::Buffer::new().format(octet));
-                text.push('.');
-            }
-            text.pop();
-        }
-        IpAddr::V6(address) => text = address.to_string(),
-    }
-    HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static("unknown"))
+    HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static("unknown"))
 }
 
 /// Whether a header of this name bears on those that we add.
