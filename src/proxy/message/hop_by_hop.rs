@@ -10,8 +10,7 @@ pub const NAMES: [&str; 7] =
 
 /// Removes these headers, and those that `Connection` names. `Host` stays, even if it is named.
 pub fn strip(headers: &mut HeaderMap) {
-    let first = |headers: &HeaderMap| headers.keys().find(|name| NAMES.contains(&name.as_str())).cloned();
-    while let Some(name) = first(headers) {
+    while let Some(name) = first(headers).cloned() {
         if name == CONNECTION {
             strip_named(headers);
         }
@@ -32,7 +31,11 @@ fn strip_named(headers: &mut HeaderMap) {
 }
 
 pub fn has_any(headers: &HeaderMap) -> bool {
-    headers.keys().any(|name| NAMES.contains(&name.as_str()))
+    first(headers).is_some()
+}
+
+fn first(headers: &HeaderMap) -> Option<&HeaderName> {
+    headers.keys().find(|name| NAMES.contains(&name.as_str()))
 }
 
 /// Does the same, but passes an upgrade on.
