@@ -28,6 +28,9 @@ use crate::time::{MILLISECOND, Nanos};
 
 /// h2 ends a connection whose unread frames are so many and so small that they take this much to keep.
 const SMALL_FRAME_BUDGET: usize = 32 << 20;
+/// h2's own shutdown refuses each stream that follows the answer to its PING, and clients give that answer ahead of
+/// requests that they have already begun. So our GOAWAY comes this much earlier.
+const GOAWAY_LEAD: Nanos = 100 * MILLISECOND;
 /// How long after our GOAWAY a connection without requests stays open for those still on their way.
 const GOAWAY_GRACE: Nanos = 500 * MILLISECOND;
 
@@ -47,6 +50,8 @@ struct Connection {
     /// It was opened while the proxy was already leaving.
     is_latecomer: bool,
     goaway_sent_at: Option<Nanos>,
+    /// When h2 is to begin its shutdown, until it has.
+    shutdown_due: Option<Nanos>,
 }
 
 impl Receiver for h2::server::Connection<ObservedIo, Chunk> {
@@ -105,6 +110,7 @@ impl Connection {
             has_had_request: false,
             is_latecomer: client.worker.stage() > DrainStage::Serving,
             goaway_sent_at: None,
+            shutdown_due: None,
         }))
     }
 
@@ -143,6 +149,10 @@ impl Connection {
                 Poll::Ready(None) => return Poll::Ready(recorder.default_failure()),
                 Poll::Pending if self.io.is_gone() => return Poll::Ready(recorder.default_failure()),
                 Poll::Pending if self.should_send_goaway(cx) => self.send_goaway(),
+                Poll::Pending if self.is_shutdown_due(cx) => {
+                    self.shutdown_due = None;
+                    self.h2.graceful_shutdown();
+                }
                 Poll::Pending => {
                     let received = self.io.take_bytes_read();
                     self.io.windows.adjust(cx, &mut self.h2, received);
@@ -195,8 +205,14 @@ impl Connection {
 
     fn send_goaway(&mut self) {
         debug!(parent: self.task().client.recorder.span(), "sending GOAWAY");
-        self.goaway_sent_at = Some(clock::now());
-        self.h2.graceful_shutdown();
+        let now = clock::now();
+        self.goaway_sent_at = Some(now);
+        self.shutdown_due = Some(now + GOAWAY_LEAD);
+        self.io.announce_close();
+    }
+
+    fn is_shutdown_due(&self, cx: &mut Context<'_>) -> bool {
+        self.shutdown_due.is_some_and(|due| self.task().timer.poll(cx, due).is_ready())
     }
 
     fn should_send_goaway(&self, cx: &mut Context<'_>) -> bool {

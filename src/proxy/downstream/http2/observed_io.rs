@@ -18,6 +18,9 @@ use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
 use crate::record::Stopwatch;
 
+/// A GOAWAY without an error that names the highest possible stream, and so refuses none (RFC 9113, 6.8).
+const GOAWAY_NOTICE: &[u8] = b"\0\0\x08\x07\0\0\0\0\0\x7f\xff\xff\xff\0\0\0\0";
+
 /// The transport and what has been seen on it. h2, the connection's task and its streams share this.
 pub struct SharedIo {
     pub windows: Rc<Windows>,
@@ -31,6 +34,10 @@ pub struct SharedIo {
     scanner: RefCell<FrameScanner>,
     is_gone: Cell<bool>,
     is_write_blocked: Cell<bool>,
+    /// h2 has written nothing since its last flush, so a frame may begin.
+    is_between_frames: Cell<bool>,
+    /// This much of our own GOAWAY is yet to be written.
+    notice: Cell<&'static [u8]>,
     /// These time replies whose bytes are all in h2's write buffer.
     unflushed: RefCell<Vec<Box<Stopwatch>>>,
 }
@@ -50,6 +57,8 @@ impl SharedIo {
             scanner: RefCell::new(FrameScanner::new()),
             is_gone: Cell::new(false),
             is_write_blocked: Cell::new(false),
+            is_between_frames: Cell::new(true),
+            notice: Cell::default(),
             unflushed: RefCell::default(),
         }
     }
@@ -94,6 +103,32 @@ impl SharedIo {
 
     pub fn deliver_at_flush(&self, stopwatches: Vec<Box<Stopwatch>>) {
         self.unflushed.borrow_mut().extend(stopwatches);
+    }
+
+    /// Tells the client to begin no more requests here. The frame leaves when h2 next writes or flushes.
+    pub fn announce_close(&self) {
+        self.notice.set(GOAWAY_NOTICE);
+    }
+
+    fn poll_notice(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while self.is_between_frames.get() && !self.notice.get().is_empty() {
+            let notice = self.notice.get();
+            match ready!(
+                self.hide_error(notice.len(), self.transport.borrow_mut().writer().poll_write(cx, notice))
+            )? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => self.notice.set(&notice[written..]),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Ready when h2 may write.
+    fn poll_begin_write(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_notice(cx))?;
+        self.is_between_frames.set(false);
+        self.has_written.set(true);
+        Poll::Ready(Ok(()))
     }
 
     fn note_error(&self, error: io::Error) {
@@ -167,7 +202,7 @@ impl AsyncRead for ObservedIo {
 
 impl AsyncWrite for ObservedIo {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.0.has_written.set(true);
+        ready!(self.0.poll_begin_write(cx))?;
         self.0.hide_error(bytes.len(), self.0.transport.borrow_mut().writer().poll_write(cx, bytes))
     }
 
@@ -177,7 +212,7 @@ impl AsyncWrite for ObservedIo {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let all = slices.iter().map(|slice| slice.len()).sum();
-        self.0.has_written.set(true);
+        ready!(self.0.poll_begin_write(cx))?;
         self.0.hide_error(all, self.0.transport.borrow_mut().writer().poll_write_vectored(cx, slices))
     }
 
@@ -186,6 +221,8 @@ impl AsyncWrite for ObservedIo {
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.0.is_between_frames.set(true);
+        ready!(self.0.poll_notice(cx))?;
         ready!(self.0.hide_error((), self.0.transport.borrow_mut().writer().poll_flush(cx)))?;
         let mut unflushed = self.0.unflushed.borrow_mut();
         if !unflushed.is_empty() && !self.0.is_gone() {
