@@ -1,7 +1,7 @@
 //! Header and trailer fields, as both sides of the proxy read and write them.
 
 use bytes::BufMut;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderName, HeaderValue};
 
 /// The most header fields in one HTTP/1 message.
 pub const MAX_HEADERS: usize = 1024;
@@ -27,12 +27,15 @@ pub fn join<'a>(values: impl Iterator<Item = &'a HeaderValue>, separator: &[u8])
 }
 
 /// Writes HTTP/1 lines, and the empty one that ends them. `http` lets no name or value hold a line's end.
-pub fn write_fields(fields: &HeaderMap, bytes: &mut impl BufMut) {
-    for (name, value) in fields {
+pub fn write_fields<'a>(
+    fields: impl IntoIterator<Item = (&'a HeaderName, &'a HeaderValue)>,
+    bytes: &mut impl BufMut,
+) {
+    fields.into_iter().for_each(|(name, value)| {
         bytes.put_slice(name.as_ref());
         bytes.put_slice(b": ");
         bytes.put_slice(value.as_bytes());
         bytes.put_slice(b"\r\n");
-    }
+    });
     bytes.put_slice(b"\r\n");
 }

@@ -13,6 +13,7 @@ mod config;
 mod export;
 mod failure;
 mod fields;
+mod forwarded;
 mod frames;
 #[cfg(fuzzing)]
 pub mod fuzzing;

@@ -7,11 +7,11 @@ use std::rc::Rc;
 use http::HeaderValue;
 
 use super::guard::ConnectionGuard;
-use super::message::forwarded;
 use super::room::Room;
 use super::worker::Worker;
 use crate::clock;
 use crate::failure::Failure;
+use crate::forwarded;
 use crate::measure::{Kind, Reason};
 use crate::net::{Arrival, Bypass, ClientSocket};
 use crate::record::{ConnectionRecorder, Start, Stopwatch};

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use http::HeaderMap;
 use ipnet::IpNet;
 
-use super::message::forwarded::FORWARDED_FOR;
+use crate::forwarded::FORWARDED_FOR;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TrustedProxies {
@@ -17,7 +17,7 @@ impl TrustedProxies {
     /// The last address in `X-Forwarded-For` that is no trusted proxy's, since anybody can write those before it. If all
     /// are trusted, it is the first.
     pub fn client_behind(&self, headers: &HeaderMap) -> Option<IpAddr> {
-        let lines = headers.get_all(FORWARDED_FOR).iter().rev();
+        let lines = headers.get_all(&FORWARDED_FOR).iter().rev();
         let hops = lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(',')).map(str::trim);
         let address =
             |hop: &str| hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())).ok();

@@ -15,6 +15,7 @@ use super::pool::ConnectionPool;
 use super::request_body::RequestBody;
 use super::stream::ServiceStream;
 use crate::body::BodyError;
+use crate::forwarded::FirstHop;
 use crate::net::Bypass;
 use crate::runtime::OwnedTask;
 use crate::time::Nanos;
@@ -44,16 +45,19 @@ impl Lease {
     pub(super) async fn send(
         &mut self,
         head: &mut request::Parts,
+        first_hop: Option<FirstHop<'_>>,
         body: impl RequestBody,
         room: usize,
         interim: impl Fn(StatusCode, &HeaderMap),
     ) -> Result<response::Parts, SendError> {
         match &mut self.connection {
             Connection::Http1(connection) => {
-                connection.send(head, body, room, &mut self.upload, interim).await
+                connection.send(head, first_hop, body, room, &mut self.upload, interim).await
             }
             // This future is the rarer and the larger, so it is boxed and does not weigh on every request.
-            Connection::Http2(stream) => Box::pin(stream.send(head, body, &mut self.upload, interim)).await,
+            Connection::Http2(stream) => {
+                Box::pin(stream.send(head, first_hop, body, &mut self.upload, interim)).await
+            }
         }
     }
 

@@ -12,6 +12,7 @@ use super::request_body::RequestBody;
 use super::service::Protocol;
 use crate::body::LARGEST_READ;
 use crate::failure::Failure;
+use crate::forwarded::FirstHop;
 use crate::runtime::or_abort;
 use crate::time::Nanos;
 
@@ -23,6 +24,11 @@ pub trait Caller {
 
     /// The body from its beginning. Each attempt asks once, and says whether another could follow it.
     fn body(&self, may_retry: bool) -> Self::Body;
+
+    /// The client to name behind the head's own fields.
+    fn first_hop(&self) -> Option<FirstHop<'_>> {
+        None
+    }
 
     /// How much of the response the caller could take at once.
     fn room(&self) -> usize {
@@ -83,7 +89,7 @@ pub async fn send(
         let body = caller.body(attempt < MAX_ATTEMPTS && lease.may_retry(&head.method));
         let sent = {
             let interim = |status: StatusCode, headers: &HeaderMap| caller.on_interim(status, headers);
-            let sending = pin!(lease.send(head, body, caller.room(), interim));
+            let sending = pin!(lease.send(head, caller.first_hop(), body, caller.room(), interim));
             or_abort(sending, |cx| caller.poll_reply_timeout(cx)).await?
         };
         let error = match sent {

@@ -1,6 +1,5 @@
 //! Reads and changes the heads of messages. All of it is pure: it takes values, and knows no connection.
 
-pub mod forwarded;
 pub mod grpc;
 pub mod hop_by_hop;
 pub mod own_reply;

@@ -7,10 +7,10 @@ use http::header::{
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Uri, Version, request};
 
-use super::forwarded::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
 use super::hop_by_hop;
 use super::summary::HeadSummary;
 use crate::fields::join;
+use crate::forwarded::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, FirstHop};
 
 /// Room for those that we add, and for the reply's, which take over the request's map.
 const ADDED_HEADERS: usize = 8;
@@ -25,8 +25,10 @@ pub struct Hop<'a> {
     pub service: &'a Authority,
 }
 
-/// Makes a request of any version into the HTTP/1.1 request that the service gets.
-pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) {
+/// Makes a request of any version into the HTTP/1.1 request that the service gets. Gives true if the fields of a
+/// [`FirstHop`] must yet be sent with it.
+#[must_use]
+pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) -> bool {
     let headers = &mut head.headers;
     // A new map is just large enough, and would grow twice. Only one that is near its limit refuses.
     let _ = headers.try_reserve(ADDED_HEADERS);
@@ -60,15 +62,18 @@ pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) 
     if !hop.is_trusted {
         forwarded::strip_claims(headers);
     }
-    if hop.is_trusted && summary.has_earlier_hop {
+    let is_first_hop = !(hop.is_trusted && summary.has_earlier_hop);
+    if !is_first_hop {
         forwarded::extend(headers, hop.client_address, hop.is_secure);
-    } else {
-        forwarded::begin(headers, hop.client_address, hop.is_secure);
+    } else if !has_host {
+        // Later, the host that we supply would pass for the client's.
+        FirstHop { client_address: hop.client_address, is_secure: hop.is_secure }.add_to(headers);
     }
     if !has_host {
         headers.insert(HOST, host_value(hop.service));
     }
     head.version = Version::HTTP_11;
+    is_first_hop && has_host
 }
 
 /// Removes the fields that a service must not find if it merges trailers into the head (RFC 9110, 6.5.1).
@@ -79,7 +84,7 @@ pub fn forward_trailers(trailers: &mut HeaderMap, is_trusted: bool) {
     hop_by_hop::strip(trailers);
     let content = [CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, TRAILER];
     for name in
-        content.into_iter().chain([AUTHORIZATION, HOST, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO])
+        content.iter().chain([&AUTHORIZATION, &HOST, &FORWARDED_FOR, &FORWARDED_HOST, &FORWARDED_PROTO])
     {
         trailers.remove(name);
     }

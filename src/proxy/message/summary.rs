@@ -5,9 +5,10 @@ use http::uri::PathAndQuery;
 use http::{Method, Version, request};
 
 use super::trace::parse_traceparent;
-use super::{forwarded, grpc, hop_by_hop};
+use super::{grpc, hop_by_hop};
 use crate::failure::Failure;
 use crate::fields::has_token;
+use crate::forwarded;
 use crate::measure::{Reason, Trace};
 use crate::target::VerbatimTarget;
 

@@ -49,6 +49,8 @@ pub struct Exchange {
     client_version: Version,
     is_head: bool,
     upgrades: bool,
+    /// Whether the fields of a `FirstHop` must be sent with the head.
+    lacks_first_hop: bool,
     /// This is set if it was clear from the start that the request goes no further.
     refusal: Option<Failure>,
     arrival: Nanos,
@@ -114,7 +116,7 @@ impl Exchange {
             is_trusted: client.is_trusted,
             service,
         };
-        message::request::forward(&mut head, &summary, &hop);
+        let lacks_first_hop = message::request::forward(&mut head, &summary, &hop);
         if worker.settings().send_request_start {
             set_request_start(&mut head.headers, clock::to_wall(arrival.at.saturating_sub(front)));
         }
@@ -137,6 +139,7 @@ impl Exchange {
             client_version,
             is_head: head.method == Method::HEAD,
             upgrades: summary.upgrades,
+            lacks_first_hop,
             refusal: invalid.or(over_limit.map(Failure::from)),
             arrival: arrival.at,
             now,
@@ -163,6 +166,7 @@ impl Exchange {
             hold: self.hold.as_deref(),
             timeouts: &self.timeouts,
             client_version: self.client_version,
+            lacks_first_hop: self.lacks_first_hop,
             now: self.now,
         };
         let sent = upstream::send(connector, protocol, &mut self.head, &mut forwarding, self.now).await;

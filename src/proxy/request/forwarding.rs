@@ -13,6 +13,7 @@ use super::upload::{Upload, UploadReader};
 use crate::body::{SMALLEST_BYPASS, SMALLEST_READ};
 use crate::clock;
 use crate::failure::Failure;
+use crate::forwarded::FirstHop;
 use crate::measure::{Phase, Reason};
 use crate::record::Stopwatch;
 use crate::time::Nanos;
@@ -25,6 +26,7 @@ pub struct Forwarding<'a> {
     pub hold: Option<&'a Hold>,
     pub timeouts: &'a Timeouts,
     pub client_version: Version,
+    pub lacks_first_hop: bool,
     /// When the present step began. The clock is read again only after a wait.
     pub now: Nanos,
 }
@@ -34,6 +36,12 @@ impl Caller for Forwarding<'_> {
 
     fn body(&self, may_retry: bool) -> UploadReader {
         UploadReader::new(self.upload, may_retry)
+    }
+
+    fn first_hop(&self) -> Option<FirstHop<'_>> {
+        let client = self.context.client();
+        self.lacks_first_hop
+            .then_some(FirstHop { client_address: &client.address, is_secure: client.is_secure })
     }
 
     fn room(&self) -> usize {

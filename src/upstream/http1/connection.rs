@@ -20,6 +20,7 @@ use super::outgoing::{self, Outgoing};
 use super::spelling;
 use crate::body::{BodyError, LARGEST_READ, SMALLEST_BYPASS, SMALLEST_READ};
 use crate::fields::write_fields;
+use crate::forwarded::FirstHop;
 use crate::measure::Reason;
 use crate::net::{BatchedWriter, Bypass};
 use crate::runtime::OwnedTask;
@@ -95,6 +96,7 @@ impl Http1Connection {
     pub async fn send(
         &mut self,
         request: &mut request::Parts,
+        first_hop: Option<FirstHop<'_>>,
         body: impl RequestBody,
         room: usize,
         upload: &mut Option<OwnedTask>,
@@ -103,10 +105,11 @@ impl Http1Connection {
         outgoing::announce(&mut request.headers, body.size_hint().exact());
         let mut bytes = outgoing::request_line(request);
         if self.settings.preserve_header_case {
-            let writing = Box::pin(spelling::write_fields(request, &mut bytes));
+            let writing = Box::pin(spelling::write_fields(request, first_hop, &mut bytes));
             writing.await.map_err(|cause| SendError::new(Reason::Malformed, Retry::Never, cause))?;
         } else {
-            write_fields(&request.headers, &mut bytes);
+            let added = first_hop.into_iter().flat_map(|hop| hop.fields(&request.headers));
+            write_fields(request.headers.iter().chain(added), &mut bytes);
         }
         let mut outgoing = Outgoing::new(bytes, body);
         if poll_fn(|cx| Poll::Ready(self.poll_write(cx, &mut outgoing))).await.is_pending() {

@@ -86,7 +86,7 @@ pub async fn read(pipe: DuplexStream, method: &Method) -> Option<(Meaning, bool)
     let mut connection = connection(pipe);
     let (mut head, body) = request(method).into_parts();
     let mut frames = Vec::new();
-    let head = connection.send(&mut head, body, LARGEST_READ, &mut None, |_, _| {}).await.ok()?;
+    let head = connection.send(&mut head, None, body, LARGEST_READ, &mut None, |_, _| {}).await.ok()?;
     while let Some(frame) = poll_fn(|cx| connection.poll_body(cx, || Some(LARGEST_READ), None)).await {
         frames.push(frame.ok()?);
     }

@@ -22,6 +22,8 @@ use crate::upstream::stream::ServiceStream;
 const GATHERED_SIZE: usize = 4 << 10;
 /// A browser's fields and its cookie fit into this much for each.
 const USUAL_FIELD_SIZE: usize = 64;
+/// This is room for the rest of the request line, and for the fields that name the client.
+const ADDED_LINES: usize = 3;
 const LINE_END: &[u8] = b"\r\n";
 
 /// The framing is always our own, so that the service cannot read it otherwise than we write it.
@@ -41,7 +43,8 @@ pub fn announce(fields: &mut HeaderMap, length: Option<u64>) {
 pub fn request_line(head: &request::Parts) -> BytesMut {
     let target = head.uri.path_and_query().map_or("/", |target| target.as_str()).as_bytes();
     let target = head.extensions.get().map_or(target, |VerbatimTarget(target)| target);
-    let mut bytes = BytesMut::with_capacity(target.len() + (1 + head.headers.len()) * USUAL_FIELD_SIZE);
+    let mut bytes =
+        BytesMut::with_capacity(target.len() + (ADDED_LINES + head.headers.len()) * USUAL_FIELD_SIZE);
     for piece in [head.method.as_str().as_bytes(), b" ", target, b" HTTP/1.1\r\n"] {
         bytes.extend_from_slice(piece);
     }

@@ -17,15 +17,23 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
 use crate::failure::Cause;
 use crate::fields::MAX_HEADERS;
+use crate::forwarded::FirstHop;
 use crate::runtime::OwnedTask;
 
 /// This is larger than any head that gets here.
 const ROOM: usize = 1 << 30;
 
 /// Does what `crate::fields::write_fields` does, with each name as the client wrote it.
-pub async fn write_fields(head: &request::Parts, bytes: &mut BytesMut) -> Result<(), Cause> {
+pub async fn write_fields(
+    head: &request::Parts,
+    first_hop: Option<FirstHop<'_>>,
+    bytes: &mut BytesMut,
+) -> Result<(), Cause> {
     let mut request = Request::new(Endless);
     *request.headers_mut() = head.headers.clone();
+    if let Some(hop) = first_hop {
+        hop.add_to(request.headers_mut());
+    }
     *request.extensions_mut() = head.extensions.clone();
     let (written, ..) = send(request).await?;
     let after_request_line = written.splitn(2, |byte| *byte == b'\n').nth(1);

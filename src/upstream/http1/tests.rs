@@ -82,7 +82,7 @@ proptest! {
             spawn_local(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(far), service));
 let mut connection = connection(near);
 let mut head = Request::put("/").header(claim.0, claim.1).body(()).unwrap().into_parts().0;
-            connection.send(&mut head, body, LARGEST_READ, &mut None, |_, _| {}).await.is_ok() && connection.is_clean()
+            connection.send(&mut head, None, body, LARGEST_READ, &mut None, |_, _| {}).await.is_ok() && connection.is_clean()
         });
         let got = told.try_recv().unwrap();
         prop_assert_eq!(got.trailers().cloned(), chunked.then(|| trailers(&["x-sum"])));
@@ -135,8 +135,9 @@ fn a_flood_of_interim_replies_lets_other_requests_run() {
         let mut connection = connection(answering(reply.as_bytes(), reply.len()));
         let (mut head, body) = request(&Method::GET).into_parts();
         let mut upload = None;
-        let mut sending =
-            pin!(connection.send(&mut head, body, LARGEST_READ, &mut upload, |_, _| seen.update(|n| n + 1)));
+        let mut sending = pin!(
+            connection.send(&mut head, None, body, LARGEST_READ, &mut upload, |_, _| seen.update(|n| n + 1))
+        );
         poll_fn(|cx| {
             let before = seen.get();
             let poll = sending.as_mut().poll(cx);

@@ -18,6 +18,7 @@ use super::verbatim::{Unescaping, escape_authority, escape_path};
 use crate::body::{Inbound, LARGEST_READ, Outlet, Windows, pump};
 use crate::clock;
 use crate::failure::Cause;
+use crate::forwarded::FirstHop;
 use crate::measure::Reason;
 use crate::runtime::OwnedTask;
 use crate::target::VerbatimTarget;
@@ -166,14 +167,19 @@ impl Http2Stream {
     pub async fn send(
         &mut self,
         head: &request::Parts,
+        first_hop: Option<FirstHop<'_>>,
         mut body: impl RequestBody,
         upload: &mut Option<OwnedTask>,
         interim: impl Fn(StatusCode, &HeaderMap),
     ) -> Result<response::Parts, SendError> {
         let connection = &self.connection;
         let health = &connection.health;
+        let mut head = head.clone();
+        if let Some(hop) = first_hop {
+            hop.add_to(&mut head.headers);
+        }
         let request = connection
-            .convert(head.clone())
+            .convert(head)
             .map_err(|error| SendError::new(Reason::Malformed, Retry::Never, error))?;
         let bodiless = body.is_end_stream();
         let (mut response, mut stream) =

@@ -7,9 +7,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::fields::join;
 
-pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub static FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// Servers read the client's scheme from these, as well as from `X-Forwarded-Proto`.
 const SCHEME_HEADERS: [&str; 7] = [
@@ -61,43 +61,54 @@ pub fn strip_claims(headers: &mut HeaderMap) {
     }
 }
 
-/// For a request that has no header of an earlier hop.
-pub fn begin(headers: &mut HeaderMap, client_address: &HeaderValue, is_secure: bool) {
-    let host = host(headers);
-    headers.append(FORWARDED_FOR, client_address.clone());
-    headers.append(FORWARDED_PROTO, scheme(is_secure));
-    if let Some(host) = host {
-        headers.append(FORWARDED_HOST, host);
+/// What we say of a client for whom no earlier hop has spoken.
+#[derive(Clone, Copy)]
+pub struct FirstHop<'a> {
+    pub client_address: &'a HeaderValue,
+    pub is_secure: bool,
+}
+
+impl<'a> FirstHop<'a> {
+    /// The fields that follow these `headers`. Writing them from here costs much less than adding them to the map.
+    pub fn fields(self, headers: &'a HeaderMap) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
+        let always = [(&FORWARDED_FOR, self.client_address), (&FORWARDED_PROTO, scheme(self.is_secure))];
+        always.into_iter().chain(host(headers).map(|host| (&FORWARDED_HOST, host)))
+    }
+
+    pub fn add_to(self, headers: &mut HeaderMap) {
+        headers.append(&FORWARDED_FOR, self.client_address.clone());
+        headers.append(&FORWARDED_PROTO, scheme(self.is_secure).clone());
+        if let Some(host) = host(headers).cloned() {
+            headers.append(&FORWARDED_HOST, host);
+        }
     }
 }
 
 /// A load balancer in front knows the original scheme and host better than we do, so its values stay.
 #[inline(never)]
 pub fn extend(headers: &mut HeaderMap, client_address: &HeaderValue, is_secure: bool) {
-    let chain = join(headers.get_all(FORWARDED_FOR).iter().chain([client_address]), b", ");
-    headers.insert(FORWARDED_FOR, chain.unwrap_or_else(|| client_address.clone()));
+    let chain = join(headers.get_all(&FORWARDED_FOR).iter().chain([client_address]), b", ");
+    headers.insert(&FORWARDED_FOR, chain.unwrap_or_else(|| client_address.clone()));
     // gunicorn refuses a request whose scheme headers disagree.
-    if !headers.contains_key(FORWARDED_PROTO) && !claims_other_scheme(headers, is_secure) {
-        headers.append(FORWARDED_PROTO, scheme(is_secure));
+    if !headers.contains_key(&FORWARDED_PROTO) && !claims_other_scheme(headers, is_secure) {
+        headers.append(&FORWARDED_PROTO, scheme(is_secure).clone());
     }
-    if !headers.contains_key(FORWARDED_HOST)
-        && let Some(host) = host(headers)
+    if !headers.contains_key(&FORWARDED_HOST)
+        && let Some(host) = host(headers).cloned()
     {
-        headers.append(FORWARDED_HOST, host);
+        headers.append(&FORWARDED_HOST, host);
     }
 }
 
-fn scheme(is_secure: bool) -> HeaderValue {
-    if is_secure {
-        const { HeaderValue::from_static("https") }
-    } else {
-        const { HeaderValue::from_static("http") }
-    }
+fn scheme(is_secure: bool) -> &'static HeaderValue {
+    static HTTPS: HeaderValue = HeaderValue::from_static("https");
+    static HTTP: HeaderValue = HeaderValue::from_static("http");
+    if is_secure { &HTTPS } else { &HTTP }
 }
 
 /// Clients send it first, so a look at the names is quicker than a search.
-fn host(headers: &HeaderMap) -> Option<HeaderValue> {
-    headers.iter().find(|(name, _)| *name == HOST).map(|(_, host)| host.clone())
+fn host(headers: &HeaderMap) -> Option<&HeaderValue> {
+    headers.iter().find(|(name, _)| *name == HOST).map(|(_, host)| host)
 }
 
 fn claims_other_scheme(headers: &HeaderMap, is_secure: bool) -> bool {
