@@ -68,6 +68,25 @@ async fn chunked_bodies_trailers_and_pipelines_pass() {
 }
 
 #[tokio::test]
+async fn a_request_that_comes_during_another_is_timed_from_its_arrival_and_a_close_ends_the_wait() {
+    let (address, service) = Service::start().await;
+    let proxy = Proxy::start(address, "").await;
+    let mut peer = proxy.ask("GET /1?ms=1000", &[]).await;
+    eventually("the first request", async || service.received.load(SeqCst) == 1).await;
+    let second_sent = std::time::Instant::now();
+    peer.ask("POST /2", &["Content-Length: 20000"]).await.send("x".repeat(20_000)).await;
+    assert!(peer.reply().await.body.starts_with("GET /1"));
+    let second_waited = second_sent.elapsed().as_secs_f64();
+    assert!(peer.reply().await.body.ends_with(&"x".repeat(20_000)));
+    assert!(proxy.settled("ok=2").await.sum("request_duration_seconds_sum") >= 1.0 + second_waited / 2.0);
+
+    peer.ask("POST /3?ms=60000", &["Content-Length: 2"]).await.send("hi").await;
+    eventually("the third request", async || service.received.load(SeqCst) == 3).await;
+    drop(peer);
+    proxy.settled("ok=2 abandoned=1").await;
+}
+
+#[tokio::test]
 async fn header_case_interim_replies_and_half_close() {
     let reply = "HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\nHTTP/1.1 200 Fine\r\nX-LegacyID: 1\r\nContent-Length: 9\r\n\r\n";
     let proxy = answering(reply, "preserve_header_case = true\nhalf_close = true").await;

@@ -95,7 +95,7 @@ impl Transport {
         Poll::Ready(Ok(true))
     }
 
-    /// Pending if a read certainly would be. This is much cheaper than the read.
+    /// Pending if a read certainly would be. What comes then is read in a burst, which suits a head.
     pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
         match &self.stream {
             Either::Left(socket) if self.unread.is_empty() => socket.poll_readable(cx),

@@ -2,22 +2,25 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use http::{HeaderValue, Request, Uri, request};
 use hyper::body::Incoming;
-use hyper::server::conn::http1::Builder;
+use hyper::server::conn::http1::{Builder, Parts};
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
+use super::departure::poll_departure;
 use super::observed_io::ObservedIo;
 use super::progress::Progress;
 use super::refusal::refuse;
 use super::scanner::Scanner;
 use crate::body::{Inbound, LARGEST_READ, SMALLEST_READ};
 use crate::clock;
-use crate::failure::Failure;
+use crate::failure::{Cause, Failure};
 use crate::fields::MAX_HEADERS;
 use crate::measure::Reason;
 use crate::net::Arrival;
@@ -26,7 +29,6 @@ use crate::proxy::downstream::transport::{Transport, is_blank};
 use crate::proxy::downstream::tunnel;
 use crate::proxy::request::{Exchange, RequestContext};
 use crate::proxy::task::ClientTask;
-use crate::runtime::or_abort;
 use crate::time::{MILLISECOND, Nanos};
 
 const PARK_AFTER: Nanos = 100 * MILLISECOND;
@@ -78,7 +80,8 @@ async fn run_hyper(
 ) -> (End, Progress, Transport) {
     let settings = context.worker().settings();
     let progress = Rc::new(RefCell::new(Progress::new(transport.start_of(arrival))));
-    let scanner = Rc::new(RefCell::new(Scanner::default()));
+    let scanner = RefCell::new(Scanner::default());
+    let transport = RefCell::new(transport);
     let service = service_fn(|request: Request<Incoming>| {
         let arrival = progress.borrow().head_arrival(context);
         let (mut head, body) = request.map(Inbound::Http1).into_parts();
@@ -90,45 +93,63 @@ async fn run_hyper(
         progress.borrow_mut().begin_request(exchange.awaits_continue());
         async move { Ok::<_, Infallible>(exchange.run().await) }
     });
-    let io = ObservedIo::new(transport, context.clone(), progress.clone(), scanner.clone());
+    let io = ObservedIo::new(&transport, context.clone(), progress.clone(), &scanner);
     let mut connection = Builder::new()
         .max_headers(MAX_HEADERS)
         .writev(true)
-        .half_close(settings.half_close)
+        // `poll_departure` watches for the close instead.
+        .half_close(true)
         .preserve_header_case(settings.preserve_header_case)
         .max_header_size(settings.max_head_size)
         .max_buf_size(settings.max_head_size.max(LARGEST_READ))
         .serve_connection(TokioIo::new(io), service);
-    let watch = |cx: &mut Context<'_>| {
-        context.await_reader(context.client().socket.blocked_since().is_some());
-        let progress = progress.borrow();
-        if progress.is_idle(context) {
-            context.task().timer.poll(cx, progress.idle_since() + PARK_AFTER).map(|()| End::Parked)
-        } else if progress.has_promised_flush() {
-            // The burst will make the connection idle without waking it, so the timer is set now.
-            let _ = context.task().timer.poll(cx, clock::now() + PARK_AFTER);
-            Poll::Pending
-        } else if context.task().poll_vanished(cx).is_ready() {
-            context.client().give_up_as_vanished();
-            Poll::Ready(End::Vanished)
-        } else {
-            context.task().poll_not_reading(cx).map(|()| End::NotReading)
-        }
+    let departure =
+        |cx: &mut Context<'_>| poll_departure(cx, context, &scanner.borrow(), &mut transport.borrow_mut());
+    // An error is noted before hyper is taken apart, which drops an open request and so records it.
+    let broken = |cause: Cause| {
+        context.client().recorder.note_error(cause);
+        Poll::Ready(End::Broken)
     };
-    let end = match or_abort(&mut connection, watch).await {
-        Ok(Ok(())) => End::Closed,
-        Ok(Err(error)) if error.is_parse() => End::BadHead(error),
-        Ok(Err(error)) => {
-            // This comes before hyper is taken apart, which drops an open request and so records it.
-            context.client().recorder.note_error(error);
-            End::Broken
+    let end = poll_fn(|cx| {
+        // A reply that comes together with the client's close has come too late.
+        if let Poll::Ready(error) = departure(cx) {
+            return broken(error.into());
         }
-        Err(end) => end,
-    };
-    let parts = connection.into_parts();
-    let mut transport = parts.io.into_inner().into_transport();
-    transport.put_back(&scanner.borrow().restore_unused(&parts.read_buf));
+        match Pin::new(&mut connection).poll(cx) {
+            Poll::Ready(Ok(())) => return Poll::Ready(End::Closed),
+            Poll::Ready(Err(error)) if error.is_parse() => return Poll::Ready(End::BadHead(error)),
+            Poll::Ready(Err(error)) => return broken(error.into()),
+            Poll::Pending => {}
+        }
+        match departure(cx) {
+            Poll::Ready(error) => broken(error.into()),
+            Poll::Pending => poll_timeouts(cx, context, &progress.borrow()),
+        }
+    })
+    .await;
+    let Parts { io, read_buf, .. } = connection.into_parts();
+    io.into_inner().finish();
+    let mut transport = transport.into_inner();
+    transport.put_back(&scanner.borrow().restore_unused(&read_buf));
     (end, *progress.borrow(), transport)
+}
+
+/// Ready when the connection has been idle for long enough to be parked, or its client is given up.
+fn poll_timeouts(cx: &mut Context<'_>, context: &RequestContext, progress: &Progress) -> Poll<End> {
+    let task = context.task();
+    context.await_reader(context.client().socket.blocked_since().is_some());
+    if progress.is_idle(context) {
+        task.timer.poll(cx, progress.idle_since() + PARK_AFTER).map(|()| End::Parked)
+    } else if progress.has_promised_flush() {
+        // The burst will make the connection idle without waking it, so the timer is set now.
+        let _ = task.timer.poll(cx, clock::now() + PARK_AFTER);
+        Poll::Pending
+    } else if task.poll_vanished(cx).is_ready() {
+        context.client().give_up_as_vanished();
+        Poll::Ready(End::Vanished)
+    } else {
+        task.poll_not_reading(cx).map(|()| End::NotReading)
+    }
 }
 
 /// A head's parts point into hyper's buffer. With copies in their place, hyper reads a long body into that same

@@ -1,6 +1,7 @@
 //! HTTP/1 from clients, through hyper.
 
 mod connection;
+mod departure;
 mod observed_io;
 mod progress;
 mod read_size;

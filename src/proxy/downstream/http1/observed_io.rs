@@ -20,14 +20,14 @@ use crate::proxy::request::RequestContext;
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 const MAX_INTERIM_BYTES: usize = 64 << 10;
 
-pub struct ObservedIo {
+pub struct ObservedIo<'a> {
     /// Writes through TLS are not batched.
     batch: Option<BatchedWriter>,
     on_sent: OnSent,
-    transport: Transport,
+    transport: &'a RefCell<Transport>,
     context: Rc<RequestContext>,
     progress: Rc<RefCell<Progress>>,
-    scanner: Rc<RefCell<Scanner>>,
+    scanner: &'a RefCell<Scanner>,
     read_size: ReadSize,
     /// Nothing has been written since the last flush, so a message may begin.
     flushed: bool,
@@ -37,12 +37,12 @@ pub struct ObservedIo {
     interims: Vec<u8>,
 }
 
-impl ObservedIo {
+impl<'a> ObservedIo<'a> {
     pub fn new(
-        transport: Transport,
+        transport: &'a RefCell<Transport>,
         context: Rc<RequestContext>,
         progress: Rc<RefCell<Progress>>,
-        scanner: Rc<RefCell<Scanner>>,
+        scanner: &'a RefCell<Scanner>,
     ) -> Self {
         let client = context.client();
         let batch = (!client.is_secure).then(|| client.socket.batched_writer());
@@ -66,15 +66,14 @@ impl ObservedIo {
     }
 
     /// hyper can end without waiting for a flush, so what is still held leaves now.
-    pub fn into_transport(mut self) -> Transport {
+    pub fn finish(mut self) {
         let cleared = self.poll_batch(&mut Context::from_waker(Waker::noop()));
         self.progress.borrow_mut().note_burst(&self.context, matches!(cleared, Poll::Ready(Ok(()))));
-        self.transport
     }
 
     fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let Some(batch) = &mut self.batch else { return Poll::Ready(Ok(())) };
-        batch.poll_flush(|bytes| self.transport.writer().poll_write(cx, bytes))
+        batch.poll_flush(|bytes| self.transport.borrow_mut().writer().poll_write(cx, bytes))
     }
 
     fn awaits_burst(&self) -> bool {
@@ -85,7 +84,7 @@ impl ObservedIo {
     fn poll_flush_now(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.poll_batch(cx))?;
         ready!(self.poll_interims(cx))?;
-        ready!(self.transport.writer().poll_flush(cx))?;
+        ready!(self.transport.borrow_mut().writer().poll_flush(cx))?;
         self.flushed = true;
         self.owes_flush = false;
         self.progress.borrow_mut().note_flush(&self.context);
@@ -95,7 +94,7 @@ impl ObservedIo {
     /// hyper must learn of no further request, and of no close, until the last reply has really left.
     fn poll_owed_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.awaits_burst() {
-            ready!(self.transport.poll_readable(cx));
+            ready!(self.transport.borrow().poll_readable(cx));
         }
         // Between two requests hyper takes any error for a clean close, so the reply is given up here.
         self.poll_flush_now(cx).map_err(|error| {
@@ -120,7 +119,7 @@ impl ObservedIo {
             }
         }
         while !self.interims.is_empty() {
-            match ready!(self.transport.writer().poll_write(cx, &self.interims))? {
+            match ready!(self.transport.borrow_mut().writer().poll_write(cx, &self.interims))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 written => drop(self.interims.drain(..written)),
             }
@@ -129,7 +128,7 @@ impl ObservedIo {
     }
 }
 
-impl AsyncRead for ObservedIo {
+impl AsyncRead for ObservedIo<'_> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -138,9 +137,11 @@ impl AsyncRead for ObservedIo {
         if self.owes_flush {
             ready!(self.poll_owed_flush(cx))?;
         }
-        // hyper also reads while it waits for a reply, to learn of a close.
-        ready!(self.transport.poll_readable(cx));
+        if self.scanner.borrow().is_between_requests() {
+            ready!(self.transport.borrow().poll_readable(cx));
+        }
         let ObservedIo { transport, scanner, read_size, context, progress, .. } = &mut *self;
+        let mut transport = transport.borrow_mut();
         let mut scanned = Scanned::default();
         let arrivals = ready!(transport.poll_read(cx, buffer, read_size.limit(), |bytes| {
             scanned = scanner.borrow_mut().feed(bytes);
@@ -154,7 +155,7 @@ impl AsyncRead for ObservedIo {
     }
 }
 
-impl AsyncWrite for ObservedIo {
+impl AsyncWrite for ObservedIo<'_> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
@@ -189,7 +190,7 @@ impl AsyncWrite for ObservedIo {
         let ObservedIo { batch, on_sent, transport, .. } = &mut *self;
         match batch.as_mut().and_then(|batch| batch.hold(cx, pieces, Some(on_sent))) {
             Some(size) => Poll::Ready(Ok(size)),
-            None => transport.writer().poll_write_vectored(cx, pieces),
+            None => transport.borrow_mut().writer().poll_write_vectored(cx, pieces),
         }
     }
 

@@ -62,6 +62,11 @@ impl Scanner {
         scanned
     }
 
+    /// Whether hyper has been given all of one request, and nothing of the next.
+    pub fn is_between_requests(&self) -> bool {
+        self.state == State::Between
+    }
+
     /// Gives how many of the bytes belong to the present state.
     fn step(&mut self, bytes: &mut [u8]) -> usize {
         let (used, next) = match self.state {
