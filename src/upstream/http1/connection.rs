@@ -183,7 +183,7 @@ impl Http1Connection {
         {
             self.stream.note_write_error(&error);
         }
-        self.poll_fill(cx, room)
+        self.stream.clone().poll_in_burst(cx, room, |cx| self.poll_fill(cx, room))
     }
 
     pub fn poll_body(
