@@ -41,6 +41,8 @@ impl VisitLog {
         if self.visits.len() == MAX_VISITS {
             self.visits.pop_front();
         }
+        // Growing by steps would leave each smaller buffer behind. Pages that are never used cost nothing.
+        self.visits.reserve_exact(MAX_VISITS - self.visits.len());
         self.visits.push_back(visit);
         self.served += u64::from(visit.is_served);
     }
