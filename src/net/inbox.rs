@@ -32,7 +32,7 @@ pub struct Receipt {
     pub peer_closed: bool,
 }
 
-/// A socket that can be read from outside the task that owns it. Its owner must read only through `poll_read`.
+/// A socket that can be read from outside the task that owns it. Its owner must look into the inbox before any read.
 pub trait EarlyRead: 'static {
     fn inbox(&self) -> &Inbox;
 
@@ -74,13 +74,16 @@ impl Inbox {
         poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
         let inbox = socket.inbox();
+        inbox.owner.borrow_mut().get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        // The runtime still has the waker of an earlier call, so it has heard nothing since.
+        if inbox.wanted.get() > 0 {
+            return Poll::Pending;
+        }
         let (_, waker) = inbox.registration.get_or_init(|| {
             let socket = Rc::downgrade(socket);
             let key = SOCKETS.with_borrow_mut(|sockets| sockets.insert(socket));
             (key, Arc::new(ReadOnWake(key)).into())
         });
-        inbox.owner.borrow_mut().get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
-        inbox.wanted.set(0);
         let polled = poll(&mut Context::from_waker(waker));
         if polled.is_pending() {
             inbox.wanted.set(limit.min(MAX_SIZE));
@@ -95,6 +98,13 @@ impl Inbox {
 
     pub fn unread_bytes(&self) -> usize {
         self.result.borrow().iter().flatten().map(|received| received.bytes.len()).sum()
+    }
+
+    /// Hands over the bytes that were read early, without a copy. An error or the end is left for a read.
+    pub fn take_bytes(&self) -> Option<Vec<u8>> {
+        let has_bytes =
+            |result: &mut io::Result<Received>| result.as_ref().is_ok_and(|read| !read.bytes.is_empty());
+        Some(self.result.borrow_mut().take_if(has_bytes)?.ok()?.bytes)
     }
 
     fn take(&self, buffer: &mut ReadBuf<'_>) -> Option<io::Result<Receipt>> {

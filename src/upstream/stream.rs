@@ -116,6 +116,13 @@ impl ServiceStream {
         if is_bare { Inbox::poll_with(&self.0, cx, limit, read) } else { read(cx) }
     }
 
+    /// The stream's next bytes, if a burst has read them.
+    pub(super) fn take_early_bytes(&self) -> Option<Bytes> {
+        let bytes = self.0.inbox.take_bytes()?;
+        self.0.bytes_read.update(|count| count.saturating_add(bytes.len()));
+        Some(bytes.into())
+    }
+
     /// How many bytes have been read since the last call.
     pub(super) fn take_bytes_read(&self) -> usize {
         self.0.bytes_read.take()
