@@ -50,8 +50,8 @@ struct Connection {
     /// It was opened while the proxy was already leaving.
     is_latecomer: bool,
     goaway_sent_at: Option<Nanos>,
-    /// When h2 is to begin its shutdown, until it has.
-    shutdown_due: Option<Nanos>,
+    /// h2 has begun its own shutdown.
+    is_shutting_down: bool,
 }
 
 impl Receiver for h2::server::Connection<ObservedIo, Chunk> {
@@ -110,7 +110,7 @@ impl Connection {
             has_had_request: false,
             is_latecomer: client.worker.stage() > DrainStage::Serving,
             goaway_sent_at: None,
-            shutdown_due: None,
+            is_shutting_down: false,
         }))
     }
 
@@ -120,7 +120,7 @@ impl Connection {
 
     /// Ready at the connection's end, with the failure of any request whose head is still incomplete.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
-        // This GOAWAY goes before the reply that caused it, so that the client knows of it when it sends again.
+        // Unless a write is blocked, this GOAWAY goes before the reply that caused it, so the client knows in time.
         if self.task().client.is_sent_away() && self.goaway_sent_at.is_none() {
             self.send_goaway();
         }
@@ -150,7 +150,7 @@ impl Connection {
                 Poll::Pending if self.io.is_gone() => return Poll::Ready(recorder.default_failure()),
                 Poll::Pending if self.should_send_goaway(cx) => self.send_goaway(),
                 Poll::Pending if self.is_shutdown_due(cx) => {
-                    self.shutdown_due = None;
+                    self.is_shutting_down = true;
                     self.h2.graceful_shutdown();
                 }
                 Poll::Pending => {
@@ -187,7 +187,7 @@ impl Connection {
     }
 
     fn why_h2_refused(&self) -> Failure {
-        if self.goaway_sent_at.is_some()
+        if self.is_shutting_down
             && (self.task().worker().stage() > DrainStage::Serving || self.task().client.is_sent_away())
         {
             Reason::Drain.into()
@@ -205,14 +205,13 @@ impl Connection {
 
     fn send_goaway(&mut self) {
         debug!(parent: self.task().client.recorder.span(), "sending GOAWAY");
-        let now = clock::now();
-        self.goaway_sent_at = Some(now);
-        self.shutdown_due = Some(now + GOAWAY_LEAD);
+        self.goaway_sent_at = Some(clock::now());
         self.io.announce_close();
     }
 
     fn is_shutdown_due(&self, cx: &mut Context<'_>) -> bool {
-        self.shutdown_due.is_some_and(|due| self.task().timer.poll(cx, due).is_ready())
+        let announced_at = self.io.close_announced_at().filter(|_| !self.is_shutting_down);
+        announced_at.is_some_and(|at| self.task().timer.poll(cx, at + GOAWAY_LEAD).is_ready())
     }
 
     fn should_send_goaway(&self, cx: &mut Context<'_>) -> bool {
@@ -250,7 +249,7 @@ impl Connection {
         if let Some(head) = self.io.oldest_head() {
             return poll_head_timeout(cx, self.task(), head.arrival);
         }
-        // A client that never answers the PING behind our GOAWAY must not hold up a drain.
+        // A client that never answers the PING of h2's shutdown must not hold up a drain.
         let Some(sent_at) = self.goaway_sent_at.filter(|_| self.activity.open.get() == 0) else {
             return Poll::Pending;
         };

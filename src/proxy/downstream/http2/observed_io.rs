@@ -17,6 +17,7 @@ use crate::net::Arrival;
 use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
 use crate::record::Stopwatch;
+use crate::time::Nanos;
 
 /// A GOAWAY without an error that names the highest possible stream, and so refuses none (RFC 9113, 6.8).
 const GOAWAY_NOTICE: &[u8] = b"\0\0\x08\x07\0\0\0\0\0\x7f\xff\xff\xff\0\0\0\0";
@@ -38,6 +39,7 @@ pub struct SharedIo {
     is_between_frames: Cell<bool>,
     /// This much of our own GOAWAY is yet to be written.
     notice: Cell<&'static [u8]>,
+    notice_written_at: Cell<Option<Nanos>>,
     /// These time replies whose bytes are all in h2's write buffer.
     unflushed: RefCell<Vec<Box<Stopwatch>>>,
 }
@@ -59,6 +61,7 @@ impl SharedIo {
             is_write_blocked: Cell::new(false),
             is_between_frames: Cell::new(true),
             notice: Cell::default(),
+            notice_written_at: Cell::new(None),
             unflushed: RefCell::default(),
         }
     }
@@ -110,6 +113,10 @@ impl SharedIo {
         self.notice.set(GOAWAY_NOTICE);
     }
 
+    pub fn close_announced_at(&self) -> Option<Nanos> {
+        self.notice_written_at.get()
+    }
+
     fn poll_notice(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.is_between_frames.get() && !self.notice.get().is_empty() {
             let notice = self.notice.get();
@@ -119,6 +126,7 @@ impl SharedIo {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 written => self.notice.set(&notice[written..]),
             }
+            self.notice_written_at.set(self.notice.get().is_empty().then(clock::now));
         }
         Poll::Ready(Ok(()))
     }
