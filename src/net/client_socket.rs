@@ -69,7 +69,7 @@ impl ClientSocket {
         self.0.ends_with_burst.set(true);
     }
 
-    /// Ready when a read would give bytes, the end or an error. If the task must wait for that, the socket is read
+    /// Ready when a read may give bytes, the end or an error. If the task must wait for that, the socket is read
     /// into its inbox before the task is woken.
     pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
         if self.0.inbox.has_result() {

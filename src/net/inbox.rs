@@ -65,8 +65,8 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// Calls `poll`, which must wait for nothing but this socket's bytes. If it has to wait, up to `limit` of them are
-    /// read before the task is woken.
+    /// Calls `poll`, which must wait for nothing but this socket's bytes, and must not call its waker itself. If it has
+    /// to wait, up to `limit` bytes are read before the task is woken.
     pub fn poll_with<T>(
         socket: &Rc<impl EarlyRead>,
         cx: &Context<'_>,
@@ -75,7 +75,7 @@ impl Inbox {
     ) -> Poll<T> {
         let inbox = socket.inbox();
         inbox.owner.borrow_mut().get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
-        // The runtime still has the waker of an earlier call, so it has heard nothing since.
+        // The runtime still has the waker of an earlier call, and will call it.
         if inbox.wanted.get() > 0 {
             return Poll::Pending;
         }
@@ -149,7 +149,8 @@ impl Drop for Inbox {
     }
 }
 
-/// Only the runtime of the socket's own thread calls this waker. It holds no lock meanwhile, so the read may use it.
+/// Only the runtime of the socket's own thread calls this waker. It does so outside any task, and without the socket's
+/// lock, so the read may ask it about the socket.
 struct ReadOnWake(usize);
 
 impl Wake for ReadOnWake {

@@ -87,6 +87,20 @@ async fn a_request_that_comes_during_another_is_timed_from_its_arrival_and_a_clo
 }
 
 #[tokio::test]
+async fn a_pipelined_request_whose_client_has_closed_is_not_forwarded() {
+    let (address, service) = Service::start().await;
+    let proxy = Proxy::start(address, "").await;
+    let mut peer = proxy.connect().await;
+    peer.send("GET /?ms=500 HTTP/1.1\r\nHost: a\r\n\r\nPOST / HTTP/1.1\r\nHost: a\r\n\r\n").await;
+    eventually("the first request", async || service.received.load(SeqCst) == 1).await;
+    peer.0.shutdown().await.unwrap();
+    assert_eq!(peer.reply().await.status, 200);
+    assert_eq!(peer.rest().await, "");
+    proxy.settled("ok=1 abandoned=1").await;
+    assert_eq!(service.received.load(SeqCst), 1);
+}
+
+#[tokio::test]
 async fn header_case_interim_replies_and_half_close() {
     let reply = "HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\nHTTP/1.1 200 Fine\r\nX-LegacyID: 1\r\nContent-Length: 9\r\n\r\n";
     let proxy = answering(reply, "preserve_header_case = true\nhalf_close = true").await;

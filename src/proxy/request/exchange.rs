@@ -220,7 +220,7 @@ impl Exchange {
     async fn wait_in_queue(&mut self, mut waiter: Waiter) -> Result<Permit, Failure> {
         self.stopwatch.note(Event::Queued, self.now);
         let until = waiter.until;
-        // hyper cannot see the client close behind a body that nobody reads yet, so we watch the socket.
+        // No read can show the client's close behind a body that nobody reads yet, so we watch the socket.
         let mut leaving = pin!(self.context.client().leaving());
         let giving_up = |cx: &mut Context<'_>| match leaving.as_mut().poll(cx) {
             Poll::Ready(()) => Poll::Ready(Reason::ClientLeft.into()),

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -82,6 +82,8 @@ async fn run_hyper(
     let progress = Rc::new(RefCell::new(Progress::new(transport.start_of(arrival))));
     let scanner = RefCell::new(Scanner::default());
     let transport = RefCell::new(transport);
+    let departure =
+        |cx: &mut Context<'_>| poll_departure(cx, context, &scanner.borrow(), &mut transport.borrow_mut());
     let service = service_fn(|request: Request<Incoming>| {
         let arrival = progress.borrow().head_arrival(context);
         let (mut head, body) = request.map(Inbound::Http1).into_parts();
@@ -91,7 +93,13 @@ async fn run_hyper(
         }
         let exchange = Exchange::begin(context, Request::from_parts(head, body), arrival, None);
         progress.borrow_mut().begin_request(exchange.awaits_continue());
-        async move { Ok::<_, Infallible>(exchange.run().await) }
+        async move {
+            // If the client has left already, the request goes no further. The connection is about to end.
+            if poll_fn(|cx| Poll::Ready(departure(cx))).await.is_ready() {
+                pending::<()>().await;
+            }
+            Ok::<_, Infallible>(exchange.run().await)
+        }
     });
     let io = ObservedIo::new(&transport, context.clone(), progress.clone(), &scanner);
     let mut connection = Builder::new()
@@ -103,8 +111,6 @@ async fn run_hyper(
         .max_header_size(settings.max_head_size)
         .max_buf_size(settings.max_head_size.max(LARGEST_READ))
         .serve_connection(TokioIo::new(io), service);
-    let departure =
-        |cx: &mut Context<'_>| poll_departure(cx, context, &scanner.borrow(), &mut transport.borrow_mut());
     // An error is noted before hyper is taken apart, which drops an open request and so records it.
     let broken = |cause: Cause| {
         context.client().recorder.note_error(cause);

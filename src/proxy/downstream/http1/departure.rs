@@ -16,9 +16,11 @@ pub fn poll_departure(
     scanner: &Scanner,
     transport: &mut Transport,
 ) -> Poll<io::Error> {
-    // Within a body hyper meets the close itself. Behind a pipelined request we read no further, which bounds our memory.
-    let is_next = scanner.is_between_requests() && transport.unread.is_empty();
-    if !context.is_replying() || !is_next || context.worker().settings().half_close {
+    if !context.is_replying() || context.worker().settings().half_close {
+        return Poll::Pending;
+    }
+    // Within a body hyper meets the close itself. Behind bytes that wait we read no further, which bounds our memory.
+    if !scanner.is_between_requests() || !transport.unread.is_empty() {
         return Poll::Pending;
     }
     ready!(transport.poll_readable(cx));
