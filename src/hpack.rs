@@ -93,6 +93,10 @@ impl Rewriter {
         self.is_lost = true;
     }
 
+    pub fn is_lost(&self) -> bool {
+        self.is_lost
+    }
+
     /// Whether the receiver could now take a replacement for the real value. The connection must then end.
     pub fn is_misleading(&self) -> bool {
         self.is_lost && self.has_replaced

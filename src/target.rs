@@ -4,6 +4,9 @@ use bytes::Bytes;
 use http::uri::PathAndQuery;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
+use crate::failure::Failure;
+use crate::measure::Reason;
+
 /// With the bytes outside ASCII, these are all that `PathAndQuery` can refuse in a target that we pass on.
 const ODD: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'`');
 
@@ -11,6 +14,17 @@ const ODD: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'`');
 /// which then has a percent-encoded copy, differs.
 #[derive(Clone, Debug)]
 pub struct VerbatimTarget(pub Bytes);
+
+/// A request was parsed with a stand-in, and cannot get its own target back. It must not reach the service.
+#[derive(Debug, thiserror::Error)]
+#[error("its target or host was replaced for parsing, and the original is lost")]
+pub struct LostTarget;
+
+impl From<LostTarget> for Failure {
+    fn from(error: LostTarget) -> Self {
+        Failure::new(Reason::Malformed, error)
+    }
+}
 
 pub fn is_odd(byte: u8) -> bool {
     matches!(byte, b'"' | b'<' | b'>' | b'`' | 0x80..)
@@ -25,7 +39,7 @@ pub fn needs_verbatim(target: &[u8]) -> bool {
 }
 
 /// Gives a head this path and query, in place of the stand-in with which it was parsed.
-pub fn restore(head: &mut http::request::Parts, target: &[u8]) {
+pub fn restore(head: &mut http::request::Parts, target: &[u8]) -> Result<(), LostTarget> {
     // A fragment is never part of a request, and `PathAndQuery` drops it from the other targets too.
     let target = target.split(|byte| *byte == b'#').next().unwrap_or_default();
     let exact = PathAndQuery::try_from(target).ok();
@@ -33,12 +47,13 @@ pub fn restore(head: &mut http::request::Parts, target: &[u8]) {
         head.extensions.insert(VerbatimTarget(Bytes::copy_from_slice(target)));
     }
     // Where the encoded copy would be too long, the stand-in remains for routing and logs.
-    let Some(shown) = exact.or_else(|| percent_encode(target, ODD).to_string().parse().ok()) else { return };
+    let Some(shown) = exact.or_else(|| percent_encode(target, ODD).to_string().parse().ok()) else {
+        return Ok(());
+    };
     let mut parts = head.uri.clone().into_parts();
     parts.path_and_query = Some(shown);
-    if let Ok(uri) = http::Uri::from_parts(parts) {
-        head.uri = uri;
-    }
+    head.uri = http::Uri::from_parts(parts).map_err(|_| LostTarget)?;
+    Ok(())
 }
 
 /// Whether this is a host that `Authority` refuses, although all its characters may be in one (RFC 3986, 3.2.2).

@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -27,6 +27,12 @@ pub enum Inbound {
 impl Inbound {
     pub fn http2(mut stream: h2::RecvStream, headers: &HeaderMap, windows: &Rc<Windows>) -> Self {
         let length = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
+        // An empty body may end in a frame of its own. While no data has been received, polling loses none.
+        while !stream.is_end_stream()
+            && stream.flow_control().used_capacity() == 0
+            && let Poll::Ready(Some(Ok(_))) = stream.poll_data(&mut Context::from_waker(Waker::noop()))
+        {
+        }
         if stream.is_end_stream() {
             return Inbound::Http2 { stream, remaining: Some(0), tracked: None, handed_out: 0 };
         }

@@ -52,7 +52,7 @@ impl Drop for Pipe {
     }
 }
 
-/// One client's way round our memory. It has a pipe only while bytes wait in it, and that pipe closes with it.
+/// One reply's way round our memory. It has a pipe only while bytes wait in it, and that pipe closes with it.
 #[derive(Default)]
 pub struct Bypass(RefCell<Option<Pipe>>);
 

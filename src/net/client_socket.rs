@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustix::net::SendFlags;
 use tokio::io::unix::AsyncFd;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, Ready};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, Ready};
 
 use super::arrival::{Arrival, Arrivals, Backlog};
 use super::bypass::Bypass;
@@ -118,24 +118,36 @@ impl ClientSocket {
         self.0.departure.get()
     }
 
-    pub fn was_seen_closed(&self) -> bool {
-        self.0.departure.get().is_some()
+    /// When the client's last byte reached the kernel, whether or not it has been read.
+    pub fn last_data_at(&self) -> Nanos {
+        self.ages().map_or(self.arrival().at, |ages| clock::now().saturating_sub(ages.since_data_received))
     }
 
-    /// Ends when the client closes, even behind unread data. Only Linux reports that, and it does so to those who
-    /// wait for urgent data.
+    /// Ends when the client closes its sending side or resets the connection, even behind unread data.
+    #[cfg(target_os = "linux")]
     pub async fn closed(&self) {
-        #[cfg(target_os = "linux")]
-        if self
-            .0
-            .fd
-            .ready(tokio::io::Interest::PRIORITY)
-            .await
-            .is_ok_and(|guard| guard.ready().is_read_closed())
-        {
-            return;
+        // Those who wait for urgent data hear of a close, and of no other bytes. An error means that the runtime ends.
+        let _ = self.0.fd.ready(Interest::PRIORITY).await;
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub async fn closed(&self) {
+        // Bytes that nobody reads yet keep the socket ready, so there is no event to wait for.
+        while self.0.fd.readable().await.is_ok_and(|guard| !guard.ready().is_read_closed()) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        std::future::pending().await
+        self.0.departure.update(|known| known.or_else(|| Some(clock::now())));
+    }
+
+    /// Ends when the connection has been reset, or has timed out.
+    pub async fn broken(&self) {
+        let _ = self.0.fd.ready(Interest::ERROR).await;
+    }
+
+    /// Why the connection broke, unless a read or a write has already said so.
+    #[cold]
+    pub fn take_error(&self) -> Option<io::Error> {
+        self.0.fd.get_ref().take_error().unwrap_or_else(Some)
     }
 
     /// Since when a write has been waiting for the client.

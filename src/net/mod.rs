@@ -20,6 +20,6 @@ pub use client_socket::ClientSocket;
 pub use inbox::{EarlyRead, Inbox, Receipt};
 pub use kernel::{accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cpu_time, with_huge_pages};
 pub use listener::{Acceptor, keepalive, listen};
-pub use outbox::{BatchedWriter, DirectWrite, OnSent};
+pub use outbox::{BatchedWriter, DirectWrite};
 pub use stamps::{has_stamps, try_stamps};
 pub use tcp_info::AcceptQueue;

@@ -7,6 +7,9 @@ use std::io::{self, IoSlice};
 use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker, ready};
 
+use crate::clock;
+use crate::time::Nanos;
+
 /// A larger write goes at once, because copying it would cost more than the burst saves.
 const MAX_SIZE: usize = 4 << 10;
 
@@ -15,7 +18,7 @@ const WRITES_BETWEEN_TRIES: u8 = 16;
 
 thread_local! {
     /// It has at most one entry for each open socket.
-    static OUTBOX: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
+    static OUTBOX: RefCell<Vec<Rc<RefCell<Pending>>>> = const { RefCell::new(Vec::new()) };
     static WRITES_TO_SKIP: Cell<u8> = const { Cell::new(0) };
     static LAST_BURST_HAD_ONE: Cell<bool> = const { Cell::new(false) };
 }
@@ -26,22 +29,17 @@ pub trait DirectWrite {
     fn write_now(&self, bytes: &[u8]) -> io::Result<usize>;
 }
 
-/// Called after a burst, with whether all that was held has been sent.
-pub type OnSent = Rc<dyn Fn(bool)>;
-
-struct Entry {
-    pending: Rc<RefCell<Pending>>,
-    on_sent: Option<OnSent>,
-}
-
 struct Pending {
     /// The reference is weak, so that the outbox neither keeps a socket open nor writes to a closed one.
     socket: Weak<dyn DirectWrite>,
     bytes: Vec<u8>,
     is_queued: bool,
     error: Option<io::Error>,
-    /// This task is woken if the burst leaves bytes or an error behind.
+    /// This task is woken if it waits for the burst, or if that leaves bytes or an error behind.
     owner: Option<Waker>,
+    is_awaited: bool,
+    /// When a burst that was awaited sent the last byte.
+    sent_at: Option<Nanos>,
 }
 
 /// Puts one socket's small writes into its thread's outbox.
@@ -57,17 +55,20 @@ pub struct BatchedWriter {
 impl BatchedWriter {
     pub fn new(socket: &Rc<impl DirectWrite + 'static>) -> Self {
         let socket = Rc::downgrade(socket);
-        let pending = Pending { socket, bytes: Vec::new(), is_queued: false, error: None, owner: None };
+        let pending = Pending {
+            socket,
+            bytes: Vec::new(),
+            is_queued: false,
+            error: None,
+            owner: None,
+            is_awaited: false,
+            sent_at: None,
+        };
         BatchedWriter { pending: Rc::new(RefCell::new(pending)), may_hold: false }
     }
 
     /// Takes these bytes, and gives their number, if they are few and other writes are likely to join them.
-    pub fn hold(
-        &mut self,
-        cx: &Context<'_>,
-        pieces: &[IoSlice<'_>],
-        on_sent: Option<&OnSent>,
-    ) -> Option<usize> {
+    pub fn hold(&mut self, cx: &Context<'_>, pieces: &[IoSlice<'_>]) -> Option<usize> {
         let size: usize = pieces.iter().map(|piece| piece.len()).sum();
         if size > MAX_SIZE {
             return None;
@@ -80,8 +81,9 @@ impl BatchedWriter {
         pending.owner.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
         if !pending.is_queued {
             pending.is_queued = true;
-            enqueue(Entry { pending: self.pending.clone(), on_sent: on_sent.cloned() });
+            enqueue(self.pending.clone());
         }
+        pending.sent_at = None;
         pending.bytes.reserve(size);
         for piece in pieces {
             pending.bytes.extend_from_slice(piece);
@@ -93,6 +95,21 @@ impl BatchedWriter {
     /// Whether the burst is yet to come.
     pub fn is_queued(&self) -> bool {
         self.may_hold && self.pending.borrow().is_queued
+    }
+
+    /// Whether `hold` has taken bytes since `poll_flush` was last ready.
+    pub fn may_hold(&self) -> bool {
+        self.may_hold
+    }
+
+    /// Ready after the burst, with its time if it sent all that was held. It wakes the task that called `hold`.
+    pub fn poll_burst(&mut self) -> Poll<Option<Nanos>> {
+        if !self.may_hold {
+            return Poll::Ready(None);
+        }
+        let mut pending = self.pending.borrow_mut();
+        pending.is_awaited = pending.is_queued;
+        if pending.is_queued { Poll::Pending } else { Poll::Ready(pending.sent_at.take()) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -128,14 +145,14 @@ impl Drop for BatchedWriter {
     }
 }
 
-fn enqueue(entry: Entry) {
+fn enqueue(pending: Rc<RefCell<Pending>>) {
     OUTBOX.with_borrow_mut(|outbox| {
         if outbox.is_empty() {
             // A new task runs after all that are ready now.
             let burst = Burst;
             tokio::task::spawn_local(async move { drop(burst) });
         }
-        outbox.push(entry);
+        outbox.push(pending);
     });
 }
 
@@ -151,34 +168,35 @@ impl Drop for Burst {
             if LAST_BURST_HAD_ONE.replace(has_one) && has_one {
                 WRITES_TO_SKIP.set(WRITES_BETWEEN_TRIES);
             }
-            for entry in outbox.drain(..) {
-                let is_sent = entry.pending.borrow_mut().send();
-                if let Some(on_sent) = entry.on_sent {
-                    on_sent(is_sent);
-                }
+            for pending in outbox.drain(..) {
+                pending.borrow_mut().send();
             }
         });
     }
 }
 
 impl Pending {
-    /// Gives whether all the bytes were sent.
-    fn send(&mut self) -> bool {
+    fn send(&mut self) {
         self.is_queued = false;
-        let Some(socket) = self.socket.upgrade().filter(|_| !self.bytes.is_empty()) else { return false };
-        match socket.write_now(&self.bytes) {
-            Ok(sent) => drop(self.bytes.drain(..sent)),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Err(error) => {
-                self.bytes = Vec::new();
-                self.error = Some(error);
+        let is_awaited = std::mem::take(&mut self.is_awaited);
+        if let Some(socket) = self.socket.upgrade().filter(|_| !self.bytes.is_empty()) {
+            match socket.write_now(&self.bytes) {
+                Ok(sent) => {
+                    self.bytes.drain(..sent);
+                    self.sent_at = (is_awaited && self.bytes.is_empty()).then(clock::now);
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) => {
+                    self.bytes = Vec::new();
+                    self.error = Some(error);
+                }
             }
         }
-        let is_sent = self.bytes.is_empty() && self.error.is_none();
-        if !is_sent && let Some(owner) = &self.owner {
+        if (is_awaited || !self.bytes.is_empty() || self.error.is_some())
+            && let Some(owner) = &self.owner
+        {
             owner.wake_by_ref();
         }
-        is_sent
     }
 }
 
@@ -195,25 +213,21 @@ mod tests {
         }
     }
 
-    /// Holds "ab" for the socket, and lets `meanwhile` run before the burst. Gives what `on_sent` was told, and
+    /// Holds "ab" for the socket, and lets `meanwhile` run before the burst. Gives whether that sent all, and
     /// the bytes that were left to the owner.
-    fn burst(
-        socket: UnixStream,
-        meanwhile: impl FnOnce(&mut Option<Rc<UnixStream>>),
-    ) -> (Option<bool>, Vec<u8>) {
+    fn burst(socket: UnixStream, meanwhile: impl FnOnce(&mut Option<Rc<UnixStream>>)) -> (bool, Vec<u8>) {
         crate::runtime::build().unwrap().block_on(async {
             let mut socket = Some(Rc::new(socket));
             let mut writer = BatchedWriter::new(socket.as_ref().unwrap());
-            let told = Rc::new(Cell::new(None));
-            let listener = told.clone();
-            let on_sent: OnSent = Rc::new(move |is_sent| listener.set(Some(is_sent)));
             let pieces = [b"a", b"b"].map(|piece| IoSlice::new(piece));
-            assert_eq!(writer.hold(&Context::from_waker(Waker::noop()), &pieces, Some(&on_sent)), Some(2));
+            assert_eq!(writer.hold(&Context::from_waker(Waker::noop()), &pieces), Some(2));
+            assert!(writer.poll_burst().is_pending());
             meanwhile(&mut socket);
             tokio::task::yield_now().await;
+            let is_sent = matches!(writer.poll_burst(), Poll::Ready(Some(_)));
             let mut left = Vec::new();
             assert!(writer.poll_flush(|bytes| Poll::Ready(left.write(bytes))).is_ready());
-            (told.get(), left)
+            (is_sent, left)
         })
     }
 
@@ -226,7 +240,7 @@ mod tests {
     #[test]
     fn a_burst_sends_what_fits() {
         let (socket, peer) = UnixStream::pair().unwrap();
-        assert_eq!(burst(socket, |_| {}), (Some(true), Vec::new()));
+        assert_eq!(burst(socket, |_| {}), (true, Vec::new()));
         assert_eq!(received(peer), b"ab");
     }
 
@@ -235,13 +249,13 @@ mod tests {
         let (mut socket, _peer) = UnixStream::pair().unwrap();
         socket.set_nonblocking(true).unwrap();
         while socket.write(&[0; 1024]).is_ok() {}
-        assert_eq!(burst(socket, |_| {}), (Some(false), b"ab".to_vec()));
+        assert_eq!(burst(socket, |_| {}), (false, b"ab".to_vec()));
     }
 
     #[test]
     fn a_socket_may_close_before_its_writer() {
         let (socket, peer) = UnixStream::pair().unwrap();
-        assert_eq!(burst(socket, |socket| *socket = None).0, Some(false));
+        assert!(!burst(socket, |socket| *socket = None).0);
         assert_eq!(received(peer), b"");
     }
 }

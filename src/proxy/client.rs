@@ -13,9 +13,14 @@ use crate::clock;
 use crate::failure::Failure;
 use crate::forwarded;
 use crate::measure::{Kind, Reason};
-use crate::net::{Arrival, Bypass, ClientSocket};
+use crate::net::{Arrival, ClientSocket};
 use crate::record::{ConnectionRecorder, Start, Stopwatch};
+use crate::time::{MILLISECOND, Nanos};
 use crate::upstream::Connector;
+
+/// A FIN within this time of a request's last byte is a half-close. It allows for two of the kernel's longest ticks,
+/// and is below the timeout of any ordinary caller.
+pub const HALF_CLOSE_GAP: Nanos = 25 * MILLISECOND;
 
 pub struct Client {
     pub worker: Rc<Worker>,
@@ -28,9 +33,10 @@ pub struct Client {
     pub is_trusted: bool,
     pub guard: ConnectionGuard,
     pub room: Room,
-    pub bypass: Bypass,
     private_connector: OnceCell<Rc<Connector>>,
     is_sent_away: Cell<bool>,
+    /// When the connection found that the client has left.
+    left_at: Cell<Option<Nanos>>,
 }
 
 impl Client {
@@ -42,9 +48,7 @@ impl Client {
         guard: ConnectionGuard,
     ) -> Self {
         let address = address.to_canonical();
-        // With `half_close`, a closed side does not mean that the client has left.
-        let watched = (!worker.settings().half_close).then(|| socket.clone());
-        let recorder = Rc::new(ConnectionRecorder::new(worker.recorder.clone(), address, watched));
+        let recorder = Rc::new(ConnectionRecorder::new(worker.recorder.clone(), address, socket.clone()));
         let is_trusted = worker.settings().trusted_proxies.contains(address);
         Client {
             worker,
@@ -55,9 +59,9 @@ impl Client {
             is_trusted,
             guard,
             room: Room::default(),
-            bypass: Bypass::default(),
             private_connector: OnceCell::new(),
             is_sent_away: Cell::new(false),
+            left_at: Cell::new(None),
         }
     }
 
@@ -88,23 +92,22 @@ impl Client {
     #[cold]
     pub fn give_up_as_vanished(&self) -> Failure {
         self.recorder.note_error("the client has vanished: it answers nothing any more");
-        self.recorder.give_up(Reason::ClientLeft);
+        self.recorder.give_up(Reason::ClientLeft.into());
         self.socket.reset_on_close();
         self.recorder.default_failure()
     }
 
-    /// Whether the reads so far have shown that the client left. This costs no system call.
-    pub fn was_seen_leaving(&self) -> bool {
-        !self.worker.settings().half_close && self.socket.was_seen_closed()
+    /// The client has left. Its requests get no reply, but those that are whole and not queued still go to the service.
+    pub fn note_departure(&self) {
+        self.left_at.update(|known| known.or_else(|| Some(clock::now())));
     }
 
-    /// Ends when the client leaves, even behind bytes that nobody has read.
-    pub async fn leaving(&self) {
-        if self.worker.settings().half_close {
-            std::future::pending().await
-        } else {
-            self.socket.closed().await
-        }
+    pub fn left_at(&self) -> Option<Nanos> {
+        self.left_at.get()
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.left_at().is_some()
     }
 
     /// The stopwatch of a request that failed before it had a whole head. It records when it is dropped.

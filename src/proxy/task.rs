@@ -64,7 +64,7 @@ impl ClientTask {
         while let Some(since) = self.client.socket.blocked_since() {
             ready!(self.timer.poll(cx, since + self.worker().settings().client_timeout));
             if !self.client.socket.made_progress() {
-                self.client.recorder.give_up(Reason::ClientNotReading);
+                self.client.recorder.give_up(Reason::ClientNotReading.into());
                 return Poll::Ready(());
             }
         }

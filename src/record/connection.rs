@@ -19,8 +19,9 @@ static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 pub struct ConnectionRecorder {
     pub(super) recorder: Rc<Recorder>,
     pub(super) client: IpAddr,
-    /// This is `None` where a client may close its side and still wait for the reply.
-    socket: Option<ClientSocket>,
+    socket: ClientSocket,
+    /// The client has closed only its sending side, so that close does not say when it left.
+    is_half_closed: Cell<bool>,
     failure: RefCell<Option<Failure>>,
     span: Span,
     id: u64,
@@ -28,7 +29,7 @@ pub struct ConnectionRecorder {
 }
 
 impl ConnectionRecorder {
-    pub fn new(recorder: Rc<Recorder>, client: IpAddr, socket: Option<ClientSocket>) -> Self {
+    pub fn new(recorder: Rc<Recorder>, client: IpAddr, socket: ClientSocket) -> Self {
         // Only the debug log shows the id, and the workers should not contend for the counter without need.
         let id = if tracing::enabled!(Level::DEBUG) { NEXT_ID.fetch_add(1, Ordering::Relaxed) } else { 0 };
         let span = debug_span!("connection", id, %client);
@@ -37,6 +38,7 @@ impl ConnectionRecorder {
             recorder,
             client,
             socket,
+            is_half_closed: Cell::new(false),
             failure: RefCell::new(None),
             span,
             id,
@@ -56,14 +58,23 @@ impl ConnectionRecorder {
 
     /// When the client left, if it has. This costs a system call.
     pub fn departure(&self) -> Option<Nanos> {
-        self.socket.as_ref()?.departure()
+        if self.is_half_closed() { None } else { self.socket.departure() }
+    }
+
+    pub fn note_half_close(&self) {
+        debug!(parent: &self.span, "the client closed its sending side");
+        self.is_half_closed.set(true);
+    }
+
+    pub fn is_half_closed(&self) -> bool {
+        self.is_half_closed.get()
     }
 
     /// We give the whole connection up, and with it each request that is still open.
     #[cold]
-    pub fn give_up(&self, reason: Reason) {
-        debug!(parent: &self.span, reason = reason.label(), "given up");
-        self.failure.replace(Some(reason.into()));
+    pub fn give_up(&self, failure: Failure) {
+        debug!(parent: &self.span, reason = failure.reason.label(), "given up");
+        self.failure.replace(Some(failure));
     }
 
     /// The connection has broken. Each request that is still open ends with this cause.

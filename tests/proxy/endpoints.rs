@@ -85,7 +85,7 @@ async fn an_endpoint_that_only_hangs_is_named_with_its_ids() {
     proxy.until("inflight_stuck_requests", 6).await;
     let during = proxy.snapshot().await;
     assert!(during["endpoints"][0]["count"] == 6 && during["endpoints"][0]["misses"] == 6);
-    drop(hanging);
+    leave(hanging).await;
     proxy.settled("abandoned=6").await;
     let after = proxy.snapshot().await;
     for request in [&during["routes"][0]["oldest_in_flight"][0], &after["slowest"][0]] {

@@ -69,7 +69,7 @@ async fn a_frozen_proxy_counts_its_own_pause_and_the_clients_who_left() {
     }
     let metrics = proxy.settled("ok=20 abandoned=1").await;
     assert!(metrics.sum("request_duration_seconds_sum outcome=abandoned") > 0.39);
-    assert_eq!((metrics.sum("honest_duration_seconds_count"), service.received.load(SeqCst)), (21.0, 20));
+    assert_eq!((metrics.sum("honest_duration_seconds_count"), service.received.load(SeqCst)), (21.0, 21));
     assert!(
         metrics.sum("phase_seconds_total phase=kernel") > 12.0 && metrics.sum("stalled_seconds_total") > 0.9
     );
@@ -91,7 +91,7 @@ async fn shedding_is_charged_and_the_dead_never_reach_the_service() {
         full.status == 503 && full.head.contains("retry-after: 1") && full.head.contains("queue_full"),
         "{full:?}"
     );
-    drop(leaver);
+    leave(leaver).await;
     for peer in [&mut late, &mut later] {
         assert!(peer.reply().await.head.contains("queue_timeout"));
     }
@@ -163,7 +163,7 @@ async fn a_hang_shows_while_it_lasts() {
         (5.0, 5.0)
     );
     assert!(during.sum("window_duration_seconds view=honest window=10s percentile=50") > 0.1);
-    drop(hanging);
+    leave(hanging).await;
     assert_eq!(proxy.settled("abandoned=5").await.sum("objective_requests_total"), 5.0);
 }
 
@@ -243,7 +243,7 @@ async fn a_client_that_leaves_behind_an_unread_body_frees_its_place_in_the_queue
     let mut waiter = proxy.ask("POST /", &["Content-Length: 40000"]).await;
     waiter.send([b'x'; 40_000]).await;
     proxy.until("pool_queued", 1).await;
-    drop(waiter);
+    leave(waiter).await;
     assert_eq!(proxy.until("pool_queued", 0).await.sum("failures_total outcome=shed"), 0.0);
 }
 

@@ -67,7 +67,7 @@ async fn an_http2_service_gets_more_connections_when_its_streams_run_out() {
     let hanging = join_all((0..35).map(|_| proxy.ask("GET /?ms=60000", &[]))).await;
     eventually("all at the service", async || service.most_at_once.load(SeqCst) == 35).await;
     assert_eq!(proxy.metrics().await.sum("upstream_connections"), 4.0);
-    drop(hanging);
+    leave(hanging).await;
     proxy.settled("ok=1 abandoned=35").await;
 }
 
@@ -114,23 +114,23 @@ async fn a_request_that_was_begun_before_the_goaway_is_served_even_behind_the_an
     let proxy = Proxy::start(Service::start().await.0, "").await;
     let mut peer = proxy.connect().await;
     peer.send(OPENING).await;
-    frame(&mut peer).await;
+    // A request whose body has not ended keeps the connection busy.
+    peer.send(b"\0\0\x06\x01\x04\0\0\0\x01\x83\x86\x84\x01\x01a").await;
+    proxy.until("inflight_requests", 1).await;
     proxy.signal(rustix::process::Signal::USR1);
     while frame(&mut peer).await.0 != GOAWAY {}
-    // Like h2's client, this one first answers what came together with the GOAWAY.
-    if !peer.0.buffer().is_empty()
-        && let (PING, payload) = frame(&mut peer).await
-    {
+    // Like gRPC's client, this one answers a PING ahead of a request that it has yet to write.
+    if let Ok((PING, payload)) = tokio::time::timeout(millis(700), frame(&mut peer)).await {
         peer.send([b"\0\0\x08\x06\x01\0\0\0\0", &payload[..]].concat()).await;
     }
-    peer.send(GET).await;
-    proxy.settled("ok=1").await;
+    peer.send(b"\0\0\x06\x01\x05\0\0\0\x03\x82\x86\x84\x01\x01a\0\0\0\0\x01\0\0\0\x01").await;
+    proxy.settled("ok=2").await;
     while frame(&mut peer).await.0 != PING {}
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_client_that_left_during_a_stall_is_counted_and_not_forwarded() {
+async fn a_client_that_left_during_a_stall_is_counted_and_its_request_forwarded() {
     let (address, service) = Service::start().await;
     let proxy = Proxy::start(address, "").await;
     proxy.freeze();
@@ -140,7 +140,7 @@ async fn a_client_that_left_during_a_stall_is_counted_and_not_forwarded() {
     drop(peer);
     proxy.signal(rustix::process::Signal::CONT);
     assert!(proxy.settled("abandoned=1").await.sum("request_duration_seconds_sum") > 0.59);
-    assert_eq!(service.received.load(SeqCst), 0);
+    eventually("the request", async || service.received.load(SeqCst) == 1).await;
 }
 
 #[tokio::test]

@@ -3,10 +3,14 @@
 mod admin;
 #[cfg(target_os = "linux")]
 mod arrivals;
+mod bursts;
 mod client_time;
+#[cfg(target_os = "linux")]
+mod closing;
 mod endpoints;
 mod exposition;
 mod faults;
+mod framing;
 mod grpc;
 mod honesty;
 mod http1;

@@ -50,7 +50,7 @@ async fn the_budget_sheds_new_requests_while_admitted_ones_finish() {
     })
     .await;
     assert_eq!(proxy.get("/health").await.status, 200);
-    drop(holders);
+    leave(holders).await;
 
     let statuses: Vec<u16> =
         join_all(uploads).await.into_iter().map(|each| each.unwrap().unwrap().0).collect();

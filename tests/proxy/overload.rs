@@ -28,7 +28,7 @@ async fn a_slot_is_held_while_the_service_works_for_a_client_that_left() {
     let proxy = Proxy::start(service.await, "max_concurrency = 1").await;
     let leaving = proxy.ask("GET /left", &[]).await;
     assert_eq!(told.recv().await, Some("began"));
-    drop(leaving);
+    leave(leaving).await;
     assert_eq!(told.recv().await, Some("saw the client leave"));
     let mut next = proxy.ask("GET /next", &[]).await;
     proxy.until("pool_queued", 1).await;

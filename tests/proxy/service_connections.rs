@@ -114,8 +114,9 @@ async fn cancels_do_not_cost_patient_callers_their_connection() {
     let mut patient = join_all((0..5).map(|_| proxy.ask("POST /", &[]))).await;
     received.acquire_many(5).await.unwrap().forget();
     for _ in 0..CANCELS {
-        let _leaving = proxy.ask("GET /cancelled", &[]).await;
+        let leaving = proxy.ask("GET /cancelled", &[]).await;
         timeout(TEST_TIMEOUT, received.acquire()).await.unwrap().unwrap().forget();
+        leaving.reset();
     }
     proxy.until("inflight_requests", 5).await;
     may_answer.add_permits(1);

@@ -155,3 +155,30 @@ async fn a_proxy_header_comes_before_the_handshake() {
     stream.read_to_string(&mut reply).await.unwrap();
     assert!(reply.contains("x-forwarded-for: 192.0.2.7\n"), "{reply}");
 }
+
+#[tokio::test]
+async fn a_closing_alert_long_after_the_request_is_no_half_close() {
+    let identity = Identity::new();
+    let proxy = Proxy::start(Service::start().await.0, &identity.settings()).await;
+    let mut stream = identity.connect(&proxy, "http/1.1").await.unwrap();
+    stream.write_all(b"GET /?ms=60000 HTTP/1.1\r\nHost: a\r\n\r\n").await.unwrap();
+    proxy.until("pool_active", 1).await;
+    pause(100).await;
+    stream.shutdown().await.unwrap();
+    proxy.settled("abandoned=1").await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_closing_alert_right_behind_the_request_is_a_half_close() {
+    let identity = Identity::new();
+    let proxy = Proxy::start(Service::start().await.0, &identity.settings()).await;
+    let mut stream = identity.connect(&proxy, "http/1.1").await.unwrap();
+    socket2::SockRef::from(stream.get_ref().0.get_ref()).set_tcp_cork(true).unwrap();
+    stream.write_all(b"GET /?ms=100 HTTP/1.1\r\nHost: a\r\n\r\n").await.unwrap();
+    stream.shutdown().await.unwrap();
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).await.unwrap();
+    assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+    proxy.settled("ok=1").await;
+}

@@ -3,10 +3,9 @@
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
 use tracing::debug;
 
-use super::transport::{Transport, is_blank};
+use super::transport::Transport;
 use crate::failure::Failure;
 use crate::measure::Reason;
 use crate::memory::{self, Pressure};
@@ -57,8 +56,7 @@ pub async fn wait_for_request(
     transport: &mut Transport,
     idle_since: Nanos,
 ) -> Option<Arrival> {
-    while is_blank(&transport.unread) {
-        transport.unread = Bytes::new();
+    while !transport.skip_to_request() {
         wait_for_bytes(task, transport, idle_since).await?;
     }
     Some(transport.filled_arrival())
@@ -76,7 +74,11 @@ pub async fn wait_for_bytes(
         let has_expired = task.timer.poll(cx, idle_deadline(client, idle_since, was_used)).is_ready();
         if has_expired && !client.socket.has_unread_bytes() { Poll::Ready(()) } else { Poll::Pending }
     };
-    match or_abort(poll_fn(|cx| transport.poll_fill(cx)), timeout).await {
+    let read = poll_fn(|cx| {
+        std::task::ready!(transport.poll_readable(cx));
+        transport.poll_fill(cx)
+    });
+    match or_abort(read, timeout).await {
         Ok(Ok(true)) => return Some(transport.filled_arrival()),
         Ok(Ok(false)) => debug!(parent: client.recorder.span(), "the client closed its side"),
         Ok(Err(error)) => client.recorder.note_error(error),

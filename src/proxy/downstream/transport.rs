@@ -1,4 +1,4 @@
-//! A client's byte stream, in clear or through TLS, with a way to put bytes back.
+//! A client's byte stream, in clear or through TLS, and the bytes that have been read ahead of their use.
 
 use std::future::poll_fn;
 use std::io;
@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::server::TlsStream;
@@ -20,6 +20,8 @@ use crate::time::Nanos;
 const LINGER_PAUSE: Duration = Duration::from_secs(1);
 const LINGER_TOTAL: Duration = Duration::from_secs(30);
 const UNSENT_POLL: Duration = Duration::from_millis(20);
+/// Old clients send one empty line behind a body, and this allows for many.
+const MAX_EMPTY_LINE_BYTES: usize = 64;
 
 pub type Stream = Either<ClientSocket, Box<TlsStream<ClientSocket>>>;
 
@@ -37,11 +39,6 @@ pub struct Transport {
     unread_arrivals: Arrivals,
     handshake: Option<Handshake>,
     was_used: bool,
-}
-
-/// Empty lines before a request are not part of it (RFC 9112, 2.2).
-pub fn is_blank(bytes: &[u8]) -> bool {
-    bytes.iter().all(|byte| matches!(byte, b'\r' | b'\n'))
 }
 
 impl Transport {
@@ -108,41 +105,69 @@ impl Transport {
         self.unread_arrivals.first()
     }
 
-    /// Puts these bytes before the unread ones. They count as having come with the socket's last read.
-    pub fn put_back(&mut self, bytes: &[u8]) {
-        if !bytes.is_empty() {
-            self.unread = [bytes, &self.unread].concat().into();
-        }
-        self.unread_arrivals = self.socket().arrival().into();
+    /// The arrival of the last bytes that `poll_fill` read.
+    pub fn last_arrival(&self) -> Arrival {
+        self.unread_arrivals.last
     }
 
-    /// Reads up to `limit` bytes, and shows them to `take`, which says how many of them go into `buffer`. It may
-    /// change those. The rest is left for the next read. Gives the arrivals of the bytes that were taken.
+    /// Drops the empty lines that may come before a request (RFC 9112, 2.2), and gives whether one has begun behind
+    /// them. The connection must be between two messages.
+    pub fn skip_to_request(&mut self) -> bool {
+        loop {
+            match &self.unread[..] {
+                [b'\n', ..] => self.unread.advance(1),
+                [b'\r', b'\n', ..] => self.unread.advance(2),
+                [b'\r'] => return false,
+                [] => {
+                    // Even an empty slice would keep its buffer alive.
+                    self.unread = Bytes::new();
+                    return false;
+                }
+                _ => return true,
+            }
+        }
+    }
+
+    /// Whether the client has sent more before its close. Behind a whole message, a few empty lines do not count. They
+    /// stay unread all the same, because a tunnel may follow.
+    pub fn poll_has_more(&mut self, cx: &mut Context<'_>, is_behind_message: bool) -> Poll<bool> {
+        let ignored = if is_behind_message { MAX_EMPTY_LINE_BYTES } else { 0 };
+        loop {
+            if self.unread.len() > ignored || self.unread.iter().any(|byte| !matches!(byte, b'\r' | b'\n')) {
+                return Poll::Ready(true);
+            }
+            if !matches!(ready!(self.poll_fill(cx)), Ok(true)) {
+                return Poll::Ready(false);
+            }
+        }
+    }
+
+    /// Reads up to `limit` bytes, and shows them to `take`, which says how many of them go into `buffer`. The rest
+    /// is left for the next read. Gives the arrivals of the bytes that were taken.
     pub fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
         limit: usize,
-        take: impl FnOnce(&mut [u8]) -> usize,
+        take: impl FnOnce(&[u8]) -> usize,
     ) -> Poll<io::Result<Arrivals>> {
-        let before = buffer.filled().len();
-        let is_fresh = self.unread.is_empty();
-        if is_fresh {
+        let count;
+        if self.unread.is_empty() {
+            let before = buffer.filled().len();
             self.unread_arrivals = ready!(self.poll_stream(cx, buffer, limit))?;
+            let fresh = &buffer.filled()[before..];
+            count = take(fresh);
+            self.unread = Bytes::copy_from_slice(&fresh[count..]);
+            buffer.set_filled(before + count);
         } else {
-            buffer.put_slice(&self.unread[..self.unread.len().min(limit).min(buffer.remaining())]);
+            count = take(&self.unread[..self.unread.len().min(limit).min(buffer.remaining())]);
+            buffer.put_slice(&self.unread[..count]);
+            self.unread.advance(count);
+            if self.unread.is_empty() {
+                self.unread = Bytes::new();
+            }
         }
-        let shown = &mut buffer.filled_mut()[before..];
-        let whole = if is_fresh { shown.len() } else { self.unread.len() };
-        let count = take(shown);
-        // Even an empty slice would keep its buffer alive.
-        self.unread = match is_fresh {
-            _ if count == whole => Bytes::new(),
-            true => Bytes::copy_from_slice(&shown[count..]),
-            false => self.unread.slice(count..),
-        };
-        buffer.set_filled(before + count);
-        Poll::Ready(Ok(self.unread_arrivals.take(count, whole)))
+        Poll::Ready(Ok(self.unread_arrivals.take(count, count + self.unread.len())))
     }
 
     fn poll_stream(

@@ -14,16 +14,17 @@ use super::transport::Transport;
 use crate::clock;
 use crate::failure::Failure;
 use crate::measure::Reason;
-use crate::proxy::request::{RequestContext, Upgrade};
+use crate::proxy::request::Upgrade;
+use crate::proxy::task::ClientTask;
 use crate::time::Nanos;
 use crate::upstream::ServiceStream;
 
 const READ_SIZE: usize = 16 << 10;
 
-pub async fn run(context: &RequestContext, mut transport: Transport, upgrade: Upgrade) {
+pub async fn run(task: &ClientTask, mut transport: Transport, upgrade: Upgrade) {
     let Upgrade { service, unread, mut stopwatch } = upgrade;
     let mut tunnel = Tunnel {
-        context,
+        task,
         upstream: Direction::new(std::mem::take(&mut transport.unread)),
         downstream: Direction::new(unread),
         transport,
@@ -39,13 +40,13 @@ pub async fn run(context: &RequestContext, mut transport: Transport, upgrade: Up
     stopwatch.fail(failure);
     drop(stopwatch);
     if is_cut {
-        context.client().socket.reset_on_close();
+        task.client.socket.reset_on_close();
         tunnel.transport.break_off().await;
     }
 }
 
 struct Tunnel<'a> {
-    context: &'a RequestContext,
+    task: &'a ClientTask,
     transport: Transport,
     service: ServiceStream,
     upstream: Direction,
@@ -57,7 +58,7 @@ struct Tunnel<'a> {
 
 impl Tunnel<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        let task = self.context.task();
+        let task = self.task;
         let blame = |error: io::Error| match task.client.socket.departure() {
             Some(_) => Failure::new(Reason::ClientLeft, error),
             None => Failure::new(Reason::CutReply, error),
@@ -67,8 +68,8 @@ impl Tunnel<'_> {
         if up.is_ready() && down.is_ready() {
             return Poll::Ready(Ok(()));
         }
-        if let Some(failure) = self.context.interruption() {
-            return Poll::Ready(Err(failure));
+        if task.is_cut() {
+            return Poll::Ready(Err(Reason::Drain.into()));
         }
         if task.poll_not_reading(cx).is_ready() {
             return Poll::Ready(Err(Reason::ClientNotReading.into()));
@@ -81,7 +82,7 @@ impl Tunnel<'_> {
 
     /// A tunnel may be quiet for as long as both sides hold it open. Once one has closed, the other must go on or follow.
     fn poll_half_closed(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        let task = self.context.task();
+        let task = self.task;
         let has_moved = self.upstream.take_has_moved() | self.downstream.take_has_moved();
         self.still_since.take_if(|_| has_moved);
         // A client that is slow to read is judged as such.

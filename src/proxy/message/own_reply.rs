@@ -33,8 +33,7 @@ fn error_type(reason: Reason) -> &'static str {
 
 /// Whether an HTTP/1 connection is of no further use after this failure.
 pub fn ends_connection(reason: Reason) -> bool {
-    matches!(reason.outcome(), Outcome::Rejected | Outcome::Abandoned)
-        || matches!(reason, Reason::ConnectionLimit | Reason::Memory)
+    reason.outcome() == Outcome::Rejected || matches!(reason, Reason::ConnectionLimit | Reason::Memory)
 }
 
 /// The trailers that end a gRPC call, which are also the headers of one that ends at once.

@@ -5,7 +5,7 @@ use http::header::{
     HOST, TE, TRAILER,
 };
 use http::uri::Authority;
-use http::{HeaderMap, HeaderValue, Uri, Version, request};
+use http::{HeaderMap, HeaderValue, Method, Uri, Version, request};
 
 use super::hop_by_hop;
 use super::summary::HeadSummary;
@@ -28,7 +28,7 @@ pub struct Hop<'a> {
 /// Makes a request of any version into the HTTP/1.1 request that the service gets. Gives true if the fields of a
 /// [`FirstHop`] must yet be sent with it.
 #[must_use]
-pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) -> bool {
+pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>, has_body: bool) -> bool {
     let headers = &mut head.headers;
     // A new map is just large enough, and would grow twice. Only one that is near its limit refuses.
     let _ = headers.try_reserve(ADDED_HEADERS);
@@ -50,6 +50,10 @@ pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>) 
         && let Some(cookie) = join(headers.get_all(COOKIE).iter(), b"; ")
     {
         headers.insert(COOKIE, cookie);
+    }
+    // HTTP/2 needs no length to say that a body is empty, and without one an HTTP/1 service may answer 411.
+    if head.version == Version::HTTP_2 && !has_body && expects_body(&head.method) {
+        headers.entry(CONTENT_LENGTH).or_insert(HeaderValue::from_static("0"));
     }
     let has_host = summary.hosts > 0 || head.uri.authority().is_some();
     // RFC 9112, 3.2.2, and RFC 9113, 8.3.1: the target's authority overrides Host.
@@ -88,6 +92,11 @@ pub fn forward_trailers(trailers: &mut HeaderMap, is_trusted: bool) {
     {
         trailers.remove(name);
     }
+}
+
+/// A request of any other method should not state a length of zero (RFC 9110, 8.6).
+fn expects_body(method: &Method) -> bool {
+    !matches!(*method, Method::GET | Method::HEAD | Method::DELETE | Method::OPTIONS | Method::TRACE)
 }
 
 fn origin_form(uri: &Uri) -> Uri {

@@ -17,11 +17,10 @@ pub fn forward(head: &mut response::Parts, client: Version, is_grpc: bool) -> Re
         replace_hop_by_hop(head, client)?;
     }
     let headers = &mut head.headers;
-    if client == Version::HTTP_2 {
-        mend_length(headers, head.status);
-    }
+    mend_length(headers, head.status);
     if is_grpc && client == Version::HTTP_11 && !headers.contains_key(grpc::STATUS) {
-        // hyper sends only the trailers that were announced.
+        // hyper sends only the trailers that were announced, and none behind a length.
+        headers.remove(CONTENT_LENGTH);
         headers
             .append(TRAILER, HeaderValue::from_static("grpc-status, grpc-message, grpc-status-details-bin"));
     }
@@ -53,14 +52,21 @@ fn replace_hop_by_hop(head: &mut response::Parts, client: Version) -> Result<(),
     Ok(())
 }
 
-/// HTTP/1 clients bear with a repeated length, or one on a 204. HTTP/2 clients do not.
+/// Leaves one length, or none. hyper writes no reply to a HEAD that has two, and HTTP/2 clients fail a stream for that,
+/// or for a length on a 204. Lengths that disagree get here only where they do not say where the body ends.
 fn mend_length(headers: &mut HeaderMap, status: StatusCode) {
     let Entry::Occupied(mut lengths) = headers.entry(CONTENT_LENGTH) else { return };
+    let is_number = |text: &[u8]| !text.is_empty() && text.iter().all(u8::is_ascii_digit);
     if status == StatusCode::NO_CONTENT {
         lengths.remove();
-    } else if lengths.iter().flat_map(tokens).nth(1).is_some() {
-        let first = tokens(lengths.get()).find_map(|token| HeaderValue::from_bytes(token).ok());
-        first.map(|first| lengths.insert(first));
+    } else if !is_number(lengths.get().as_bytes()) || lengths.iter().nth(1).is_some() {
+        let mut numbers =
+            lengths.iter().flat_map(tokens).map(|text| str::from_utf8(text).ok()?.parse::<u64>().ok());
+        let first = numbers.next().flatten();
+        match first.filter(move |_| numbers.all(|number| number == first)) {
+            Some(length) => drop(lengths.insert(length.into())),
+            None => drop(lengths.remove()),
+        }
     }
 }
 

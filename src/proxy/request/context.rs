@@ -1,13 +1,13 @@
 //! What a request and the task that carries it tell each other.
 //!
-//! A context carries one request at a time. An HTTP/2 stream has one for its request, and an HTTP/1 connection
-//! uses one for all of its requests in turn. A request's body and its reply end independently, in either order:
+//! Each request has a context of its own. Its body and its reply end independently, in either order:
 //!
 //! | Transition | Made by | From then on |
 //! |---|---|---|
-//! | `begin_request` | `Exchange` | `is_replying`, and `is_reading_body` if there is a body |
-//! | `end_body` | `Upload` | not `is_reading_body`. A body that broke never gets here |
-//! | `end_reply` | `Reply` | not `is_replying`, and `has_whole_reply` unless it was cut or is a 101 |
+//! | `begin` | `Exchange` | `upload` is `Whole` if there is no body |
+//! | `end_upload` | `Upload` | `upload` is `Whole` or `Cut` |
+//! | `note_sent` | `Forwarding`, `UploadReader` | the request need not go on if its client leaves |
+//! | `end_reply` | `Reply` | `reply` is `Whole` or `Cut` |
 //! | `detach_upload`, `end_detached_upload` | `Upload` | `has_detached_upload` between the two |
 //! | `hold`, `release` | `Reply`, the connection | `room` is smaller between the two |
 //! | `await_delivery` | `Exchange`, `Reply` | a stopwatch waits for its last byte to leave |
@@ -17,6 +17,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode, Version};
@@ -27,7 +28,7 @@ use crate::failure::Failure;
 use crate::measure::Reason;
 use crate::memory::{self, Pressure};
 use crate::net::Bypass;
-use crate::proxy::client::Client;
+use crate::proxy::client::{Client, HALF_CLOSE_GAP};
 use crate::proxy::message::hop_by_hop;
 use crate::proxy::task::ClientTask;
 use crate::proxy::worker::Worker;
@@ -46,12 +47,20 @@ pub struct Upgrade {
     pub stopwatch: Box<Stopwatch>,
 }
 
+/// How far a request's body has been read, or its reply been given to the HTTP library.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    Open,
+    Whole,
+    Cut,
+}
+
 pub struct RequestContext {
-    is_replying: Cell<bool>,
-    has_whole_reply: Cell<bool>,
-    is_reading_body: Cell<bool>,
-    /// These are the latest request's.
-    waits: RefCell<Option<Rc<Waits>>>,
+    upload: Cell<Progress>,
+    reply: Cell<Progress>,
+    /// When the last of the request left for the service, or was found never to.
+    sent_at: Cell<Option<Nanos>>,
+    waits: OnceCell<Rc<Waits>>,
     awaits_reader: Cell<bool>,
     has_detached_upload: Cell<bool>,
     /// These bytes of the reply have been given to the HTTP library, and are not yet in the socket.
@@ -61,18 +70,19 @@ pub struct RequestContext {
     window: Cell<usize>,
     interims: RefCell<Vec<Response<()>>>,
     undelivered: RefCell<Vec<Box<Stopwatch>>>,
-    upgrade: Cell<Option<Box<Upgrade>>>,
+    upgrade: RefCell<Option<Box<Upgrade>>>,
+    bypass: Bypass,
     interruption: OnceCell<Failure>,
-    task: ClientTask,
+    task: Rc<ClientTask>,
 }
 
 impl RequestContext {
-    pub fn new(task: ClientTask) -> Self {
+    pub fn new(task: Rc<ClientTask>) -> Self {
         RequestContext {
-            is_replying: Cell::new(false),
-            has_whole_reply: Cell::new(false),
-            is_reading_body: Cell::new(false),
-            waits: RefCell::default(),
+            upload: Cell::new(Progress::Open),
+            reply: Cell::new(Progress::Open),
+            sent_at: Cell::new(None),
+            waits: OnceCell::new(),
             awaits_reader: Cell::new(false),
             has_detached_upload: Cell::new(false),
             held: Cell::new(0),
@@ -80,7 +90,8 @@ impl RequestContext {
             window: Cell::new(usize::MAX),
             interims: RefCell::default(),
             undelivered: RefCell::default(),
-            upgrade: Cell::new(None),
+            upgrade: RefCell::new(None),
+            bypass: Bypass::default(),
             interruption: OnceCell::new(),
             task,
         }
@@ -98,34 +109,51 @@ impl RequestContext {
         self.task.worker()
     }
 
-    pub(super) fn begin_request(&self, waits: Rc<Waits>, has_body: bool) {
-        self.waits.replace(Some(waits));
-        self.is_replying.set(true);
-        self.has_whole_reply.set(false);
-        self.is_reading_body.set(has_body);
+    pub(super) fn begin(&self, waits: Rc<Waits>, has_body: bool) {
+        self.waits.get_or_init(|| waits);
+        if !has_body {
+            self.upload.set(Progress::Whole);
+        }
     }
 
-    pub(super) fn end_body(&self) {
-        self.is_reading_body.set(false);
-        self.task.wake();
+    /// No more of the body will be read. The first end stands.
+    pub(super) fn end_upload(&self, how: Progress) {
+        if self.upload() == Progress::Open {
+            self.upload.set(how);
+            self.task.wake();
+        }
+    }
+
+    pub fn upload(&self) -> Progress {
+        self.upload.get()
     }
 
     /// The HTTP library has taken all that it will of the reply.
-    pub(super) fn end_reply(&self, is_whole: bool) {
-        self.is_replying.set(false);
-        self.has_whole_reply.set(is_whole);
+    pub(super) fn end_reply(&self, how: Progress) {
+        self.reply.set(how);
     }
 
-    pub fn has_whole_reply(&self) -> bool {
-        self.has_whole_reply.get()
+    pub fn reply(&self) -> Progress {
+        self.reply.get()
     }
 
-    pub fn is_replying(&self) -> bool {
-        self.is_replying.get()
+    /// Says when the service was sent the last of the request, or with `None` that this is yet to come.
+    pub(super) fn note_sent(&self, at: Option<Nanos>) {
+        self.sent_at.set(at);
+        if self.client().has_left() {
+            self.task.wake();
+        }
     }
 
-    pub fn is_reading_body(&self) -> bool {
-        self.is_reading_body.get()
+    /// Ready when a request whose client has left may be dropped. That is once the service has it, and has had it
+    /// for long enough not to take our close for part of it.
+    pub fn poll_abandoned(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(left_at) = self.client().left_at() else { return Poll::Pending };
+        let until = match self.sent_at.get() {
+            Some(sent_at) => sent_at + HALF_CLOSE_GAP,
+            None => left_at + self.worker().settings().client_timeout,
+        };
+        if until <= clock::now() { Poll::Ready(()) } else { self.task.timer.poll(cx, until) }
     }
 
     /// The connection says whether it has bytes that the client does not take. That time is the client's own.
@@ -133,9 +161,9 @@ impl RequestContext {
         if !self.awaits_reader.replace(is_awaited) && !is_awaited {
             return;
         }
-        let latest = self.waits.borrow();
         let undelivered = self.undelivered.borrow();
-        for waits in latest.iter().chain(undelivered.iter().map(|stopwatch| stopwatch.waits())) {
+        for waits in self.waits.get().into_iter().chain(undelivered.iter().map(|stopwatch| stopwatch.waits()))
+        {
             if waits.awaits_reader() != is_awaited {
                 waits.await_reader(is_awaited, clock::now());
             }
@@ -151,17 +179,20 @@ impl RequestContext {
     pub fn connection_room(&self) -> Option<usize> {
         let client = self.client();
         let available = client.room.available(&client.socket);
-        let is_full = self.held.get() > 0 && (available < SMALLEST_READ || client.bypass.is_holding());
+        let is_full = self.held.get() > 0 && (available < SMALLEST_READ || self.bypass.is_holding());
         self.awaits_room.set(is_full);
         // When the kernel itself is short of memory, it takes less than it has promised.
         let largest = if memory::pressure() >= Pressure::Tight { 4 * SMALLEST_READ } else { LARGEST_READ };
         (!is_full).then(|| available.clamp(SMALLEST_READ, largest))
     }
 
+    pub fn bypass(&self) -> &Bypass {
+        &self.bypass
+    }
+
     /// TLS and HTTP/2 need a reply's bytes in our memory.
-    pub(super) fn bypass(&self, client_version: Version) -> Option<&Bypass> {
-        let client = self.client();
-        (client_version != Version::HTTP_2 && !client.is_secure).then_some(&client.bypass)
+    pub(super) fn bypass_for(&self, client_version: Version) -> Option<&Bypass> {
+        (client_version != Version::HTTP_2 && !self.client().is_secure).then_some(&self.bypass)
     }
 
     pub(super) fn awaits_room(&self) -> bool {
@@ -239,16 +270,16 @@ impl RequestContext {
         self.task.wake();
     }
 
-    pub fn has_interims(&self) -> bool {
-        !self.interims.borrow().is_empty()
-    }
-
     pub fn take_interims(&self) -> Vec<Response<()>> {
         self.interims.take()
     }
 
     pub(super) fn switch_protocols(&self, upgrade: Upgrade) {
-        self.upgrade.set(Some(Box::new(upgrade)));
+        self.upgrade.replace(Some(Box::new(upgrade)));
+    }
+
+    pub fn has_upgrade(&self) -> bool {
+        self.upgrade.borrow().is_some()
     }
 
     pub fn take_upgrade(&self) -> Option<Box<Upgrade>> {

@@ -62,12 +62,12 @@ pub struct Exchange {
 
 impl Exchange {
     /// Starts the stopwatch. This is no future, so that a request which is never polled is counted too.
-    /// The connection gives a `refusal` for a request that it has no room for.
+    /// The connection gives a `refusal` for a request that must go no further.
     pub fn begin(
         context: &Rc<RequestContext>,
         request: Request<Inbound>,
         arrival: Arrival,
-        refusal: Option<Reason>,
+        refusal: Option<Failure>,
     ) -> Box<Self> {
         let now = clock::now();
         let client = context.client();
@@ -116,7 +116,7 @@ impl Exchange {
             is_trusted: client.is_trusted,
             service,
         };
-        let lacks_first_hop = message::request::forward(&mut head, &summary, &hop);
+        let lacks_first_hop = message::request::forward(&mut head, &summary, &hop, !body.has_ended());
         if worker.settings().send_request_start {
             set_request_start(&mut head.headers, clock::to_wall(arrival.at.saturating_sub(front)));
         }
@@ -125,10 +125,9 @@ impl Exchange {
             let expects_continue = summary.expects_continue && client_version != Version::HTTP_10;
             Rc::new(Upload::new(context.clone(), stopwatch.waits().clone(), body, expects_continue, now))
         });
-        context.begin_request(stopwatch.waits().clone(), upload.is_some());
+        context.begin(stopwatch.waits().clone(), upload.is_some());
 
-        let over_limit =
-            refusal.or(client.guard.refusal).or_else(|| lacks_memory(kind).then_some(Reason::Memory));
+        let over_limit = client.guard.refusal.or_else(|| lacks_memory(kind).then_some(Reason::Memory));
         Box::new(Exchange {
             stopwatch,
             hold: None,
@@ -140,20 +139,15 @@ impl Exchange {
             is_head: head.method == Method::HEAD,
             upgrades: summary.upgrades,
             lacks_first_hop,
-            refusal: invalid.or(over_limit.map(Failure::from)),
+            refusal: invalid.or(refusal).or(over_limit.map(Failure::from)),
             arrival: arrival.at,
             now,
             head,
         })
     }
 
-    /// Whether the client waits for a 100 before it sends its body.
-    pub fn awaits_continue(&self) -> bool {
-        self.upload.as_ref().is_some_and(|upload| upload.awaits_continue())
-    }
-
-    /// Always gives a response: the service's, or our own in its stead.
-    pub async fn run(mut self: Box<Self>) -> Response<Reply> {
+    /// Gives the service's response, or our own in its stead. A client that has left gets neither.
+    pub async fn run(mut self: Box<Self>) -> Option<Response<Reply>> {
         if let Err(failure) = self.admit().await {
             return self.refuse(failure);
         }
@@ -189,9 +183,6 @@ impl Exchange {
         if let Some(failure) = self.refusal.clone().or_else(|| self.context.interruption()) {
             return Err(failure);
         }
-        if self.context.client().was_seen_leaving() {
-            return Err(Reason::ClientLeft.into());
-        }
         if self.stopwatch.kind() == Kind::Timed {
             let route = self.stopwatch.route();
             let Rules { objective, timeout, .. } = route.settings.rules;
@@ -220,11 +211,10 @@ impl Exchange {
     async fn wait_in_queue(&mut self, mut waiter: Waiter) -> Result<Permit, Failure> {
         self.stopwatch.note(Event::Queued, self.now);
         let until = waiter.until;
-        // No read can show the client's close behind a body that nobody reads yet, so we watch the socket.
-        let mut leaving = pin!(self.context.client().leaving());
-        let giving_up = |cx: &mut Context<'_>| match leaving.as_mut().poll(cx) {
-            Poll::Ready(()) => Poll::Ready(Reason::ClientLeft.into()),
-            Poll::Pending => self.timeouts.poll_until(cx, &self.context, until, Reason::QueueTimeout),
+        let client = self.context.client();
+        let giving_up = |cx: &mut Context<'_>| match client.has_left() {
+            true => Poll::Ready(Reason::ClientLeft.into()),
+            false => self.timeouts.poll_until(cx, &self.context, until, Reason::QueueTimeout),
         };
         let turn = or_abort(poll_fn(|cx| waiter.poll_turn(cx)), giving_up).await;
         self.now = clock::now();
@@ -232,7 +222,7 @@ impl Exchange {
             Refusal::QueueFull => Reason::QueueFull,
             Refusal::TooLate => Reason::QueueTimeout,
         })?;
-        if self.context.client().recorder.departure().is_some() {
+        if client.has_left() {
             return Err(Reason::ClientLeft.into());
         }
         if self.now > until {
@@ -255,7 +245,7 @@ impl Exchange {
     }
 
     /// Passes the service's head on, and hands the stopwatch and the slot to the reply's body.
-    fn relay(mut self: Box<Self>, mut head: response::Parts, lease: Lease) -> Response<Reply> {
+    fn relay(mut self: Box<Self>, mut head: response::Parts, lease: Lease) -> Option<Response<Reply>> {
         let is_grpc = self.stopwatch.is_grpc();
         let service_closes = self.upload.is_some() && message::response::announces_close(&head.headers);
         if let Err(failure) = message::response::forward(&mut head, self.client_version, is_grpc) {
@@ -280,7 +270,7 @@ impl Exchange {
         let Exchange { stopwatch, hold, context, upload, timeouts, client_version, now, .. } = *self;
         let relay =
             Relay { lease, hold, upload, upload_wanted, timeouts, client_version, waiting_since: Some(now) };
-        Response::from_parts(head, Reply::relay(context, stopwatch, relay, bodiless, now))
+        Some(Response::from_parts(head, Reply::relay(context, stopwatch, relay, bodiless, now)))
     }
 
     /// Stops the clock at the headers, and frees the slot. What follows is metered on its own.
@@ -302,7 +292,7 @@ impl Exchange {
         mut self: Box<Self>,
         mut head: response::Parts,
         mut lease: Lease,
-    ) -> Response<Reply> {
+    ) -> Option<Response<Reply>> {
         // RFC 9110, 7.8: a client that waits for a 100 must get it first, since its body comes before the switch.
         if let Some(upload) = &self.upload {
             upload.send_continue(&HeaderMap::new());
@@ -325,17 +315,24 @@ impl Exchange {
         self.finish_head(&mut head, true);
         self.become_stream();
         self.context.switch_protocols(Upgrade { service, unread, stopwatch: self.stopwatch });
-        Response::from_parts(head, Reply::own(self.context, None, Bytes::new()))
+        Some(Response::from_parts(head, Reply::own(self.context, None, Bytes::new())))
     }
 
     /// Answers in the service's stead.
     #[cold]
-    fn refuse(mut self: Box<Self>, failure: Failure) -> Response<Reply> {
+    fn refuse(mut self: Box<Self>, failure: Failure) -> Option<Response<Reply>> {
         let reason = failure.reason;
-        self.stopwatch.fail(failure);
+        // The first failure counts, and the request went on after its client had left.
+        let had_left = self.context.client().has_left()
+            && !matches!(reason.outcome(), Outcome::Abandoned | Outcome::Rejected);
+        self.stopwatch.fail(if had_left { Reason::ClientLeft.into() } else { failure });
         self.stopwatch.note(Event::GivenUp, self.now);
+        self.context.note_sent(Some(self.now));
         if let Some(hold) = self.hold.take().filter(|_| reason.outcome() != Outcome::Abandoned) {
             hold.release();
+        }
+        if self.context.client().has_left() || reason.outcome() == Outcome::Abandoned {
+            return None;
         }
         // On a new connection, a load balancer may find an instance whose service is there.
         if reason == Reason::Refused {
@@ -349,7 +346,7 @@ impl Exchange {
             upload.detach(None);
         }
         let text = if self.is_head { Bytes::new() } else { text };
-        Response::from_parts(head, Reply::own(self.context, Some(self.stopwatch), text))
+        Some(Response::from_parts(head, Reply::own(self.context, Some(self.stopwatch), text)))
     }
 
     /// Takes the last steps for any response's head, and decides whether the client's connection ends with it.
@@ -361,7 +358,7 @@ impl Exchange {
         }
         let mut closes = worker.stage() > DrainStage::Serving || self.context.client().is_sent_away();
         if let Some(upload) = &self.upload {
-            closes |= upload.awaits_continue() || !(upload_wanted || upload.is_discardable());
+            closes |= !upload.keeps_connection(upload_wanted);
             upload.note_response();
         }
         if closes && self.client_version != Version::HTTP_2 && head.status != StatusCode::SWITCHING_PROTOCOLS

@@ -16,8 +16,12 @@ use crate::failure::Failure;
 use crate::forwarded::FirstHop;
 use crate::measure::{Phase, Reason};
 use crate::record::Stopwatch;
-use crate::time::Nanos;
+use crate::time::{Nanos, SECOND};
 use crate::upstream::{Caller, Lease};
+
+/// A request whose client has left waits this much longer for a connection. A service that takes none is full, and must
+/// not be sent a backlog that nobody waits for.
+const CONNECT_AFTER_DEPARTURE: Nanos = SECOND;
 
 pub struct Forwarding<'a> {
     pub context: &'a RequestContext,
@@ -47,7 +51,7 @@ impl Caller for Forwarding<'_> {
     fn room(&self) -> usize {
         let room = self.context.room().unwrap_or(SMALLEST_READ);
         // Whatever is read with the head cannot take the bypass.
-        if self.context.bypass(self.client_version).is_some() { room.min(SMALLEST_BYPASS) } else { room }
+        if self.context.bypass_for(self.client_version).is_some() { room.min(SMALLEST_BYPASS) } else { room }
     }
 
     fn can_retry(&self) -> bool {
@@ -67,6 +71,8 @@ impl Caller for Forwarding<'_> {
             self.now = clock::now();
         }
         self.stopwatch.enter(Phase::Upstream, self.now);
+        // A body's reader says when that has been sent.
+        self.context.note_sent(self.upload.is_none().then_some(self.now));
     }
 
     fn on_interim(&self, status: StatusCode, headers: &HeaderMap) {
@@ -83,11 +89,15 @@ impl Caller for Forwarding<'_> {
     #[cold]
     fn on_retry(&mut self, failure: &Failure) {
         self.now = clock::now();
+        self.context.note_sent(None);
         debug!(parent: self.stopwatch.span(), reason = failure.reason.label(), cause = failure.cause_text(), "retrying");
     }
 
     fn poll_connect_timeout(&self, cx: &mut Context<'_>) -> Poll<Failure> {
-        let until = self.now + self.stopwatch.route().settings.rules.timeout;
+        let mut until = self.now + self.stopwatch.route().settings.rules.timeout;
+        if let Some(left_at) = self.context.client().left_at() {
+            until = until.min(left_at + CONNECT_AFTER_DEPARTURE);
+        }
         self.timeouts.poll_until(cx, self.context, until, Reason::ConnectTimeout)
     }
 

@@ -8,6 +8,6 @@ mod reply;
 mod timeouts;
 mod upload;
 
-pub use context::{RequestContext, Upgrade};
+pub use context::{Progress, RequestContext, Upgrade};
 pub use exchange::Exchange;
 pub use reply::Reply;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
 
-use super::context::RequestContext;
+use super::context::{Progress, RequestContext};
 use super::hold::Hold;
 use super::timeouts::Timeouts;
 use super::upload::Upload;
@@ -138,7 +138,7 @@ impl Relay {
         cx: &mut Context<'_>,
         context: &RequestContext,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let bypass = context.bypass(self.client_version);
+        let bypass = context.bypass_for(self.client_version);
         if let Poll::Ready(frame) = self.lease.poll_body(cx, || context.room(), bypass) {
             self.waiting_since = None;
             return Poll::Ready(frame).map_err(|error| {
@@ -214,7 +214,7 @@ impl Body for Reply {
 
 impl Drop for Reply {
     fn drop(&mut self) {
-        self.context.end_reply(self.is_end_stream() && self.stopwatch.is_some());
+        self.context.end_reply(if self.is_end_stream() { Progress::Whole } else { Progress::Cut });
         let Some(mut stopwatch) = self.stopwatch.take() else { return };
         // A whole reply stays whole in a drain, but not if its client has left.
         if let Some(failure) = self.context.interruption()

@@ -11,7 +11,7 @@ use http::{HeaderMap, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use tokio::task::spawn_local;
 
-use super::context::RequestContext;
+use super::context::{Progress, RequestContext};
 use crate::body::{BodyError, Inbound, size_hint};
 use crate::clock;
 use crate::failure::Failure;
@@ -49,7 +49,7 @@ pub struct Upload {
     source: RefCell<Option<Inbound>>,
     length: Option<u64>,
     /// This holds all that has been read, for as long as that is little.
-    replay: RefCell<Option<Vec<Bytes>>>,
+    replay: RefCell<Option<Vec<Frame<Bytes>>>>,
     replay_limit: Cell<usize>,
     attempt: Cell<u8>,
     expect: Cell<Expect>,
@@ -130,8 +130,15 @@ impl Upload {
         }
     }
 
-    /// Whether an HTTP/1 connection survives if the service wants no more of this body.
-    pub fn is_discardable(&self) -> bool {
+    /// Whether an HTTP/1 connection survives a reply that begins now. `is_wanted` says that the service takes the rest
+    /// of this body.
+    pub fn keeps_connection(&self, is_wanted: bool) -> bool {
+        // After a reply, hyper does not show where a chunked body ends and the next request begins.
+        let has_known_end = self.has_ended() || self.length.is_some();
+        has_known_end && !self.awaits_continue() && (is_wanted || self.is_discardable())
+    }
+
+    fn is_discardable(&self) -> bool {
         self.source.borrow().as_ref().is_none_or(|source| {
             self.expect.get() != Expect::Withheld
                 && source.remaining().is_some_and(|bytes| bytes <= MAX_DISCARD_BYTES)
@@ -150,11 +157,12 @@ impl Upload {
             Ok(Some(frame)) if frame.is_data() && !body.has_ended() => Poll::Ready(Some(Ok(frame))),
             Ok(last) => {
                 *source = None;
-                self.context.end_body();
+                self.context.end_upload(Progress::Whole);
                 Poll::Ready(last.map(Ok))
             }
             Err(error) => {
                 *source = None;
+                self.context.end_upload(Progress::Cut);
                 let reason = match error {
                     BodyError::Malformed(_) => Reason::Malformed,
                     BodyError::Cut(_) => Reason::ClientLeft,
@@ -222,27 +230,46 @@ impl Upload {
             let discard = async { while let Some(Ok(_)) = poll_fn(|cx| self.poll_source(cx)).await {} };
             let _ = or_abort(Box::pin(discard), stalled).await;
         }
-        // Dropping the body makes hyper close the connection, and h2 end the stream.
+        // Dropping the body makes h2 end the stream.
         self.source.take();
+        self.context.end_upload(Progress::Cut);
     }
 
-    /// Keeps a frame for a retry, or gives all retries up if it is too much or no data.
+    /// Keeps a frame for a retry, or gives all retries up if it is too much or the body has broken.
     fn keep_for_replay(&self, frame: Option<&Frame<Bytes>>) {
         let mut replay = self.replay.borrow_mut();
+        let size = |frame: &Frame<Bytes>| frame.data_ref().map_or(0, Bytes::len);
         if let Some(kept) = replay.as_mut()
-            && let Some(chunk) = frame.and_then(Frame::data_ref)
+            && let Some(frame) = frame
             && kept.len() < MAX_REPLAY_CHUNKS
-            && kept.iter().chain([chunk]).map(Bytes::len).sum::<usize>() <= self.replay_limit.get()
+            && kept.iter().chain([frame]).map(size).sum::<usize>() <= self.replay_limit.get()
         {
             // A small chunk would keep its whole buffer alive for as long as the rest takes to come.
-            kept.push(if self.has_ended() { chunk.clone() } else { Bytes::copy_from_slice(chunk) });
+            let early_chunk = frame.data_ref().filter(|_| !self.has_ended());
+            kept.push(
+                early_chunk
+                    .map_or_else(|| clone_frame(frame), |chunk| Frame::data(Bytes::copy_from_slice(chunk))),
+            );
         } else {
             *replay = None;
         }
     }
 }
 
-/// The body as one attempt reads it.
+fn clone_frame(frame: &Frame<Bytes>) -> Frame<Bytes> {
+    match frame.trailers_ref() {
+        Some(trailers) => Frame::trailers(trailers.clone()),
+        None => Frame::data(frame.data_ref().cloned().unwrap_or_default()),
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        self.context.end_upload(Progress::Cut);
+    }
+}
+
+/// The body as one attempt reads it. It is dropped when all that it gave has been sent, or the attempt has failed.
 pub struct UploadReader {
     upload: Option<Rc<Upload>>,
     attempt: u8,
@@ -261,8 +288,16 @@ impl UploadReader {
         UploadReader { upload: upload.cloned(), attempt, chunks_read: 0 }
     }
 
-    fn next_replayed(&self, upload: &Upload) -> Option<Bytes> {
-        upload.replay.borrow().as_ref()?.get(self.chunks_read).cloned()
+    fn next_replayed(&self, upload: &Upload) -> Option<Frame<Bytes>> {
+        upload.replay.borrow().as_ref()?.get(self.chunks_read).map(clone_frame)
+    }
+}
+
+impl Drop for UploadReader {
+    fn drop(&mut self) {
+        if let Some(upload) = self.upload.as_ref().filter(|upload| upload.attempt.get() <= self.attempt) {
+            upload.context.note_sent(Some(clock::now()));
+        }
     }
 }
 
@@ -279,9 +314,9 @@ impl Body for UploadReader {
         if this.attempt != upload.attempt.get() {
             return Poll::Ready(Some(Err(BodyError::cut("this attempt was given up"))));
         }
-        if let Some(chunk) = this.next_replayed(upload) {
+        if let Some(frame) = this.next_replayed(upload) {
             this.chunks_read += 1;
-            return Poll::Ready(Some(Ok(Frame::data(chunk))));
+            return Poll::Ready(Some(Ok(frame)));
         }
         let Some(mut frame) = ready!(upload.poll_source(cx)) else { return Poll::Ready(None) };
         if let Some(trailers) = frame.as_mut().ok().and_then(Frame::trailers_mut) {

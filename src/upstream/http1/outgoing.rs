@@ -54,8 +54,10 @@ pub fn request_line(head: &request::Parts) -> BytesMut {
 pub struct Outgoing<B> {
     /// These are small pieces copied together, one large piece, and the line end of its chunk.
     unwritten: Chain<BytesMut, Chain<Bytes, &'static [u8]>>,
-    /// `None` once no more of it will be read.
-    body: Option<B>,
+    /// This is kept until all is written, because its owner takes its drop for that.
+    body: B,
+    /// No more of the body will be read.
+    is_read: bool,
     /// `None` for a chunked body.
     remaining: Option<u64>,
     is_broken: bool,
@@ -65,13 +67,13 @@ impl<B: RequestBody> Outgoing<B> {
     pub fn new(head: BytesMut, body: B) -> Self {
         let unwritten = head.chain(Bytes::new().chain(&[][..]));
         let remaining = body.size_hint().exact();
-        Outgoing { unwritten, body: Some(body).filter(|_| remaining != Some(0)), remaining, is_broken: false }
+        Outgoing { unwritten, body, is_read: remaining == Some(0), remaining, is_broken: false }
     }
 
     /// The whole request, if it is small and all there.
     pub fn gather_whole(&mut self, cx: &mut Context<'_>) -> Option<&[u8]> {
         self.gather(cx);
-        let is_whole = self.body.is_none() && !self.is_broken && !self.unwritten.last_ref().has_remaining();
+        let is_whole = self.is_read && !self.is_broken && !self.unwritten.last_ref().has_remaining();
         is_whole.then_some(self.unwritten.first_ref())
     }
 
@@ -87,7 +89,7 @@ impl<B: RequestBody> Outgoing<B> {
             }
             if !self.is_broken && !self.unwritten.has_remaining() {
                 let _ = ready!(Pin::new(stream).poll_flush(cx));
-                return if self.body.is_none() { Poll::Ready(()) } else { Poll::Pending };
+                return if self.is_read { Poll::Ready(()) } else { Poll::Pending };
             }
             if self.is_broken
                 || !matches!(ready!(poll_write_buf(Pin::new(&mut *stream), cx, &mut self.unwritten)), Ok(1..))
@@ -101,8 +103,8 @@ impl<B: RequestBody> Outgoing<B> {
     /// Takes what is there of the body, up to its first large piece.
     fn gather(&mut self, cx: &mut Context<'_>) {
         while !self.unwritten.last_ref().has_remaining()
-            && let Some(body) = &mut self.body
-            && let Poll::Ready(frame) = Pin::new(body).poll_frame(cx)
+            && !self.is_read
+            && let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx)
         {
             let added = frame.transpose().and_then(|frame| match frame.map(Frame::into_data) {
                 Some(Ok(data)) => self.add(data),
@@ -111,7 +113,7 @@ impl<B: RequestBody> Outgoing<B> {
             });
             // The body has told its own request why it broke. All that is left is to stop sending.
             if added.is_err() {
-                self.body = None;
+                self.is_read = true;
                 self.is_broken = true;
             }
         }
@@ -127,7 +129,7 @@ impl<B: RequestBody> Outgoing<B> {
                 *remaining = remaining
                     .checked_sub(size)
                     .ok_or_else(|| BodyError::malformed("it is longer than its content-length"))?;
-                self.body.take_if(|_| *remaining == 0);
+                self.is_read = *remaining == 0;
                 &[]
             }
             None => {
@@ -147,7 +149,7 @@ impl<B: RequestBody> Outgoing<B> {
         if self.remaining.is_some() {
             return Err(BodyError::cut("it is shorter than its content-length"));
         }
-        self.body = None;
+        self.is_read = true;
         self.unwritten.first_mut().extend_from_slice(b"0\r\n");
         write_fields(&trailers, self.unwritten.first_mut());
         Ok(())

@@ -6,11 +6,14 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRAILER, TRANSFER_ENCODING};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri, Version, request, response};
+use tokio::task::spawn_local;
+use tokio::time::timeout;
 use tokio_util::either::Either;
 
 use super::driver::{Health, drive};
@@ -35,6 +38,8 @@ const MOST_RESETS: usize = 100;
 const RESET_PERIOD: Nanos = 35 * SECOND;
 /// How much of one request's body may wait for the connection's socket.
 const SEND_BUFFER: usize = 64 << 10;
+/// How long a response whose last byte has come may take to end its stream.
+const END_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Http2Connection {
     sender: h2::client::SendRequest<Bytes>,
@@ -206,9 +211,27 @@ impl Http2Stream {
         Ok(head)
     }
 
-    /// The request has been sent whole, and no more of the response is wanted.
+    /// The request has been sent whole, and no more of the response is wanted. The end of its stream may still be on
+    /// its way, in a frame of its own. Dropping the stream now would reset it, so a task waits for that.
     pub fn finish(mut self) {
-        self.is_finished = self.body.as_ref().is_some_and(|body| body.has_ended());
+        let Some(mut body) = self.body.take() else { return };
+        self.is_finished = body.has_ended();
+        if !self.is_finished {
+            spawn_local(async move {
+                self.is_finished = timeout(END_TIMEOUT, ends_without_data(&mut body)).await.unwrap_or(false);
+                // The task must own the whole stream, which counts as open until here.
+                drop(self);
+            });
+        }
+    }
+}
+
+async fn ends_without_data(body: &mut Inbound) -> bool {
+    loop {
+        match poll_fn(|cx| body.poll_next(cx)).await {
+            Some(Ok(frame)) if frame.data_ref().is_none_or(Bytes::is_empty) => {}
+            last => return last.is_none(),
+        }
     }
 }
 

@@ -78,6 +78,9 @@ impl AsyncWrite for Unescaping {
         let this = self.get_mut();
         ready!(this.poll_unwritten(cx))?;
         let changed = this.filter.feed(bytes, |_, block| this.rewriter.rewrite(block, unescape).block);
+        if !this.filter.is_following() || this.rewriter.is_lost() {
+            return Poll::Ready(Err(io::Error::other("a request's escaped target cannot be restored")));
+        }
         this.unwritten = changed.unwrap_or_else(|| bytes.to_vec()).into();
         Poll::Ready(Ok(bytes.len()))
     }

@@ -8,7 +8,7 @@ mod service;
 use std::time::{Duration, Instant};
 
 pub use metrics::Metrics;
-pub use peer::{Peer, Reply, get};
+pub use peer::{Peer, Reply, get, leave};
 pub use proxy::{Proxy, command, run, truetail};
 pub use service::{Service, raw_service, unused_port};
 

@@ -4,7 +4,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::TEST_TIMEOUT;
+use super::{TEST_TIMEOUT, pause};
 
 /// Either end of a connection, byte by byte.
 pub struct Peer(pub BufReader<TcpStream>);
@@ -70,6 +70,14 @@ impl Peer {
         Reply { status, head, body: String::from_utf8_lossy(&body).into_owned() }
     }
 
+    /// Sends these bytes and the FIN together, which a busy machine could otherwise part.
+    #[cfg(target_os = "linux")]
+    pub async fn half_close_with(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        socket2::SockRef::from(self.0.get_ref()).set_tcp_cork(true).unwrap();
+        self.send(bytes).await.0.shutdown().await.unwrap();
+        self
+    }
+
     pub fn reset(self) {
         socket2::SockRef::from(self.0.get_ref()).set_linger(Some(std::time::Duration::ZERO)).unwrap();
     }
@@ -77,4 +85,10 @@ impl Peer {
 
 pub async fn get(address: SocketAddr, target: &str) -> Reply {
     Peer::connect(address).await.ask(&format!("GET {target}"), &[]).await.reply().await
+}
+
+/// Closes these connections, late enough for that not to be a half-close.
+pub async fn leave<T>(clients: T) {
+    pause(60).await;
+    drop(clients);
 }

@@ -1,34 +1,44 @@
-//! Notices that a client has closed its connection while it waits for a reply.
-//!
-//! hyper can do that too, but it allocates a new read buffer for each request to do so.
+//! Tells a client that has left from one that has only closed its sending side. Both send the same FIN, so we go by
+//! its time: a half-close comes right behind the request, and a client that gives up has waited first.
 
-use std::io;
+use std::cell::RefCell;
+use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 
-use super::scanner::Scanner;
-use crate::proxy::downstream::transport::Transport;
-use crate::proxy::request::RequestContext;
+use super::observed_io::Shared;
+use crate::proxy::client::{Client, HALF_CLOSE_GAP};
 
-/// Ready with the cause when the client has left. Any bytes that come instead wait in the transport for hyper.
-pub fn poll_departure(
-    cx: &mut Context<'_>,
-    context: &RequestContext,
-    scanner: &Scanner,
-    transport: &mut Transport,
-) -> Poll<io::Error> {
-    if !context.is_replying() || context.worker().settings().half_close {
-        return Poll::Pending;
+/// Ends when the client has left. It reads nothing until the kernel reports a close, even behind unread bytes.
+pub async fn watch(client: &Client, shared: &RefCell<Shared<'_>>) {
+    client.socket.closed().await;
+    let mut error = client.socket.take_error();
+    if error.is_none()
+        && (client.recorder.is_half_closed()
+            || client.worker.settings().half_close
+            || poll_fn(|cx| poll_is_half_close(cx, client, &mut shared.borrow_mut())).await)
+    {
+        client.recorder.note_half_close();
+        // If it has closed both sides after all, it answers our next bytes with a reset.
+        client.socket.broken().await;
+        error = client.socket.take_error();
     }
-    // Within a body hyper meets the close itself. Behind bytes that wait we read no further, which bounds our memory.
-    if !scanner.is_between_requests() || !transport.unread.is_empty() {
-        return Poll::Pending;
+    if let Some(error) = error {
+        client.recorder.note_error(error);
     }
-    ready!(transport.poll_readable(cx));
-    match ready!(transport.poll_fill(cx)) {
-        Ok(true) => Poll::Pending,
-        Ok(false) => {
-            Poll::Ready(io::Error::other("the client closed the connection before its reply had ended"))
+}
+
+#[cold]
+fn poll_is_half_close(cx: &mut Context<'_>, client: &Client, shared: &mut Shared<'_>) -> Poll<bool> {
+    let Some(closed_at) = client.socket.departure() else { return Poll::Ready(false) };
+    let last_byte_at = match shared.state.request() {
+        // An empty line or TLS's closing alert may come with the FIN, and neither is part of a request.
+        Some(request) if !ready!(shared.transport.poll_has_more(cx, request.is_whole())) => {
+            if request.lacks_bytes() {
+                return Poll::Ready(false);
+            }
+            request.last_byte_at
         }
-        Err(error) => Poll::Ready(error),
-    }
+        _ => client.socket.last_data_at(),
+    };
+    Poll::Ready(closed_at <= last_byte_at + HALF_CLOSE_GAP)
 }

@@ -1,161 +1,146 @@
-//! What hyper reads and writes through, so that we see what it does not report: when a request's first bytes
-//! came, and when its last ones left.
+//! What hyper reads and writes through. The connection's state decides what passes, and hears of it.
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::progress::Progress;
+use super::output::Output;
 use super::read_size::ReadSize;
-use super::scanner::{Scanned, Scanner};
-use crate::net::{BatchedWriter, Bypass, OnSent};
+use super::state::{State, Write};
+use crate::clock;
+use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
-use crate::proxy::message::response::encode_head;
-use crate::proxy::request::RequestContext;
+use crate::proxy::request::Progress;
 
-const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
-const MAX_INTERIM_BYTES: usize = 64 << 10;
-
-pub struct ObservedIo<'a> {
-    /// Writes through TLS are not batched.
-    batch: Option<BatchedWriter>,
-    on_sent: OnSent,
-    transport: &'a RefCell<Transport>,
-    context: Rc<RequestContext>,
-    progress: Rc<RefCell<Progress>>,
-    scanner: &'a RefCell<Scanner>,
+/// hyper, its driver and the watch for a departure share this, for the length of one request.
+pub struct Shared<'a> {
+    pub state: &'a mut State,
+    pub transport: &'a mut Transport,
+    client: &'a Client,
     read_size: ReadSize,
-    /// Nothing has been written since the last flush, so a message may begin.
-    flushed: bool,
-    /// hyper was told of a flush before the burst, and we have not yet seen that all of it was sent.
-    owes_flush: bool,
-    /// hyper cannot send 1xx responses, so we write them between its messages.
-    interims: Vec<u8>,
+    output: Output,
+    /// hyper has flushed since it last wrote, so its own buffer is empty.
+    is_flushed: bool,
 }
 
-impl<'a> ObservedIo<'a> {
-    pub fn new(
-        transport: &'a RefCell<Transport>,
-        context: Rc<RequestContext>,
-        progress: Rc<RefCell<Progress>>,
-        scanner: &'a RefCell<Scanner>,
-    ) -> Self {
-        let client = context.client();
-        let batch = (!client.is_secure).then(|| client.socket.batched_writer());
-        let on_sent = {
-            let context = context.clone();
-            let progress = progress.clone();
-            Rc::new(move |is_sent| progress.borrow_mut().note_burst(&context, is_sent))
+impl<'a> Shared<'a> {
+    pub fn new(client: &'a Client, transport: &'a mut Transport, state: &'a mut State) -> Self {
+        let output = Output::new(client);
+        Shared { state, transport, client, read_size: ReadSize::default(), output, is_flushed: true }
+    }
+
+    /// Does as `settle`, if bytes were left for a burst.
+    pub fn settle_burst(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.output.has_used_outbox() { self.settle(cx) } else { Poll::Pending }
+    }
+
+    /// Sees what hyper has written into the socket, and moves the state on. Ready when that has left the request.
+    pub fn settle(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Poll::Ready(Err(error)) = self.poll_written(cx) {
+            self.state.break_off(self.client, error);
+        }
+        self.state.advance(self.client);
+        if self.state.is_in_message() {
+            return Poll::Pending;
+        }
+        // The client must get what there is of a reply that was cut. Nothing more can be done if this fails.
+        let _ = self.output.poll_flush_now(&mut Context::from_waker(Waker::noop()), self.transport);
+        Poll::Ready(())
+    }
+
+    fn poll_written(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let (State::Body(request) | State::Replying(request)) = &*self.state else { return Poll::Pending };
+        let context = &request.context;
+        if !request.has_reply_begun() {
+            self.output.add_interims(context);
+        }
+        if !self.is_flushed {
+            return Poll::Pending;
+        }
+        if request.is_last() && context.reply() == Progress::Whole {
+            self.output.end_with_burst(self.client);
+        }
+        let burst_at = ready!(self.output.poll_written(cx, self.transport))?;
+        if context.reply() != Progress::Open || (request.has_reply_begun() && context.has_undelivered()) {
+            self.state.note_written(self.client, burst_at.unwrap_or_else(clock::now));
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        // The driver polls hyper no more after this, so no waker is needed.
+        if !self.state.ask_for_bytes() {
+            return Poll::Pending;
+        }
+        let before = buffer.filled().len();
+        let limit = self.read_size.limit();
+        let arrivals = ready!(self.transport.poll_read(cx, buffer, limit, |bytes| self.state.admit(bytes)))?;
+        let bytes = &mut buffer.filled_mut()[before..];
+        self.read_size.note_read(bytes.len(), &self.client.worker);
+        self.state.note_read(bytes, arrivals.last.at);
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>, pieces: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        let size = pieces.iter().map(|piece| piece.len()).sum();
+        let (context, is_first) = match self
+            .state
+            .judge_write(pieces.first().map_or(&[], |first| first), size)
+        {
+            Write::Reply { context, is_first } => (context, is_first),
+            Write::Swallowed(count) => return Poll::Ready(Ok(count)),
+            Write::OutOfTurn => return Poll::Ready(Err(io::Error::other("hyper writes outside a reply"))),
         };
-        ObservedIo {
-            batch,
-            on_sent,
-            transport,
-            context,
-            progress,
-            scanner,
-            read_size: ReadSize::default(),
-            flushed: true,
-            owes_flush: false,
-            interims: Vec::new(),
+        self.is_flushed = false;
+        // A write could still succeed, and would pass for a delivery. The driver is about to end the request.
+        if self.client.has_left() {
+            return Poll::Pending;
         }
-    }
-
-    /// hyper can end without waiting for a flush, so what is still held leaves now.
-    pub fn finish(mut self) {
-        let cleared = self.poll_batch(&mut Context::from_waker(Waker::noop()));
-        self.progress.borrow_mut().note_burst(&self.context, matches!(cleared, Poll::Ready(Ok(()))));
-    }
-
-    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Some(batch) = &mut self.batch else { return Poll::Ready(Ok(())) };
-        batch.poll_flush(|bytes| self.transport.borrow_mut().writer().poll_write(cx, bytes))
-    }
-
-    fn awaits_burst(&self) -> bool {
-        self.batch.as_ref().is_some_and(BatchedWriter::is_queued)
-    }
-
-    /// Sends all that is held, without waiting for the burst.
-    fn poll_flush_now(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(self.poll_batch(cx))?;
-        ready!(self.poll_interims(cx))?;
-        ready!(self.transport.borrow_mut().writer().poll_flush(cx))?;
-        self.flushed = true;
-        self.owes_flush = false;
-        self.progress.borrow_mut().note_flush(&self.context);
-        Poll::Ready(Ok(()))
-    }
-
-    /// hyper must learn of no further request, and of no close, until the last reply has really left.
-    fn poll_owed_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.awaits_burst() {
-            ready!(self.transport.borrow().poll_readable(cx));
+        if is_first {
+            self.output.add_interims(&context);
         }
-        // Between two requests hyper takes any error for a clean close, so the reply is given up here.
-        self.poll_flush_now(cx).map_err(|error| {
-            let kind = error.kind();
-            self.context.client().recorder.note_error(error);
-            drop(self.context.take_undelivered());
-            kind.into()
-        })
+        self.output.poll_write(cx, self.transport, &context, pieces)
     }
 
-    fn poll_interims(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let has_any = self.context.has_interims() || !self.interims.is_empty();
-        if has_any { self.poll_write_interims(cx) } else { Poll::Ready(Ok(())) }
-    }
-
-    #[cold]
-    fn poll_write_interims(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        // In the midst of an earlier reply there is no place for one.
-        for interim in self.context.take_interims() {
-            if self.flushed && self.interims.len() < MAX_INTERIM_BYTES {
-                encode_head(&interim, &mut self.interims);
+    /// hyper flushes us only when its own buffer is empty.
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Some(request) = self.state.request().filter(|_| !self.is_flushed) else {
+            return Poll::Ready(Ok(()));
+        };
+        let context = &request.context;
+        if context.bypass().is_holding() {
+            return Poll::Ready(Err(io::Error::other("hyper has not written a body's placeholder")));
+        }
+        // What waits for the burst is not hyper's concern, and `settle` sees it leave.
+        if !self.output.awaits_burst() {
+            ready!(self.output.poll_flush_now(cx, self.transport))?;
+            // This is a stream's head. What follows it may keep hyper from resting for a long time.
+            if context.reply() == Progress::Open && context.has_undelivered() {
+                context.deliver(clock::now());
             }
         }
-        while !self.interims.is_empty() {
-            match ready!(self.transport.borrow_mut().writer().poll_write(cx, &self.interims))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => drop(self.interims.drain(..written)),
-            }
-        }
+        self.is_flushed = true;
+        context.release(usize::MAX);
         Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncRead for ObservedIo<'_> {
+pub struct ObservedIo<'a, 'b>(pub &'b RefCell<Shared<'a>>);
+
+impl AsyncRead for ObservedIo<'_, '_> {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.owes_flush {
-            ready!(self.poll_owed_flush(cx))?;
-        }
-        if self.scanner.borrow().is_between_requests() {
-            ready!(self.transport.borrow().poll_readable(cx));
-        }
-        let ObservedIo { transport, scanner, read_size, context, progress, .. } = &mut *self;
-        let mut transport = transport.borrow_mut();
-        let mut scanned = Scanned::default();
-        let arrivals = ready!(transport.poll_read(cx, buffer, read_size.limit(), |bytes| {
-            scanned = scanner.borrow_mut().feed(bytes);
-            scanned.taken
-        }))?;
-        read_size.note_read(scanned.taken, context.worker());
-        if scanned.begins_head {
-            progress.borrow_mut().note_head(arrivals, scanned.ends_head && transport.unread.is_empty());
-        }
-        Poll::Ready(Ok(()))
+        self.0.borrow_mut().poll_read(cx, buffer)
     }
 }
 
-impl AsyncWrite for ObservedIo<'_> {
+impl AsyncWrite for ObservedIo<'_, '_> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
@@ -165,62 +150,19 @@ impl AsyncWrite for ObservedIo<'_> {
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let size = pieces.iter().map(|piece| piece.len()).sum();
-        // This is hyper's own bare 400 or 431. hyper then ends with an error, and we send one that names the reason.
-        if !self.progress.borrow().is_open() {
-            return Poll::Ready(Ok(size));
-        }
-        let hides_continue = self.progress.borrow_mut().note_write();
-        if hides_continue && pieces.first().is_some_and(|first| first.starts_with(CONTINUE)) {
-            return Poll::Ready(Ok(CONTINUE.len()));
-        }
-        ready!(self.poll_batch(cx))?;
-        ready!(self.poll_interims(cx))?;
-        self.flushed = false;
-        let client = self.context.client();
-        let pieces = match pieces.iter().position(|piece| Bypass::is_placeholder(piece)) {
-            Some(0) => return client.socket.poll_drain(cx, &client.bypass, pieces[0].len()),
-            Some(placeholder) => &pieces[..placeholder],
-            None => pieces,
-        };
-        let ObservedIo { batch, on_sent, transport, .. } = &mut *self;
-        match batch.as_mut().and_then(|batch| batch.hold(cx, pieces, Some(on_sent))) {
-            Some(size) => Poll::Ready(Ok(size)),
-            None => transport.borrow_mut().writer().poll_write_vectored(cx, pieces),
-        }
+        self.0.borrow_mut().poll_write(cx, pieces)
     }
 
-    /// hyper flushes us only when its own buffer is empty.
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.context.client().bypass.is_holding() {
-            return Poll::Ready(Err(io::Error::other("hyper has not written a body's placeholder")));
-        }
-        if !self.awaits_burst() {
-            return self.poll_flush_now(cx);
-        }
-        let is_finishing = self.progress.borrow().is_finishing(&self.context);
-        self.owes_flush = is_finishing;
-        if is_finishing {
-            self.progress.borrow_mut().promise_flush();
-            return Poll::Ready(Ok(()));
-        }
-        self.progress.borrow_mut().await_burst();
-        Poll::Pending
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.0.borrow_mut().poll_flush(cx)
     }
 
-    /// How to close is decided after hyper has finished. Only behind a whole reply may the close go with the burst.
+    /// How to close is decided after hyper has finished.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.awaits_burst() {
-            return self.poll_flush(cx);
-        }
-        if self.owes_flush {
-            self.context.client().socket.end_with_burst();
-        }
-        self.progress.borrow_mut().await_burst();
-        Poll::Pending
+        self.poll_flush(cx)
     }
 }

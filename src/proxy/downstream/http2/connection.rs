@@ -24,15 +24,16 @@ use crate::proxy::downstream::transport::Transport;
 use crate::proxy::task::ClientTask;
 use crate::proxy::worker::DrainStage;
 use crate::runtime::or_abort;
-use crate::time::{MILLISECOND, Nanos};
+use crate::time::{MILLISECOND, Nanos, SECOND};
 
 /// h2 ends a connection whose unread frames are so many and so small that they take this much to keep.
 const SMALL_FRAME_BUDGET: usize = 32 << 20;
-/// h2's own shutdown refuses each stream that follows the answer to its PING, and clients give that answer ahead of
-/// requests that they have already begun. So our GOAWAY comes this much earlier.
-const GOAWAY_LEAD: Nanos = 100 * MILLISECOND;
-/// How long after our GOAWAY a connection without requests stays open for those still on their way.
+/// After our GOAWAY, a connection must be without requests for this long before h2's own shutdown begins. That
+/// refuses each stream behind the answer to its PING, and busy clients answer ahead of requests that they have already
+/// begun. gRPC cannot send a call of over 256 KiB again. The answer to the PING may then take as long.
 const GOAWAY_GRACE: Nanos = 500 * MILLISECOND;
+/// A client that has not fallen quiet by now may be ignoring our GOAWAY, so h2's shutdown begins anyway.
+const GOAWAY_PATIENCE: Nanos = 5 * SECOND;
 
 /// How many requests a connection has open, and since when it has had none.
 struct Activity {
@@ -49,9 +50,9 @@ struct Connection {
     has_had_request: bool,
     /// It was opened while the proxy was already leaving.
     is_latecomer: bool,
-    goaway_sent_at: Option<Nanos>,
-    /// h2 has begun its own shutdown.
-    is_shutting_down: bool,
+    has_sent_goaway: bool,
+    /// When h2 began its own shutdown.
+    shutdown_began_at: Option<Nanos>,
 }
 
 impl Receiver for h2::server::Connection<ObservedIo, Chunk> {
@@ -71,9 +72,9 @@ pub async fn serve(task: ClientTask, transport: Transport) {
     let failure = poll_fn(|cx| connection.poll(cx)).await;
     connection.count_lost_heads(|| failure.clone(), |_| true);
     drop(connection);
-    // If streams still hold the transport, the client is gone or given up, and there is no need to linger.
-    if let Some(io) = Rc::into_inner(io).filter(|io| !io.is_gone()) {
-        Box::pin(io.into_transport().linger()).await;
+    // Clients go on granting windows while they read, and a close that met those would destroy the end of a reply.
+    if let Some(transport) = io.take_transport() {
+        Box::pin(transport.linger()).await;
     }
 }
 
@@ -98,7 +99,7 @@ impl Connection {
         let began = client.socket.arrival();
         let mut h2 = or_abort(handshake, |cx| poll_head_timeout(cx, &task, began))
             .await
-            .map_err(|failure| client.recorder.give_up(failure.reason))
+            .map_err(|failure| client.recorder.give_up(failure))
             .ok()?
             .map_err(|error| client.recorder.note_error(error))
             .ok()?;
@@ -109,8 +110,8 @@ impl Connection {
             activity: Rc::new(Activity { task, open: Cell::new(0), idle_since: Cell::new(clock::now()) }),
             has_had_request: false,
             is_latecomer: client.worker.stage() > DrainStage::Serving,
-            goaway_sent_at: None,
-            is_shutting_down: false,
+            has_sent_goaway: false,
+            shutdown_began_at: None,
         }))
     }
 
@@ -121,7 +122,7 @@ impl Connection {
     /// Ready at the connection's end, with the failure of any request whose head is still incomplete.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
         // Unless a write is blocked, this GOAWAY goes before the reply that caused it, so the client knows in time.
-        if self.task().client.is_sent_away() && self.goaway_sent_at.is_none() {
+        if self.task().client.is_sent_away() && !self.has_sent_goaway {
             self.send_goaway();
         }
         loop {
@@ -132,10 +133,11 @@ impl Connection {
                     let id = respond.stream_id().as_u32();
                     let arrival = self.arrival_of(id);
                     let (mut head, body) = request.into_parts();
-                    self.io.stand_ins.borrow_mut().restore(id, &mut head);
+                    let lost = self.io.stand_ins.borrow_mut().restore(id, &mut head).err();
                     self.has_had_request = true;
                     let is_full = self.activity.open.get() >= self.task().worker().settings().max_streams;
-                    let refusal = is_full.then_some(Reason::StreamLimit);
+                    let refusal =
+                        lost.map(Failure::from).or_else(|| is_full.then(|| Reason::StreamLimit.into()));
                     self.spawn(Box::new(Stream { head, body, respond, arrival, refusal }));
                 }
                 Poll::Ready(Some(Err(error))) if error.is_library() => {
@@ -147,10 +149,13 @@ impl Connection {
                     return Poll::Ready(recorder.default_failure());
                 }
                 Poll::Ready(None) => return Poll::Ready(recorder.default_failure()),
-                Poll::Pending if self.io.is_gone() => return Poll::Ready(recorder.default_failure()),
+                Poll::Pending if self.io.is_gone() => {
+                    self.task().client.note_departure();
+                    return Poll::Ready(recorder.default_failure());
+                }
                 Poll::Pending if self.should_send_goaway(cx) => self.send_goaway(),
                 Poll::Pending if self.is_shutdown_due(cx) => {
-                    self.is_shutting_down = true;
+                    self.shutdown_began_at = Some(clock::now());
                     self.h2.graceful_shutdown();
                 }
                 Poll::Pending => {
@@ -187,7 +192,7 @@ impl Connection {
     }
 
     fn why_h2_refused(&self) -> Failure {
-        if self.is_shutting_down
+        if self.shutdown_began_at.is_some()
             && (self.task().worker().stage() > DrainStage::Serving || self.task().client.is_sent_away())
         {
             Reason::Drain.into()
@@ -205,18 +210,28 @@ impl Connection {
 
     fn send_goaway(&mut self) {
         debug!(parent: self.task().client.recorder.span(), "sending GOAWAY");
-        self.goaway_sent_at = Some(clock::now());
+        self.has_sent_goaway = true;
         self.io.announce_close();
     }
 
     fn is_shutdown_due(&self, cx: &mut Context<'_>) -> bool {
-        let announced_at = self.io.close_announced_at().filter(|_| !self.is_shutting_down);
-        announced_at.is_some_and(|at| self.task().timer.poll(cx, at + GOAWAY_LEAD).is_ready())
+        let Some(announced_at) = self.io.close_announced_at().filter(|_| self.shutdown_began_at.is_none())
+        else {
+            return false;
+        };
+        let due = self.quiet_since(announced_at).map_or(Nanos::MAX, |since| since + GOAWAY_GRACE);
+        self.task().timer.poll(cx, due.min(announced_at + GOAWAY_PATIENCE)).is_ready()
+    }
+
+    /// Since when the connection has had no request, counted from `earliest`.
+    fn quiet_since(&self, earliest: Nanos) -> Option<Nanos> {
+        let is_quiet = self.activity.open.get() == 0 && self.io.oldest_head().is_none();
+        is_quiet.then(|| self.activity.idle_since.get().max(earliest))
     }
 
     fn should_send_goaway(&self, cx: &mut Context<'_>) -> bool {
         let client = &self.task().client;
-        if self.goaway_sent_at.is_some() {
+        if self.has_sent_goaway {
             return false;
         }
         // A client that comes while we are leaving gets an answer first, or it would only connect again and again.
@@ -250,10 +265,10 @@ impl Connection {
             return poll_head_timeout(cx, self.task(), head.arrival);
         }
         // A client that never answers the PING of h2's shutdown must not hold up a drain.
-        let Some(sent_at) = self.goaway_sent_at.filter(|_| self.activity.open.get() == 0) else {
+        let Some(since) = self.shutdown_began_at.and_then(|at| self.quiet_since(at)) else {
             return Poll::Pending;
         };
-        ready!(self.task().timer.poll(cx, sent_at.max(self.activity.idle_since.get()) + GOAWAY_GRACE));
+        ready!(self.task().timer.poll(cx, since + GOAWAY_GRACE));
         Poll::Ready(Reason::Drain.into())
     }
 }

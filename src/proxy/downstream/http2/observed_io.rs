@@ -66,8 +66,11 @@ impl SharedIo {
         }
     }
 
-    pub fn into_transport(self) -> Transport {
-        self.transport.into_inner()
+    /// Gives the transport once h2 has ended, unless the client is gone or given up. Streams may outlive h2.
+    pub fn take_transport(&self) -> Option<Transport> {
+        let socket = &self.client.socket;
+        let is_of_use = !self.is_gone() && !self.is_write_blocked() && !socket.will_reset();
+        is_of_use.then(|| self.transport.replace(Transport::clear(socket.clone())))
     }
 
     /// Whether the client has closed or reset the connection. h2 is never told, because it would drop the

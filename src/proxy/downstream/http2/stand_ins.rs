@@ -10,11 +10,17 @@ use http::{HeaderValue, Uri, request};
 
 use crate::frames::BlockFilter;
 use crate::hpack::{Pseudo, Rewriter};
-use crate::target;
+use crate::target::{self, LostTarget};
 
 /// So many such requests may wait for h2 to hand them over, which it does after each round of reads.
 const MOST_WAITING: usize = 1 << 16;
 
+/// A stand-in may be no longer than its original. Neither of these is a value that a client may send, so one whose
+/// original is lost cannot pass for the request's own.
+const PATH: &str = "?";
+const AUTHORITY: &str = "!";
+
+#[derive(Default)]
 struct RealValues {
     stream: u32,
     path: Option<Bytes>,
@@ -29,8 +35,8 @@ pub struct StandIns {
 
 fn stand_in(name: Pseudo, value: &[u8]) -> Option<Vec<u8>> {
     match name {
-        Pseudo::Path => target::needs_verbatim(value).then(|| b"/".to_vec()),
-        Pseudo::Authority => target::is_odd_host(value).then(|| b"a".to_vec()),
+        Pseudo::Path => target::needs_verbatim(value).then(|| PATH.into()),
+        Pseudo::Authority => target::is_odd_host(value).then(|| AUTHORITY.into()),
     }
 }
 
@@ -68,20 +74,24 @@ impl StandIns {
         Ok(changed)
     }
 
-    /// h2 hands streams over in order, so it has refused any older one that is still waiting.
-    pub fn restore(&mut self, stream: u32, head: &mut request::Parts) {
+    /// Fails unless the head's stand-ins are exactly those whose originals are known.
+    pub fn restore(&mut self, stream: u32, head: &mut request::Parts) -> Result<(), LostTarget> {
+        // h2 hands streams over in order, so it has refused any older one that is still waiting.
         while self.waiting.pop_front_if(|each| each.stream < stream).is_some() {}
-        let Some(real) = self.waiting.pop_front_if(|each| each.stream == stream) else { return };
+        let real = self.waiting.pop_front_if(|each| each.stream == stream).unwrap_or_default();
+        let lacks_path = head.uri.path_and_query().is_some_and(|path| path.as_str() == PATH);
+        let lacks_authority = head.uri.authority().is_some_and(|authority| authority.as_str() == AUTHORITY);
+        if lacks_path != real.path.is_some() || lacks_authority != real.authority.is_some() {
+            return Err(LostTarget);
+        }
         if let Some(path) = real.path {
-            target::restore(head, &path);
+            target::restore(head, &path)?;
         }
-        if let Some(host) = real.authority.and_then(|host| HeaderValue::from_maybe_shared(host).ok()) {
-            head.headers.insert(HOST, host);
-            // A CONNECT has no path, and keeps the stand-in so that it is still refused.
-            if let Some(path) = head.uri.path_and_query() {
-                head.uri = Uri::from(path.clone());
-            }
+        if let Some(host) = real.authority {
+            head.headers.insert(HOST, HeaderValue::from_maybe_shared(host).map_err(|_| LostTarget)?);
+            head.uri = Uri::from(head.uri.path_and_query().ok_or(LostTarget)?.clone());
         }
+        Ok(())
     }
 
     /// h2 has handed over all that it will of the requests so far.

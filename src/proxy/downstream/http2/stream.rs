@@ -31,13 +31,13 @@ pub struct Stream {
     pub body: h2::RecvStream,
     pub respond: SendResponse<Chunk>,
     pub arrival: Arrival,
-    pub refusal: Option<Reason>,
+    pub refusal: Option<Failure>,
 }
 
 impl Stream {
     pub async fn serve(self: Box<Self>, client: Rc<Client>, io: &Rc<SharedIo>) {
         let Stream { head, body, mut respond, arrival, refusal } = *self;
-        let context = Rc::new(RequestContext::new(ClientTask::current(client).await));
+        let context = Rc::new(RequestContext::new(Rc::new(ClientTask::current(client).await)));
         // The stream's window is not known before its reply begins.
         context.note_window(FIRST_READ);
         let body = Inbound::http2(body, &head.headers, &io.windows);
@@ -46,7 +46,10 @@ impl Stream {
         let mut running = Box::pin(exchange.run());
         let response = poll_fn(|cx| {
             // A reset is looked for first, so that a request which is already cancelled never reaches the service.
-            if let Poll::Ready(reset) = respond.poll_reset(cx) {
+            // The end of the connection cancels nothing that is whole.
+            if let Poll::Ready(reset) = respond.poll_reset(cx)
+                && (reset.is_ok() || !context.client().has_left() || context.poll_abandoned(cx).is_ready())
+            {
                 context.interrupt(explain_reset(context.client(), reset));
             }
             let response = running.as_mut().poll(cx);
@@ -56,7 +59,7 @@ impl Stream {
             }
             response
         });
-        let response = response.await;
+        let Some(response) = response.await else { return };
         drop(running);
         Box::pin(send(&context, io, respond, response)).await;
         // The stream is open until its request's body has ended too, and a drain must wait for it.
