@@ -7,6 +7,8 @@ mod bursts;
 mod client_time;
 #[cfg(target_os = "linux")]
 mod closing;
+#[cfg(target_os = "linux")]
+mod differential;
 mod endpoints;
 mod exposition;
 mod faults;
