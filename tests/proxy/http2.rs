@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use h2::client::{ResponseFuture, SendRequest};
 use http::Request;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::support::*;
 
@@ -98,34 +98,6 @@ async fn what_the_library_refuses_by_itself_is_counted_too() {
     slow.send(OPENING).await.send(&GET[..11]).await.rest().await;
     let metrics = proxy.settled("rejected=2").await;
     assert_eq!(metrics.sum("failures_total reason=client_too_slow"), 1.0);
-}
-
-#[tokio::test]
-async fn a_request_that_was_begun_before_the_goaway_is_served_even_behind_the_answer_to_a_ping() {
-    const PING: u8 = 6;
-    const GOAWAY: u8 = 7;
-    async fn frame(peer: &mut Peer) -> (u8, Vec<u8>) {
-        let mut head = [0; 9];
-        peer.0.read_exact(&mut head).await.unwrap();
-        let mut payload = vec![0; u16::from_be_bytes([head[1], head[2]]).into()];
-        peer.0.read_exact(&mut payload).await.unwrap();
-        (head[3], payload)
-    }
-    let proxy = Proxy::start(Service::start().await.0, "").await;
-    let mut peer = proxy.connect().await;
-    peer.send(OPENING).await;
-    // A request whose body has not ended keeps the connection busy.
-    peer.send(b"\0\0\x06\x01\x04\0\0\0\x01\x83\x86\x84\x01\x01a").await;
-    proxy.until("inflight_requests", 1).await;
-    proxy.signal(rustix::process::Signal::USR1);
-    while frame(&mut peer).await.0 != GOAWAY {}
-    // Like gRPC's client, this one answers a PING ahead of a request that it has yet to write.
-    if let Ok((PING, payload)) = tokio::time::timeout(millis(700), frame(&mut peer)).await {
-        peer.send([b"\0\0\x08\x06\x01\0\0\0\0", &payload[..]].concat()).await;
-    }
-    peer.send(b"\0\0\x06\x01\x05\0\0\0\x03\x82\x86\x84\x01\x01a\0\0\0\0\x01\0\0\0\x01").await;
-    proxy.settled("ok=2").await;
-    while frame(&mut peer).await.0 != PING {}
 }
 
 #[cfg(target_os = "linux")]

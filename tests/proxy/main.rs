@@ -13,6 +13,7 @@ mod endpoints;
 mod exposition;
 mod faults;
 mod framing;
+mod goaway;
 mod grpc;
 mod honesty;
 mod http1;

@@ -57,6 +57,7 @@ pub enum Progress {
 
 pub struct RequestContext {
     upload: Cell<Progress>,
+    uploaded: Cell<u64>,
     reply: Cell<Progress>,
     /// When the last of the request left for the service, or was found never to.
     sent_at: Cell<Option<Nanos>>,
@@ -80,6 +81,7 @@ impl RequestContext {
     pub fn new(task: Rc<ClientTask>) -> Self {
         RequestContext {
             upload: Cell::new(Progress::Open),
+            uploaded: Cell::new(0),
             reply: Cell::new(Progress::Open),
             sent_at: Cell::new(None),
             waits: OnceCell::new(),
@@ -126,6 +128,15 @@ impl RequestContext {
 
     pub fn upload(&self) -> Progress {
         self.upload.get()
+    }
+
+    pub(super) fn note_uploaded(&self, bytes: usize) {
+        self.uploaded.update(|sum| sum + bytes as u64);
+    }
+
+    /// How many bytes of the body have been read.
+    pub fn uploaded(&self) -> u64 {
+        self.uploaded.get()
     }
 
     /// The HTTP library has taken all that it will of the reply.

@@ -153,6 +153,9 @@ impl Upload {
             return Poll::Pending;
         };
         self.note_progress();
+        if let Some(Ok(frame)) = &frame {
+            self.context.note_uploaded(frame.data_ref().map_or(0, Bytes::len));
+        }
         match frame.transpose() {
             Ok(Some(frame)) if frame.is_data() && !body.has_ended() => Poll::Ready(Some(Ok(frame))),
             Ok(last) => {

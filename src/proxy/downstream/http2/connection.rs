@@ -1,58 +1,40 @@
 //! An HTTP/2 connection: it gives each stream a task, and counts the requests that h2 never hands over.
 
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use h2::server::Builder;
+use http::header::CONTENT_TYPE;
 use tokio::task::spawn_local;
 use tracing::debug;
 
+use super::activity::Activity;
 use super::delivery::Chunk;
+use super::farewell::{Farewell, Next};
 use super::frames::Head;
 use super::keepalive::Keepalive;
 use super::observed_io::{ObservedIo, SharedIo};
 use super::stream::Stream;
 use crate::body::{LARGEST_READ, Receiver};
-use crate::clock;
 use crate::failure::Failure;
 use crate::measure::Reason;
 use crate::net::Arrival;
-use crate::proxy::downstream::timeouts::{idle_deadline, poll_head_timeout};
+use crate::proxy::downstream::timeouts::poll_head_timeout;
 use crate::proxy::downstream::transport::Transport;
+use crate::proxy::message::grpc;
 use crate::proxy::task::ClientTask;
-use crate::proxy::worker::DrainStage;
 use crate::runtime::or_abort;
-use crate::time::{MILLISECOND, Nanos, SECOND};
 
 /// h2 ends a connection whose unread frames are so many and so small that they take this much to keep.
 const SMALL_FRAME_BUDGET: usize = 32 << 20;
-/// After our GOAWAY, a connection must be without requests for this long before h2's own shutdown begins. That
-/// refuses each stream behind the answer to its PING, and busy clients answer ahead of requests that they have already
-/// begun. gRPC cannot send a call of over 256 KiB again. The answer to the PING may then take as long.
-const GOAWAY_GRACE: Nanos = 500 * MILLISECOND;
-/// A client that has not fallen quiet by now may be ignoring our GOAWAY, so h2's shutdown begins anyway.
-const GOAWAY_PATIENCE: Nanos = 5 * SECOND;
-
-/// How many requests a connection has open, and since when it has had none.
-struct Activity {
-    task: ClientTask,
-    open: Cell<usize>,
-    idle_since: Cell<Nanos>,
-}
 
 struct Connection {
     h2: h2::server::Connection<ObservedIo, Chunk>,
     io: Rc<SharedIo>,
     activity: Rc<Activity>,
     keepalive: Keepalive,
-    has_had_request: bool,
-    /// It was opened while the proxy was already leaving.
-    is_latecomer: bool,
-    has_sent_goaway: bool,
-    /// When h2 began its own shutdown.
-    shutdown_began_at: Option<Nanos>,
+    farewell: Farewell,
 }
 
 impl Receiver for h2::server::Connection<ObservedIo, Chunk> {
@@ -103,15 +85,13 @@ impl Connection {
             .ok()?
             .map_err(|error| client.recorder.note_error(error))
             .ok()?;
+        let activity = Rc::new(Activity::new(task));
         Some(Box::new(Connection {
             keepalive: Keepalive::new(h2.ping_pong()),
+            farewell: Farewell::new(activity.clone(), io.clone()),
             h2,
             io,
-            activity: Rc::new(Activity { task, open: Cell::new(0), idle_since: Cell::new(clock::now()) }),
-            has_had_request: false,
-            is_latecomer: client.worker.stage() > DrainStage::Serving,
-            has_sent_goaway: false,
-            shutdown_began_at: None,
+            activity,
         }))
     }
 
@@ -121,11 +101,8 @@ impl Connection {
 
     /// Ready at the connection's end, with the failure of any request whose head is still incomplete.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
-        // Unless a write is blocked, this GOAWAY goes before the reply that caused it, so the client knows in time.
-        if self.task().client.is_sent_away() && !self.has_sent_goaway {
-            self.send_goaway();
-        }
         loop {
+            ready!(self.farewell.poll_may_run(cx));
             let accepted = self.h2.poll_accept(cx);
             let recorder = &self.task().client.recorder;
             match accepted {
@@ -134,8 +111,7 @@ impl Connection {
                     let arrival = self.arrival_of(id);
                     let (mut head, body) = request.into_parts();
                     let lost = self.io.stand_ins.borrow_mut().restore(id, &mut head).err();
-                    self.has_had_request = true;
-                    let is_full = self.activity.open.get() >= self.task().worker().settings().max_streams;
+                    let is_full = self.activity.open() >= self.task().worker().settings().max_streams;
                     let refusal =
                         lost.map(Failure::from).or_else(|| is_full.then(|| Reason::StreamLimit.into()));
                     self.spawn(Box::new(Stream { head, body, respond, arrival, refusal }));
@@ -153,17 +129,16 @@ impl Connection {
                     self.task().client.note_departure();
                     return Poll::Ready(recorder.default_failure());
                 }
-                Poll::Pending if self.should_send_goaway(cx) => self.send_goaway(),
-                Poll::Pending if self.is_shutdown_due(cx) => {
-                    self.shutdown_began_at = Some(clock::now());
-                    self.h2.graceful_shutdown();
-                }
-                Poll::Pending => {
-                    let received = self.io.take_bytes_read();
-                    self.io.windows.adjust(cx, &mut self.h2, received);
-                    self.keepalive.note_traffic(received > 0, self.io.take_has_written());
-                    return self.poll_timeouts(cx);
-                }
+                Poll::Pending => match self.farewell.poll_step(cx) {
+                    Poll::Ready(Next::Repeat) => {}
+                    Poll::Ready(Next::ShutDown) => self.h2.graceful_shutdown(),
+                    Poll::Pending => {
+                        let received = self.io.take_bytes_read();
+                        self.io.windows.adjust(cx, &mut self.h2, received);
+                        self.keepalive.note_traffic(received > 0, self.io.take_has_written());
+                        return self.poll_timeouts(cx);
+                    }
+                },
             }
         }
     }
@@ -171,16 +146,12 @@ impl Connection {
     fn spawn(&self, stream: Box<Stream>) {
         let io = self.io.clone();
         let activity = self.activity.clone();
-        activity.open.update(|open| open + 1);
+        let content_type = stream.head.headers.get(CONTENT_TYPE);
+        let is_grpc = content_type.is_some_and(|value| grpc::is_content_type(value.as_bytes()));
+        activity.begin_stream(is_grpc);
         spawn_local(async move {
-            stream.serve(activity.task.client.clone(), &io).await;
-            activity.open.update(|open| open - 1);
-            if activity.open.get() == 0 {
-                activity.idle_since.set(clock::now());
-            }
-            if activity.open.get() == 0 || activity.task.client.is_sent_away() {
-                activity.task.wake();
-            }
+            let uploaded = stream.serve(activity.task.client.clone(), &io).await;
+            activity.end_stream(is_grpc, uploaded);
         });
     }
 
@@ -192,9 +163,7 @@ impl Connection {
     }
 
     fn why_h2_refused(&self) -> Failure {
-        if self.shutdown_began_at.is_some()
-            && (self.task().worker().stage() > DrainStage::Serving || self.task().client.is_sent_away())
-        {
+        if self.farewell.refuses_streams() {
             Reason::Drain.into()
         } else {
             Failure::new(Reason::Malformed, "its head breaks a rule or a limit of HTTP/2")
@@ -208,54 +177,13 @@ impl Connection {
         }
     }
 
-    fn send_goaway(&mut self) {
-        debug!(parent: self.task().client.recorder.span(), "sending GOAWAY");
-        self.has_sent_goaway = true;
-        self.io.announce_close();
-    }
-
-    fn is_shutdown_due(&self, cx: &mut Context<'_>) -> bool {
-        let Some(announced_at) = self.io.close_announced_at().filter(|_| self.shutdown_began_at.is_none())
-        else {
-            return false;
-        };
-        let due = self.quiet_since(announced_at).map_or(Nanos::MAX, |since| since + GOAWAY_GRACE);
-        self.task().timer.poll(cx, due.min(announced_at + GOAWAY_PATIENCE)).is_ready()
-    }
-
-    /// Since when the connection has had no request, counted from `earliest`.
-    fn quiet_since(&self, earliest: Nanos) -> Option<Nanos> {
-        let is_quiet = self.activity.open.get() == 0 && self.io.oldest_head().is_none();
-        is_quiet.then(|| self.activity.idle_since.get().max(earliest))
-    }
-
-    fn should_send_goaway(&self, cx: &mut Context<'_>) -> bool {
-        let client = &self.task().client;
-        if self.has_sent_goaway {
-            return false;
-        }
-        // A client that comes while we are leaving gets an answer first, or it would only connect again and again.
-        let is_leaving =
-            client.worker.stage() > DrainStage::Serving && (self.has_had_request || !self.is_latecomer);
-        if is_leaving || client.worker.stage() >= DrainStage::Draining {
-            return true;
-        }
-        if self.activity.open.get() > 0 {
-            return client.guard.refusal.is_some();
-        }
-        self.task()
-            .timer
-            .poll(cx, idle_deadline(client, self.activity.idle_since.get(), self.has_had_request))
-            .is_ready()
-    }
-
     fn poll_timeouts(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
         if self.io.is_write_blocked() {
             return self.task().poll_not_reading(cx).map(|()| Reason::ClientNotReading.into());
         }
         self.count_lost_heads(|| self.why_h2_refused(), |head| head.whole);
         self.io.stand_ins.borrow_mut().forget_refused();
-        if self.activity.open.get() > 0 {
+        if self.activity.open() > 0 {
             let task = &self.activity.task;
             if task.poll_vanished(cx).is_ready() || self.keepalive.poll(cx, task).is_ready() {
                 return Poll::Ready(task.client.give_up_as_vanished());
@@ -264,11 +192,6 @@ impl Connection {
         if let Some(head) = self.io.oldest_head() {
             return poll_head_timeout(cx, self.task(), head.arrival);
         }
-        // A client that never answers the PING of h2's shutdown must not hold up a drain.
-        let Some(since) = self.shutdown_began_at.and_then(|at| self.quiet_since(at)) else {
-            return Poll::Pending;
-        };
-        ready!(self.task().timer.poll(cx, since + GOAWAY_GRACE));
-        Poll::Ready(Reason::Drain.into())
+        self.farewell.poll_ignored(cx).map(|()| Reason::Drain.into())
     }
 }

@@ -116,6 +116,13 @@ impl SharedIo {
         self.notice.set(GOAWAY_NOTICE);
     }
 
+    /// Sends that frame without h2. If the socket is full, it still leaves when h2 next runs.
+    pub fn flush_announcement(&self, cx: &mut Context<'_>) {
+        if let Poll::Ready(Ok(())) = self.poll_notice(cx) {
+            let _ = self.hide_error((), self.transport.borrow_mut().writer().poll_flush(cx));
+        }
+    }
+
     pub fn close_announced_at(&self) -> Option<Nanos> {
         self.notice_written_at.get()
     }

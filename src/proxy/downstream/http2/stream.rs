@@ -35,7 +35,8 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub async fn serve(self: Box<Self>, client: Rc<Client>, io: &Rc<SharedIo>) {
+    /// Gives the number of bytes that were read of the request's body.
+    pub async fn serve(self: Box<Self>, client: Rc<Client>, io: &Rc<SharedIo>) -> u64 {
         let Stream { head, body, mut respond, arrival, refusal } = *self;
         let context = Rc::new(RequestContext::new(Rc::new(ClientTask::current(client).await)));
         // The stream's window is not known before its reply begins.
@@ -59,11 +60,12 @@ impl Stream {
             }
             response
         });
-        let Some(response) = response.await else { return };
+        let Some(response) = response.await else { return context.uploaded() };
         drop(running);
         Box::pin(send(&context, io, respond, response)).await;
         // The stream is open until its request's body has ended too, and a drain must wait for it.
         poll_fn(|_| if context.has_detached_upload() { Poll::Pending } else { Poll::Ready(()) }).await;
+        context.uploaded()
     }
 }
 
