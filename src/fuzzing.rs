@@ -1,5 +1,10 @@
 //! What the targets in `fuzz/` call. It is compiled only by cargo-fuzz.
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use crate::app::App;
+use crate::config::{Config, Sources};
 use crate::proxy::{check_frames, parse_request_start, parse_traceparent};
 use crate::report::{Dataset, Report, ReportOptions, sources};
 use crate::time::{MILLISECOND, Nanos, SECOND};
@@ -8,6 +13,15 @@ use crate::upstream::check_reply;
 /// The first byte says how many bytes come at a time.
 fn split_step(input: &[u8]) -> (&[u8], usize) {
     input.split_first().map_or((input, 1), |(step, rest)| (rest, usize::from(*step) + 1))
+}
+
+/// Runs a proxy in this process, so that the fuzzer sees its coverage. Gives its traffic address and its admin address.
+pub fn start_proxy(settings: PathBuf) -> (SocketAddr, SocketAddr) {
+    let config = Config::load(&Sources { file: Some(settings), ..Sources::default() }).unwrap();
+    let app = App::bind(config).unwrap();
+    let addresses = app.addresses();
+    std::thread::spawn(|| app.run_embedded().unwrap());
+    addresses
 }
 
 pub fn http1_reply(input: &[u8]) {
