@@ -91,7 +91,7 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("client_idle_timeout", TIME, "620s", "How long a client's connection stays open between requests"),
         key("upstream_idle_timeout", TIME, "1s", "How long an unused connection to the service is kept"),
         key("preserve_header_case", SWITCH, "false", "Keep the letter case of HTTP/1 header names"),
-        key("half_close", SWITCH, "false", "Answer clients that close their sending side after the request"),
+        key("half_close", SWITCH, "false", "Answer a client that closes its sending side, however late it does"),
     ]),
     ("Shutdown", &[
         key("drain_delay", TIME, "0s", "After SIGTERM, keep accepting for this long"),
