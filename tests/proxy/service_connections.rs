@@ -126,9 +126,10 @@ async fn cancels_do_not_cost_patient_callers_their_connection() {
     proxy.settled(&format!("ok=5 abandoned={CANCELS}")).await;
 }
 
+const SETTINGS: &[u8] = b"\0\0\0\x04\0\0\0\0\0";
+
 #[tokio::test]
 async fn a_stream_above_any_goaway_is_sent_again() {
-    const SETTINGS: &[u8] = b"\0\0\0\x04\0\0\0\0\0";
     /// Its last stream is 0, and its code is ENHANCE_YOUR_CALM.
     const GOAWAY: &[u8] = b"\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\x0b";
     let is_first = Arc::new(AtomicUsize::new(1));
@@ -147,6 +148,39 @@ async fn a_stream_above_any_goaway_is_sent_again() {
     let reply = proxy.ask("POST /", &["Content-Length: 3"]).await.send("pay").await.reply().await;
     assert!(reply.status == 200 && reply.body.ends_with("\npay"), "{reply:?}");
     assert_eq!(proxy.settled("ok=1").await.sum("upstream_retries_total"), 1.0);
+}
+
+#[tokio::test]
+async fn a_connection_on_which_the_service_has_said_goaway_costs_no_attempt() {
+    const DRAINING: usize = 4;
+    /// It spares all streams so far, and the answer to the PING shows that it has been read.
+    const GOAWAY_AND_PING: &[u8] =
+        b"\0\0\x08\x07\0\0\0\0\0\x7f\xff\xff\xff\0\0\0\0\0\0\x08\x06\0\0\0\0\0the ping";
+    let (connections, drained) = (Arc::new(AtomicUsize::new(0)), Arc::new(Semaphore::new(0)));
+    let tell = drained.clone();
+    let service = raw_service(move |mut peer| {
+        let (drains, tell) = (connections.fetch_add(1, SeqCst) < DRAINING, tell.clone());
+        async move {
+            if drains {
+                peer.send(SETTINGS).await.until("pay").await;
+                peer.send(GOAWAY_AND_PING).await.until("the ping").await;
+                tell.add_permits(1);
+                peer.rest().await;
+            } else {
+                Service::new(1).serve(peer.0, true).await;
+            }
+        }
+    });
+    let proxy = Proxy::start(format!("h2c://{}", service.await), "workers = 1").await;
+    let mut waiting = Vec::new();
+    for _ in 0..DRAINING {
+        let mut peer = proxy.ask("POST /", &["Content-Length: 3"]).await;
+        peer.send("pay").await;
+        drained.acquire().await.unwrap().forget();
+        waiting.push(peer);
+    }
+    assert_eq!(proxy.get("/").await.status, 200);
+    assert_eq!(proxy.metrics().await.sum("upstream_retries_total"), 0.0);
 }
 
 #[tokio::test]

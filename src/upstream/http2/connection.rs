@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -42,7 +42,7 @@ const SEND_BUFFER: usize = 64 << 10;
 const END_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Http2Connection {
-    sender: h2::client::SendRequest<Bytes>,
+    sender: RefCell<h2::client::SendRequest<Bytes>>,
     address: Address,
     is_verbatim: bool,
     task: OwnedTask,
@@ -94,7 +94,7 @@ impl Http2Connection {
         let health =
             Rc::new(Health { liveness: RefCell::default(), retires_at: Cell::new(retires_at), windows });
         Ok(Http2Connection {
-            sender,
+            sender: sender.into(),
             address,
             is_verbatim: settings.is_verbatim,
             task: OwnedTask::spawn(drive(connection, stream, health.clone())),
@@ -111,7 +111,14 @@ impl Http2Connection {
         let open = self.open_streams.get();
         now < self.health.retires_at.get()
             && open + resets.len() < MOST_RESETS
-            && open < self.sender.current_max_send_streams()
+            && open < self.sender.borrow().current_max_send_streams()
+            && self.takes_requests()
+    }
+
+    /// A service that drains says GOAWAY on all its connections. A request must not use up its attempts on those.
+    fn takes_requests(&self) -> bool {
+        let readiness = self.sender.borrow_mut().poll_ready(&mut Context::from_waker(Waker::noop()));
+        !matches!(readiness, Poll::Ready(Err(_)))
     }
 
     /// Whether it is worth keeping for further requests. Its open streams keep it alive by themselves.
@@ -188,7 +195,7 @@ impl Http2Stream {
             .map_err(|error| SendError::new(Reason::Malformed, Retry::Never, error))?;
         let bodiless = body.is_end_stream();
         let (mut response, mut stream) =
-            connection.sender.clone().send_request(request, bodiless).map_err(|error| {
+            connection.sender.borrow().clone().send_request(request, bodiless).map_err(|error| {
                 health.retires_at.set(0);
                 SendError::new(Reason::NoReply, Retry::Safe, error)
             })?;
