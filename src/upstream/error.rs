@@ -15,8 +15,10 @@ pub enum Retry {
     Never,
     /// The connection died under it. The service may have acted on it.
     IfIdempotent,
-    /// The service has said that it did not act on it, or never got it.
-    Safe,
+    /// The service has refused it, and said that it did not act on it.
+    Refused,
+    /// The connection was ending, and the service never took the request.
+    Missed,
 }
 
 impl SendError {

@@ -69,7 +69,7 @@ impl Lease {
     /// Whether a request that failed so on this connection may be sent again.
     pub(super) fn allows_retry(&self, error: &SendError, method: &Method) -> bool {
         match error.retry {
-            Retry::Safe => true,
+            Retry::Refused | Retry::Missed => true,
             Retry::IfIdempotent => self.reused && method.is_idempotent(),
             Retry::Never => false,
         }

@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use http::{HeaderMap, StatusCode, request, response};
 
 use super::connector::Connector;
+use super::error::Retry;
 use super::lease::Lease;
 use super::request_body::RequestBody;
 use super::service::Protocol;
@@ -16,7 +17,11 @@ use crate::forwarded::FirstHop;
 use crate::runtime::or_abort;
 use crate::time::Nanos;
 
+/// More would add to the load of a service that is already failing.
 const MAX_ATTEMPTS: usize = 3;
+/// A healthy service may end each connection after so many requests. A retry shares its connection with others, so
+/// it can come too late several times in a row, and none of those costs the service any work.
+const MAX_ATTEMPTS_IF_MISSED: usize = 10;
 
 /// Whoever has a request to send. It supplies the body and the timeouts, and hears of each step.
 pub trait Caller {
@@ -86,7 +91,7 @@ pub async fn send(
             }
         };
         caller.on_send(&lease, after_connect);
-        let body = caller.body(attempt < MAX_ATTEMPTS && lease.may_retry(&head.method));
+        let body = caller.body(attempt < MAX_ATTEMPTS_IF_MISSED && lease.may_retry(&head.method));
         let sent = {
             let interim = |status: StatusCode, headers: &HeaderMap| caller.on_interim(status, headers);
             let sending = pin!(lease.send(head, caller.first_hop(), body, caller.room(), interim));
@@ -96,7 +101,11 @@ pub async fn send(
             Ok(response) => return Ok((response, lease)),
             Err(error) => error,
         };
-        if attempt == MAX_ATTEMPTS || !lease.allows_retry(&error, &head.method) || !caller.can_retry() {
+        let max_attempts = match error.retry {
+            Retry::Missed => MAX_ATTEMPTS_IF_MISSED,
+            _ => MAX_ATTEMPTS,
+        };
+        if attempt >= max_attempts || !lease.allows_retry(&error, &head.method) || !caller.can_retry() {
             return Err(error.failure);
         }
         caller.on_retry(&error.failure);

@@ -129,14 +129,15 @@ async fn cancels_do_not_cost_patient_callers_their_connection() {
 const SETTINGS: &[u8] = b"\0\0\0\x04\0\0\0\0\0";
 
 #[tokio::test]
-async fn a_stream_above_any_goaway_is_sent_again() {
+async fn a_stream_above_any_goaway_is_sent_again_up_to_nine_times() {
     /// Its last stream is 0, and its code is ENHANCE_YOUR_CALM.
     const GOAWAY: &[u8] = b"\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\x0b";
-    let is_first = Arc::new(AtomicUsize::new(1));
+    let connections = Arc::new(AtomicUsize::new(0));
     let service = raw_service(move |mut peer| {
-        let is_first = is_first.swap(0, SeqCst) == 1;
+        // The first request meets ten of these, and the second nine.
+        let refuses = connections.fetch_add(1, SeqCst) < 19;
         async move {
-            if is_first {
+            if refuses {
                 peer.send(SETTINGS).await.until("pay").await;
                 peer.send(GOAWAY).await.rest().await;
             } else {
@@ -145,9 +146,11 @@ async fn a_stream_above_any_goaway_is_sent_again() {
         }
     });
     let proxy = Proxy::start(format!("h2c://{}", service.await), "").await;
-    let reply = proxy.ask("POST /", &["Content-Length: 3"]).await.send("pay").await.reply().await;
+    let post = async || proxy.ask("POST /", &["Content-Length: 3"]).await.send("pay").await.reply().await;
+    assert_eq!(post().await.status, 502);
+    let reply = post().await;
     assert!(reply.status == 200 && reply.body.ends_with("\npay"), "{reply:?}");
-    assert_eq!(proxy.settled("ok=1").await.sum("upstream_retries_total"), 1.0);
+    assert_eq!(proxy.settled("ok=1 error=1").await.sum("upstream_retries_total"), 18.0);
 }
 
 #[tokio::test]

@@ -151,9 +151,11 @@ impl Http2Connection {
             self.health.retires_at.set(0);
         }
         // RFC 9113, 8.7. h2 fails a stream with the peer's GOAWAY only if its id is above the last one processed.
-        let is_unprocessed = error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM);
         let (reason, retry) = match error {
-            _ if error.is_remote() && is_unprocessed => (Reason::NoReply, Retry::Safe),
+            _ if error.is_remote() && error.is_go_away() => (Reason::NoReply, Retry::Missed),
+            _ if error.is_remote() && error.reason() == Some(h2::Reason::REFUSED_STREAM) => {
+                (Reason::NoReply, Retry::Refused)
+            }
             _ if error.is_library() => (Reason::InvalidReply, Retry::Never),
             _ if error.is_io() => (Reason::NoReply, Retry::IfIdempotent),
             _ => (Reason::NoReply, Retry::Never),
@@ -197,7 +199,7 @@ impl Http2Stream {
         let (mut response, mut stream) =
             connection.sender.borrow().clone().send_request(request, bodiless).map_err(|error| {
                 health.retires_at.set(0);
-                SendError::new(Reason::NoReply, Retry::Safe, error)
+                SendError::new(Reason::NoReply, Retry::Missed, error)
             })?;
         health.liveness.borrow_mut().note_request(clock::now());
         if !bodiless {

@@ -191,6 +191,10 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
-        assert!(std::thread::panicking() || !self.log().contains("panicked"), "{}", self.log());
+        if std::thread::panicking() {
+            eprintln!("The proxy's log:\n{}", self.log());
+        } else {
+            assert!(!self.log().contains("panicked"), "{}", self.log());
+        }
     }
 }
