@@ -20,10 +20,12 @@ async fn a_body_behind_an_early_reply_is_no_request() {
     proxy.until("pool_active", 1).await;
     let mut peer = proxy.ask("POST /full", &["Content-Length: 4"]).await;
     assert_eq!(peer.reply().await.status, 503);
-    peer.send(format!("latePOST /next HTTP/1.1\r\nHost: a\r\nContent-Length: {}\r\n\r\n", INNER.len())).await;
+    // The end of the first body shares a segment with the second head, which is answered early too.
+    peer.send(format!("latePOST /full HTTP/1.1\r\nHost: a\r\nContent-Length: {}\r\n\r\n", INNER.len())).await;
+    assert_eq!(peer.reply().await.status, 503);
     pause(300).await;
-    let echo = peer.send(INNER).await.reply().await.body;
-    assert!(echo.starts_with("POST /next ") && echo.ends_with(INNER), "{echo}");
+    let echo = peer.send(format!("{INNER}GET /next HTTP/1.1\r\nHost: a\r\n\r\n")).await.reply().await.body;
+    assert!(echo.starts_with("GET /next "), "{echo}");
     assert_eq!(service.received.load(SeqCst), 2);
 }
 
