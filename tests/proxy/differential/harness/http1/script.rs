@@ -24,6 +24,7 @@ pub struct Script {
 }
 
 const KINDS: &[&str] = &["plain", "plain", "early", "early", "denied", "refused", "slow", "large", "chunked"];
+const EARLY_KINDS: &[&str] = &["early", "denied", "refused"];
 const TARGET_ENDS: &[&str] = &["", "", "", "?a=1", "/<a", "?<", "/_<#<"];
 const BODY_PARTS: &[&str] = &[
     "GET /plain/smuggled HTTP/1.1\r\nHost: a\r\n\r\n",
@@ -41,8 +42,10 @@ impl Script {
         use Ending::*;
         let ending = *input.choose(&[Stays, Stays, Stays, HalfCloses, HalfCloses, Closes, Leaves, Resets])?;
         let mut pieces = Pieces::default();
+        // Smuggling takes several replies in a row that come before their bodies, which chance alone seldom gives.
+        let is_all_early = input.ratio(1, 4)?;
         for number in 0..input.int_in_range(1..=5)? {
-            add_request(input, &mut pieces, number)?;
+            add_request(input, &mut pieces, number, is_all_early)?;
         }
         if input.ratio(1, 4)? {
             damage(input, &mut pieces.bytes)?;
@@ -52,10 +55,11 @@ impl Script {
     }
 }
 
-fn add_request(input: &mut Unstructured, pieces: &mut Pieces, number: u8) -> Result<()> {
+fn add_request(input: &mut Unstructured, pieces: &mut Pieces, number: u8, is_early: bool) -> Result<()> {
     let method = *input.choose(&["POST", "POST", "POST", "PUT", "GET", "HEAD"])?;
     let origin = if input.ratio(1, 10)? { "http://a" } else { "" };
-    let (kind, end) = (input.choose(KINDS)?, input.choose(TARGET_ENDS)?);
+    let kind = input.choose(if is_early { EARLY_KINDS } else { KINDS })?;
+    let end = input.choose(TARGET_ENDS)?;
     let version = if input.ratio(1, 20)? { "1.0\r\nConnection: keep-alive" } else { "1.1" };
     let mut head = format!("{method} {origin}/{kind}/{number}{end} HTTP/{version}\r\nHost: a\r\n");
     for (rarity, fields) in [
@@ -67,7 +71,7 @@ fn add_request(input: &mut Unstructured, pieces: &mut Pieces, number: u8) -> Res
         head += if input.ratio(1, rarity)? { fields } else { "" };
     }
     let parts = (0..input.int_in_range(0..=3)?).map(|_| body_part(input)).collect::<Result<Vec<String>>>()?;
-    let (framing, body) = match input.int_in_range(0..=15)? {
+    let (framing, body) = match input.int_in_range(0..=if is_early { 8 } else { 15 })? {
         0..=7 => (format!("Content-Length: {}\r\n", parts.concat().len()), parts),
         8..=11 => ("Transfer-Encoding: chunked\r\n".to_owned(), chunks(input, &parts)?),
         12 => ("Content-Length: 4\r\nTransfer-Encoding: chunked\r\n".to_owned(), chunks(input, &parts)?),
@@ -75,7 +79,7 @@ fn add_request(input: &mut Unstructured, pieces: &mut Pieces, number: u8) -> Res
     };
     let head = format!("{head}{framing}\r\n");
     pieces.push(if input.ratio(1, 15)? { head.replace("\r\n", "\n") } else { head });
-    pieces.maybe_cut(input, 2)?;
+    pieces.maybe_cut(input, if is_early { 1 } else { 2 })?;
     for part in body {
         pieces.push(part);
         pieces.maybe_cut(input, 8)?;
