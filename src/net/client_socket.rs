@@ -14,7 +14,6 @@ use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, Ready};
 
 use super::arrival::{Arrival, Arrivals, Backlog};
 use super::bypass::Bypass;
-use super::inbox::{EarlyRead, Inbox, Receipt};
 use super::outbox::{BatchedWriter, DirectWrite};
 use super::tcp_info::{Peer, TcpAges};
 use super::{kernel, stamps};
@@ -22,16 +21,12 @@ use crate::clock;
 use crate::stall::{self, Stall};
 use crate::time::Nanos;
 
-/// A head with a small body fits into this, and it is less than hyper takes in one read.
-const EARLY_READ: usize = 8000;
-
 /// A clone is another handle to the same socket.
 #[derive(Clone)]
 pub struct ClientSocket(Rc<Socket>);
 
 struct Socket {
     fd: AsyncFd<TcpStream>,
-    inbox: Inbox,
     arrival: Cell<Arrival>,
     /// The arrivals of the bytes that have been read, and that `take_arrivals` has not given out.
     untaken: Cell<Arrivals>,
@@ -49,7 +44,6 @@ impl ClientSocket {
         let fd = unsafe { AsyncFd::register(stream) }?;
         Ok(ClientSocket(Rc::new(Socket {
             fd,
-            inbox: Inbox::default(),
             arrival: Cell::default(),
             untaken: Cell::default(),
             backlog: Cell::default(),
@@ -67,15 +61,6 @@ impl ClientSocket {
     /// What the outbox holds is the last that will be sent. The close then travels with it, which saves a segment.
     pub fn end_with_burst(&self) {
         self.0.ends_with_burst.set(true);
-    }
-
-    /// Ready when a read may give bytes, the end or an error. If the task must wait for that, the socket is read
-    /// into its inbox before the task is woken.
-    pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.0.inbox.has_result() {
-            return Poll::Ready(());
-        }
-        Inbox::poll_with(&self.0, cx, EARLY_READ, |cx| self.0.fd.poll_read_ready(cx).map(drop))
     }
 
     /// Sends up to `limit` of the bytes that wait in `bypass`.
@@ -197,11 +182,11 @@ impl ClientSocket {
 
     /// Whether bytes wait to be read, whatever the runtime has heard so far.
     pub fn has_unread_bytes(&self) -> bool {
-        self.0.inbox.unread_bytes() > 0 || self.0.fd.get_ref().peek(&mut [0]).is_ok_and(|count| count > 0)
+        self.0.fd.get_ref().peek(&mut [0]).is_ok_and(|count| count > 0)
     }
 
-    /// `count` bytes have been read, the newest of which has this receipt.
-    fn note_arrival(&self, count: usize, Receipt { stamp, peer_closed }: Receipt) {
+    /// `count` bytes have been read. `stamp` is the wall-clock time at which the kernel received the newest.
+    fn note_arrival(&self, count: usize, stamp: Option<Nanos>, peer_closed: bool) {
         let now = clock::now();
         let mut at = stamp.map_or(now, |stamp| clock::from_stamp(stamp, now));
         // The kernel merges waiting segments and keeps the newest stamp, even that of a FIN.
@@ -233,8 +218,7 @@ impl ClientSocket {
     fn find_backlog(&self, stall: Stall, count: usize, newest: Arrival, now: Nanos) -> Option<Backlog> {
         let state = kernel::tcp_state(&self.0.fd)?;
         let ages = stamps::trusted(state.ages)?;
-        let unread =
-            self.0.inbox.unread_bytes() + rustix::io::ioctl_fionread(&self.0.fd).unwrap_or(0) as usize;
+        let unread = rustix::io::ioctl_fionread(&self.0.fd).unwrap_or(0) as usize;
         let bytes = count + unread;
         let segments = state
             .data_segments_received
@@ -293,26 +277,6 @@ impl DirectWrite for Socket {
     }
 }
 
-impl EarlyRead for Socket {
-    fn inbox(&self) -> &Inbox {
-        &self.inbox
-    }
-
-    fn poll_receive(&self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<Receipt>> {
-        loop {
-            let mut guard = ready!(self.fd.poll_read_ready(cx))?;
-            let before = buffer.filled().len();
-            let Ok(stamp) = guard.try_io(|fd| kernel::receive(fd, buffer)) else { continue };
-            let receipt = Receipt { stamp: stamp?, peer_closed: guard.ready().is_read_closed() };
-            // A short read has emptied the socket. Asking again would cost a system call for each request.
-            if buffer.filled().len() > before && buffer.remaining() > 0 {
-                guard.clear_ready_matching(Ready::READABLE);
-            }
-            return Poll::Ready(Ok(receipt));
-        }
-    }
-}
-
 impl AsyncRead for ClientSocket {
     fn poll_read(
         self: Pin<&mut Self>,
@@ -320,11 +284,20 @@ impl AsyncRead for ClientSocket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        let receipt = ready!(self.0.poll_read(cx, buffer))?;
-        if buffer.filled().len() > before {
-            self.note_arrival(buffer.filled().len() - before, receipt);
+        loop {
+            let mut guard = ready!(self.0.fd.poll_read_ready(cx))?;
+            let Ok(received) = guard.try_io(|fd| kernel::receive(fd, buffer)) else { continue };
+            let stamp = received?;
+            let count = buffer.filled().len() - before;
+            if count > 0 {
+                self.note_arrival(count, stamp, guard.ready().is_read_closed());
+                // A short read has emptied the socket. Asking again would cost a system call for each request.
+                if buffer.remaining() > 0 {
+                    guard.clear_ready_matching(Ready::READABLE);
+                }
+            }
+            return Poll::Ready(Ok(()));
         }
-        Poll::Ready(Ok(()))
     }
 }
 

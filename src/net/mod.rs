@@ -5,7 +5,6 @@ mod arrival;
 mod bypass;
 mod client_socket;
 pub mod descriptors;
-mod inbox;
 #[cfg_attr(not(target_os = "linux"), path = "kernel_portable.rs")]
 mod kernel;
 mod listener;
@@ -17,7 +16,6 @@ pub mod tls;
 pub use arrival::{Arrival, Arrivals};
 pub use bypass::Bypass;
 pub use client_socket::ClientSocket;
-pub use inbox::{EarlyRead, Inbox, Receipt};
 pub use kernel::{accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cpu_time, with_huge_pages};
 pub use listener::{Acceptor, keepalive, listen};
 pub use outbox::{BatchedWriter, DirectWrite};

@@ -16,7 +16,7 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::client::TlsStream;
 
 use super::stats::ServiceStats;
-use crate::net::{BatchedWriter, Bypass, DirectWrite, EarlyRead, Inbox, Receipt};
+use crate::net::{BatchedWriter, Bypass, DirectWrite};
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {
     /// The socket, unless TLS lies between it and the bytes.
@@ -56,7 +56,6 @@ pub struct ServiceStream(Rc<OpenStream>);
 
 struct OpenStream {
     io: RefCell<Box<dyn Io>>,
-    inbox: Inbox,
     write_error: Cell<Option<io::ErrorKind>>,
     is_spoilt: Cell<bool>,
     bytes_read: Cell<usize>,
@@ -69,7 +68,6 @@ impl ServiceStream {
         stats.open.fetch_add(1, Ordering::Relaxed);
         ServiceStream(Rc::new(OpenStream {
             io: io.into(),
-            inbox: Inbox::default(),
             write_error: Cell::new(None),
             is_spoilt: Cell::new(false),
             bytes_read: Cell::new(0),
@@ -101,26 +99,7 @@ impl ServiceStream {
     /// False if the runtime has heard of nothing to read. Asking costs much less than a read that has to wait.
     pub(super) fn may_be_readable(&self) -> bool {
         let is_ready = |socket: &TcpStream| socket.try_io(Interest::READABLE, || Ok(())).is_ok();
-        self.0.inbox.has_result() || self.0.io.borrow().as_tcp().is_none_or(is_ready)
-    }
-
-    /// Calls `read`, which reads up to `limit` bytes of this stream. If it must wait, they are read in a burst,
-    /// unless they come through TLS.
-    pub(super) fn poll_in_burst<T>(
-        &self,
-        cx: &mut Context<'_>,
-        limit: usize,
-        read: impl FnOnce(&mut Context<'_>) -> Poll<T>,
-    ) -> Poll<T> {
-        let is_bare = self.0.io.borrow().bare_socket().is_some();
-        if is_bare { Inbox::poll_with(&self.0, cx, limit, read) } else { read(cx) }
-    }
-
-    /// The stream's next bytes, if a burst has read them.
-    pub(super) fn take_early_bytes(&self) -> Option<Bytes> {
-        let bytes = self.0.inbox.take_bytes()?;
-        self.0.bytes_read.update(|count| count.saturating_add(bytes.len()));
-        Some(bytes.into())
+        self.0.io.borrow().as_tcp().is_none_or(is_ready)
     }
 
     /// How many bytes have been read since the last call.
@@ -136,7 +115,7 @@ impl ServiceStream {
         limit: usize,
     ) -> Poll<io::Result<Option<Bytes>>> {
         let io = self.0.io.borrow();
-        let Some(socket) = io.as_tcp().filter(|_| !self.0.inbox.has_result()) else {
+        let Some(socket) = io.as_tcp() else {
             return Poll::Ready(Ok(None));
         };
         loop {
@@ -172,16 +151,6 @@ impl DirectWrite for OpenStream {
     }
 }
 
-impl EarlyRead for OpenStream {
-    fn inbox(&self) -> &Inbox {
-        &self.inbox
-    }
-
-    fn poll_receive(&self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<Receipt>> {
-        Pin::new(&mut *self.io.borrow_mut()).poll_read(cx, buffer).map_ok(|()| Receipt::default())
-    }
-}
-
 impl Drop for OpenStream {
     fn drop(&mut self) {
         self.stats.open.fetch_sub(1, Ordering::Relaxed);
@@ -200,7 +169,7 @@ impl AsyncRead for ServiceStream {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        ready!(self.0.poll_read(cx, buffer))?;
+        ready!(Pin::new(&mut *self.0.io.borrow_mut()).poll_read(cx, buffer))?;
         self.0.bytes_read.update(|bytes| bytes.saturating_add(buffer.filled().len() - before));
         Poll::Ready(match self.0.write_error.get() {
             // A failed write has used up the reset, so the read sees what looks like a clean end. A broken pipe is

@@ -74,10 +74,7 @@ pub async fn wait_for_bytes(
         let has_expired = task.timer.poll(cx, idle_deadline(client, idle_since, was_used)).is_ready();
         if has_expired && !client.socket.has_unread_bytes() { Poll::Ready(()) } else { Poll::Pending }
     };
-    let read = poll_fn(|cx| {
-        std::task::ready!(transport.poll_readable(cx));
-        transport.poll_fill(cx)
-    });
+    let read = poll_fn(|cx| transport.poll_fill(cx));
     match or_abort(read, timeout).await {
         Ok(Ok(true)) => return Some(transport.filled_arrival()),
         Ok(Ok(false)) => debug!(parent: client.recorder.span(), "the client closed its side"),

@@ -92,14 +92,6 @@ impl Transport {
         Poll::Ready(Ok(true))
     }
 
-    /// Pending if a read certainly would be. What comes then is read in a burst, which suits a head.
-    pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
-        match &self.stream {
-            Either::Left(socket) if self.unread.is_empty() => socket.poll_readable(cx),
-            _ => Poll::Ready(()),
-        }
-    }
-
     /// The arrival of the first bytes that `poll_fill` read last.
     pub fn filled_arrival(&self) -> Arrival {
         self.unread_arrivals.first()

@@ -183,13 +183,7 @@ impl Http1Connection {
         {
             self.stream.note_write_error(&error);
         }
-        if self.unread.is_empty()
-            && let Some(bytes) = self.stream.take_early_bytes()
-        {
-            self.unread = bytes;
-            return Poll::Ready(Ok(true));
-        }
-        self.stream.clone().poll_in_burst(cx, room, |cx| self.poll_fill(cx, room))
+        self.poll_fill(cx, room)
     }
 
     pub fn poll_body(
