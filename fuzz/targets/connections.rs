@@ -12,8 +12,8 @@ use tokio::runtime::{Builder, Runtime};
 
 /// Most of a script's time is pauses, so many run at once.
 const MAX_SCRIPTS: usize = 32;
-/// A close after such a pause is no half-close.
-const LONG_PAUSE: Duration = Duration::from_millis(40);
+/// In such a pause an idle connection is parked, and a close after it is no half-close.
+const LONG_PAUSE: Duration = Duration::from_millis(120);
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());

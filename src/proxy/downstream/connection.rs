@@ -53,7 +53,7 @@ pub async fn serve(worker: Rc<Worker>, stream: TcpStream, address: IpAddr, guard
 
 /// Reads until the first bytes either are HTTP/2's preface or cannot become it. Gives their arrival.
 async fn wait_for_protocol(task: &ClientTask, transport: &mut Transport) -> Option<Arrival> {
-    let arrival = wait_for_request(task, transport, clock::now()).await?;
+    let arrival = wait_for_request(task, transport).await?;
     while transport.unread.len() < PREFACE.len() && PREFACE.starts_with(&transport.unread) {
         if let Err(failure) = wait_for_more(task, transport, arrival).await {
             task.client.fail_without_head(arrival, failure);

@@ -1,12 +1,13 @@
 //! The PROXY header, in which a TCP load balancer names its client before that client's first bytes.
 
+use std::future::poll_fn;
 use std::net::IpAddr;
 use std::rc::Rc;
 
 use proxy_header::{Error, ParseConfig, ProxyHeader};
 
 use super::http1;
-use super::timeouts::{wait_for_bytes, wait_for_more};
+use super::timeouts::{poll_bytes, wait_for_more};
 use super::transport::Transport;
 use crate::clock;
 use crate::failure::Failure;
@@ -21,7 +22,8 @@ const MISSING: &str = "proxy_protocol is on, and the connection does not begin w
 /// request without a head. A connection that ends before or right after its header counts as nothing.
 pub async fn accept(peer: Rc<Client>, mut transport: Transport) -> Option<(Rc<Client>, Transport)> {
     let task = ClientTask::current(peer.clone()).await;
-    let began = wait_for_bytes(&task, &mut transport, clock::now()).await?;
+    let idle_since = clock::now();
+    let began = poll_fn(|cx| poll_bytes(cx, &task, &mut transport, idle_since)).await?;
     let source = match read(&task, &mut transport, began).await {
         Ok(source) => source,
         Err(failure) => {

@@ -1,11 +1,12 @@
 //! How long a connection may be idle, and how long a request's head may take to arrive.
 
 use std::future::poll_fn;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use tracing::debug;
 
 use super::transport::Transport;
+use crate::clock;
 use crate::failure::Failure;
 use crate::measure::Reason;
 use crate::memory::{self, Pressure};
@@ -51,37 +52,48 @@ pub fn poll_head_timeout(cx: &mut Context<'_>, task: &ClientTask, began: Arrival
 }
 
 /// Waits on an idle connection for the first bytes of a request. Gives nothing if the connection is to end.
-pub async fn wait_for_request(
+pub fn poll_request(
+    cx: &mut Context<'_>,
     task: &ClientTask,
     transport: &mut Transport,
     idle_since: Nanos,
-) -> Option<Arrival> {
+) -> Poll<Option<Arrival>> {
     while !transport.skip_to_request() {
-        wait_for_bytes(task, transport, idle_since).await?;
+        if ready!(poll_bytes(cx, task, transport, idle_since)).is_none() {
+            return Poll::Ready(None);
+        }
     }
-    Some(transport.filled_arrival())
+    Poll::Ready(Some(transport.filled_arrival()))
 }
 
 /// Waits on an idle connection for any bytes. Gives nothing if the connection is to end.
-pub async fn wait_for_bytes(
+pub fn poll_bytes(
+    cx: &mut Context<'_>,
     task: &ClientTask,
     transport: &mut Transport,
     idle_since: Nanos,
-) -> Option<Arrival> {
+) -> Poll<Option<Arrival>> {
     let client = &task.client;
-    let was_used = transport.was_used();
-    let timeout = |cx: &mut Context<'_>| {
-        let has_expired = task.timer.poll(cx, idle_deadline(client, idle_since, was_used)).is_ready();
-        if has_expired && !client.socket.has_unread_bytes() { Poll::Ready(()) } else { Poll::Pending }
-    };
-    let read = poll_fn(|cx| transport.poll_fill(cx));
-    match or_abort(read, timeout).await {
-        Ok(Ok(true)) => return Some(transport.filled_arrival()),
-        Ok(Ok(false)) => debug!(parent: client.recorder.span(), "the client closed its side"),
-        Ok(Err(error)) => client.recorder.note_error(error),
-        Err(()) => debug!(parent: client.recorder.span(), "was idle for too long"),
+    match transport.poll_fill(cx) {
+        Poll::Ready(Ok(true)) => return Poll::Ready(Some(transport.filled_arrival())),
+        Poll::Ready(Ok(false)) => debug!(parent: client.recorder.span(), "the client closed its side"),
+        Poll::Ready(Err(error)) => client.recorder.note_error(error),
+        Poll::Pending => {
+            ready!(task.timer.poll(cx, idle_deadline(client, idle_since, transport.was_used())));
+            // The runtime has yet to hear of these bytes, and will then wake the task.
+            if client.socket.has_unread_bytes() {
+                return Poll::Pending;
+            }
+            debug!(parent: client.recorder.span(), "was idle for too long");
+        }
     }
-    None
+    Poll::Ready(None)
+}
+
+/// Waits on a new connection for the first bytes of a request, as `poll_request` does.
+pub async fn wait_for_request(task: &ClientTask, transport: &mut Transport) -> Option<Arrival> {
+    let idle_since = clock::now();
+    poll_fn(|cx| poll_request(cx, task, transport, idle_since)).await
 }
 
 /// Waits for more of a head that has begun to arrive.

@@ -30,7 +30,7 @@ const STALLED_HELLO: Nanos = 50 * MILLISECOND;
 
 /// A handshake that fails counts as a request without a head, unless it was a load balancer's health check.
 pub async fn accept(task: &ClientTask, mut clear: Transport, acceptor: TlsAcceptor) -> Option<Transport> {
-    let began = wait_for_request(task, &mut clear, clock::now()).await?;
+    let began = wait_for_request(task, &mut clear).await?;
     if clear.unread.first() != Some(&HANDSHAKE_RECORD) {
         let failure = Failure::new(Reason::ClientTls, "the client's first bytes are not TLS");
         http1::refuse(task, clear, began, failure).await;

@@ -1,4 +1,4 @@
-//! Runs hyper for one request, and tells the connection's state of all that happens meanwhile.
+//! Runs hyper for as long as requests keep coming, and tells the connection's state of all that happens meanwhile.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -19,18 +19,23 @@ use crate::body::{Inbound, LARGEST_READ, SMALLEST_READ};
 use crate::fields::MAX_HEADERS;
 use crate::measure::Reason;
 use crate::memory::{self, Pressure};
-use crate::proxy::downstream::timeouts::poll_head_timeout;
+use crate::proxy::downstream::timeouts::{poll_head_timeout, poll_request};
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::request::{Exchange, RequestContext};
 use crate::proxy::task::ClientTask;
+use crate::time::{MILLISECOND, Nanos};
+
+/// A connection that has been idle for this long is parked: it waits without hyper, whose buffers are most of its
+/// memory. To do that after each request would cost a busy connection a twentieth more CPU.
+const PARK_AFTER: Nanos = 100 * MILLISECOND;
 
 /// Makes hyper end without writing anything.
 #[derive(Debug, thiserror::Error)]
 #[error("nobody waits for a reply")]
 struct NoReply;
 
-/// Returns once the state is between messages again, or beyond them.
-pub async fn run_request(task: &Rc<ClientTask>, transport: &mut Transport, state: &mut State) {
+/// Returns once the connection is to be parked, or carries no more messages.
+pub async fn run_hyper(task: &Rc<ClientTask>, transport: &mut Transport, state: &mut State) {
     let client = &*task.client;
     let settings = client.worker.settings();
     let shared = RefCell::new(Shared::new(client, transport, state));
@@ -48,7 +53,7 @@ pub async fn run_request(task: &Rc<ClientTask>, transport: &mut Transport, state
         .max_buf_size(settings.max_head_size.max(LARGEST_READ))
         .serve_connection(TokioIo::new(ObservedIo(&shared)), service);
     let mut departure = pin!(departure::watch(client, &shared));
-    poll_fn(|cx| {
+    let mut poll_exchange = |cx: &mut Context<'_>| {
         // A client may close as soon as it has its reply, so one that a burst has sent is seen to first.
         if shared.borrow_mut().settle_burst(cx).is_ready() {
             return Poll::Ready(());
@@ -70,10 +75,28 @@ pub async fn run_request(task: &Rc<ClientTask>, transport: &mut Transport, state
             return Poll::Ready(());
         }
         poll_timeouts(cx, task, shared.state)
-    })
-    .await;
+    };
+    loop {
+        poll_fn(&mut poll_exchange).await;
+        if !poll_fn(|cx| poll_next_request(cx, task, &mut shared.borrow_mut())).await {
+            break;
+        }
+    }
     let unused = hyper.into_parts().read_buf.len();
     shared.borrow_mut().state.note_unused(client, unused);
+}
+
+/// Ready with true when another request has begun, and with false when hyper is to go.
+fn poll_next_request(cx: &mut Context<'_>, task: &ClientTask, shared: &mut Shared<'_>) -> Poll<bool> {
+    let State::Idle { since } = *shared.state else { return Poll::Ready(false) };
+    if shared.read_size.has_grown() {
+        return Poll::Ready(false);
+    }
+    let Poll::Ready(first_bytes) = poll_request(cx, task, shared.transport, since) else {
+        return task.timer.poll(cx, since + PARK_AFTER).map(|()| false);
+    };
+    shared.state.end_idling(shared.transport, first_bytes);
+    Poll::Ready(shared.state.is_in_message())
 }
 
 fn begin(task: &Rc<ClientTask>, state: &mut State, request: Request<Incoming>) -> Option<Box<Exchange>> {

@@ -1,4 +1,4 @@
-//! HTTP/1 from clients. Each request has a hyper server of its own, which is given that request's bytes and no others.
+//! HTTP/1 from clients. hyper is given one request's bytes at a time, and none of the next until that one has ended.
 //!
 //! `state.rs` says where a connection is, and is the place to start.
 

@@ -15,12 +15,12 @@ use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::request::Progress;
 
-/// hyper, its driver and the watch for a departure share this, for the length of one request.
+/// hyper, its driver and the watch for a departure share this, until the connection is parked.
 pub struct Shared<'a> {
     pub state: &'a mut State,
     pub transport: &'a mut Transport,
     client: &'a Client,
-    read_size: ReadSize,
+    pub read_size: ReadSize,
     output: Output,
     /// hyper has flushed since it last wrote, so its own buffer is empty.
     is_flushed: bool,
@@ -71,7 +71,7 @@ impl<'a> Shared<'a> {
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        // The driver polls hyper no more after this, so no waker is needed.
+        // The driver polls hyper again when the next request has begun, so no waker is needed.
         if !self.state.ask_for_bytes() {
             return Poll::Pending;
         }

@@ -1,4 +1,4 @@
-//! One reply's bytes on their way from hyper to the socket: at once, in a burst, or through a pipe.
+//! A reply's bytes on their way from hyper to the socket: at once, in a burst, or through a pipe.
 
 use std::io::{self, IoSlice};
 use std::task::{Context, Poll, ready};

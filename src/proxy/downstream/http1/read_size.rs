@@ -24,6 +24,11 @@ impl ReadSize {
         if self.large_place.is_some() && memory::pressure() == Pressure::Ample { LARGE } else { SMALL }
     }
 
+    /// Whether hyper's buffer may have grown large. It stays so for as long as hyper lives.
+    pub fn has_grown(&self) -> bool {
+        self.large_place.is_some()
+    }
+
     pub fn note_read(&mut self, bytes: usize, worker: &Worker) {
         self.full_reads = if bytes == SMALL { self.full_reads.saturating_add(1) } else { 0 };
         if self.full_reads >= 2 && Rc::strong_count(&worker.large_readers) <= MOST_LARGE_READERS {

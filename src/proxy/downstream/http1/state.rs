@@ -6,8 +6,9 @@
 //!             └── no body ──► Replying       └── a 101 ──► Tunnelled
 //! ```
 //!
-//! Any state can lead to `Closing`, and so does anything that hyper does out of turn. hyper exists from `Head` to
-//! `Draining`, and nobody else takes bytes from the connection in that time.
+//! Any state can lead to `Closing`, and so does anything that hyper does out of turn. From `Head` to `Draining` hyper
+//! runs, and nobody else takes bytes from the connection. In `Idle` it does not run, and holds no byte, so only there
+//! may the connection be parked.
 
 use std::rc::Rc;
 
@@ -26,7 +27,7 @@ use crate::proxy::request::{Progress, RequestContext, Upgrade};
 use crate::time::Nanos;
 
 pub enum State {
-    /// Between two messages. The connection holds no buffer, and nothing of an earlier request.
+    /// Between two messages. The connection holds nothing of an earlier request.
     Idle {
         since: Nanos,
     },
@@ -133,6 +134,14 @@ impl State {
             is_at_boundary: false,
             last_byte_at: arrival.at,
         })
+    }
+
+    /// Leaves `Idle`, for the request that these bytes begin. Without any, the connection ends.
+    pub fn end_idling(&mut self, transport: &mut Transport, first_bytes: Option<Arrival>) {
+        match first_bytes {
+            Some(arrival) => *self = State::begin_head(transport, arrival),
+            None => self.close(Close::Cleanly),
+        }
     }
 
     pub fn request(&self) -> Option<&Request> {
