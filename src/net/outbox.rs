@@ -244,6 +244,22 @@ mod tests {
         assert_eq!(received(peer), b"ab");
     }
 
+    /// tokio does not promise this order. Without it nothing breaks, but each burst has one write.
+    #[test]
+    fn a_burst_comes_after_the_tasks_that_were_ready_before_it() {
+        let held_so_far = crate::runtime::build().unwrap().block_on(async {
+            let write = async || {
+                let socket = Rc::new(UnixStream::pair().unwrap().0);
+                let mut writer = BatchedWriter::new(&socket);
+                writer.hold(&Context::from_waker(Waker::noop()), &[IoSlice::new(b"a")]);
+                OUTBOX.with_borrow(Vec::len)
+            };
+            let tasks = [(); 3].map(|()| tokio::task::spawn_local(write()));
+            futures_util::future::try_join_all(tasks).await.unwrap()
+        });
+        assert_eq!(held_so_far, [1, 2, 3]);
+    }
+
     #[test]
     fn a_burst_leaves_what_does_not_fit_to_the_owner() {
         let (mut socket, _peer) = UnixStream::pair().unwrap();

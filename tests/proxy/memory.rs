@@ -25,6 +25,31 @@ async fn unread_downloads_are_left_with_the_service() {
 }
 
 #[tokio::test]
+async fn idle_connections_are_parked_and_still_serve() {
+    const WAVES: u64 = 10;
+    const WAVE: u64 = 40;
+    let proxy = Proxy::start(Service::start().await.0, "workers = 1").await;
+    let wave = async || {
+        let mut peers = Vec::new();
+        for _ in 0..WAVE {
+            let mut peer = proxy.ask("GET /", &[]).await;
+            assert_eq!(peer.reply().await.status, 200);
+            peers.push(peer);
+        }
+        pause(200).await;
+        peers
+    };
+    let mut peers = wave().await;
+    let before = proxy.resident_kib();
+    for _ in 0..WAVES {
+        peers.extend(wave().await);
+    }
+    let each = proxy.resident_kib().saturating_sub(before) / (WAVES * WAVE);
+    assert!(each <= 8, "{each} KiB each");
+    assert_eq!(peers[0].send("GET / HTTP/1.1\r\nHost: a\r\n\r\n").await.reply().await.status, 200);
+}
+
+#[tokio::test]
 async fn the_budget_sheds_new_requests_while_admitted_ones_finish() {
     const COUNT: usize = 1500;
     const BUDGET_MIB: u64 = 64;

@@ -79,6 +79,10 @@ impl<'a> Shared<'a> {
         let limit = self.read_size.limit();
         let arrivals = ready!(self.transport.poll_read(cx, buffer, limit, |bytes| self.state.admit(bytes)))?;
         let bytes = &mut buffer.filled_mut()[before..];
+        // A close within a request is never a half-close, and only hyper knows that a chunked body has not ended.
+        if bytes.is_empty() {
+            self.client.note_departure();
+        }
         self.read_size.note_read(bytes.len(), &self.client.worker);
         self.state.note_read(bytes, arrivals.last.at);
         Poll::Ready(Ok(()))
