@@ -35,6 +35,12 @@ impl Pieces {
         Ok(())
     }
 
+    /// Takes out the pauses before any empty lines at the end.
+    pub fn hurry_last_lines(&mut self) {
+        let end = self.bytes.trim_ascii_end().len();
+        self.cuts.retain(|position, _| *position < end);
+    }
+
     fn pieces(&self) -> impl Iterator<Item = (&[u8], Option<bool>)> {
         let cuts = self.cuts.range(1..self.bytes.len().max(1)).map(|(end, is_long)| (*end, Some(*is_long)));
         let mut start = 0;

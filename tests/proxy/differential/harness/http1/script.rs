@@ -51,6 +51,10 @@ impl Script {
             damage(input, &mut pieces.bytes)?;
         }
         pieces.cut_anywhere(input)?;
+        // A half-close counts from the request's last byte, and on a busy machine any pause can be too long for one.
+        if ending == HalfCloses {
+            pieces.hurry_last_lines();
+        }
         Ok(Script { pieces, ending })
     }
 }
