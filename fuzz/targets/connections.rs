@@ -9,6 +9,7 @@ use std::time::Duration;
 use arbitrary::Unstructured;
 use harness::{Rig, SETTINGS, Witness, http1, http2};
 use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// Most of a script's time is pauses, so many run at once.
 const MAX_SCRIPTS: usize = 32;
@@ -42,6 +43,8 @@ fn scripts<T>(input: &[u8], generate: impl Fn(&mut Unstructured) -> arbitrary::R
 
 /// The folder is removed at the end of this, and the access log lives on as an open file.
 async fn start(service_is_http2: bool) -> Rig {
+    // A Rust program ignores SIGPIPE from its start, but libFuzzer's `main` does not. This handler is never removed.
+    drop(signal(SignalKind::pipe()).unwrap());
     let witness = Arc::new(Witness::default());
     let upstream = witness.listen(service_is_http2);
     let folder = tempfile::tempdir().unwrap();
