@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use bytes::Bytes;
 use http::Response;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use crate::http2::{OPENING, answer, ask, handshake, request};
 use crate::support::*;
@@ -93,4 +95,39 @@ async fn a_path_that_looks_like_a_stand_in_never_reaches_the_service() {
     peer.send([OPENING, b"\0\0\x08\x01\x05\0\0\0\x01\x82\x86\x04\x01?\x01\x01a"].concat()).await;
     proxy.settled("rejected=1").await;
     assert_eq!(service.received.load(SeqCst), 0);
+}
+
+/// hyper asks for the next request when the body ends, even if it still holds some of the reply.
+#[tokio::test]
+async fn an_early_reply_that_fills_the_socket_is_finished_after_its_request() {
+    const SIZE: usize = 3000;
+    let answered = Arc::new(Semaphore::new(0));
+    let tell = answered.clone();
+    let service = raw_service(move |mut peer| {
+        let tell = tell.clone();
+        async move {
+            while !peer.head().await.is_empty() {
+                peer.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {SIZE}\r\n\r\n{}", "x".repeat(SIZE)))
+                    .await;
+                tell.add_permits(1);
+                peer.until("!").await;
+            }
+        }
+    });
+    let proxy = Proxy::start(service.await, "").await;
+    let mut peer = proxy.connect().await;
+    let mut sent = 0;
+    let mut is_full = false;
+    while !is_full {
+        peer.ask("POST /", &["Content-Length: 1"]).await;
+        is_full = timeout(millis(500), async { answered.acquire().await.unwrap().forget() }).await.is_err();
+        pause(2).await;
+        peer.send("!").await;
+        sent += 1;
+        assert!(sent < 5000, "the socket never filled");
+    }
+    for _ in 0..sent {
+        assert_eq!(peer.reply().await.body.len(), SIZE);
+    }
+    proxy.settled(&format!("ok={sent}")).await;
 }

@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | `begin` | `Exchange` | `upload` is `Whole` if there is no body |
 //! | `end_upload` | `Upload` | `upload` is `Whole` or `Cut` |
-//! | `note_sent` | `Forwarding`, `UploadReader` | the request need not go on if its client leaves |
+//! | `note_sent` | `Exchange`, `Forwarding`, `UploadReader` | the request need not go on if its client leaves |
 //! | `end_reply` | `Reply` | `reply` is `Whole` or `Cut` |
 //! | `detach_upload`, `end_detached_upload` | `Upload` | `has_detached_upload` between the two |
 //! | `hold`, `release` | `Reply`, the connection | `room` is smaller between the two |

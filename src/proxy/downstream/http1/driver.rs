@@ -65,7 +65,7 @@ pub async fn run_hyper(task: &Rc<ClientTask>, transport: &mut Transport, state: 
         if client.has_left() && poll_abandoned(cx, task, shared.borrow_mut().state).is_ready() {
             return Poll::Ready(());
         }
-        if shared.borrow().state.needs_hyper()
+        if shared.borrow().needs_hyper()
             && let Poll::Ready(result) = Pin::new(&mut hyper).poll(cx)
         {
             shared.borrow_mut().state.note_hyper_end(client, result);

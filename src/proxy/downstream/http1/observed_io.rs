@@ -32,6 +32,10 @@ impl<'a> Shared<'a> {
         Shared { state, transport, client, read_size: ReadSize::default(), output, is_flushed: true }
     }
 
+    pub fn needs_hyper(&self) -> bool {
+        self.state.needs_hyper(self.is_flushed)
+    }
+
     /// Does as `settle`, if bytes were left for a burst.
     pub fn settle_burst(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.output.has_used_outbox() { self.settle(cx) } else { Poll::Pending }

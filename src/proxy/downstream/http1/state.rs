@@ -163,9 +163,14 @@ impl State {
         matches!(self, State::Head(_)) || self.request().is_some()
     }
 
-    /// Whether hyper has more to do.
-    pub fn needs_hyper(&self) -> bool {
-        matches!(self, State::Head(_)) || self.request().is_some_and(|request| request.sequel.is_none())
+    /// Whether hyper has more to do. It may ask for the next request before it has flushed this one's reply.
+    pub fn needs_hyper(&self, is_flushed: bool) -> bool {
+        let Some(request) = self.request() else { return matches!(self, State::Head(_)) };
+        match request.sequel {
+            None => true,
+            Some(Sequel::KeepAlive) => !is_flushed,
+            Some(Sequel::Close) => false,
+        }
     }
 
     /// hyper asks for bytes. Gives whether it may have any. If its request is whole, it is asking for the next, and
