@@ -5,6 +5,6 @@ export default [
   { ignores: ["**/vendor/"] },
   js.configs.recommended,
   { files: ["scripts/**"], languageOptions: { globals: globals.node } },
-  { files: ["src/web/**", "scripts/checks/{browser,page.test,layout.test}.mjs"], languageOptions: { globals: { ...globals.browser, uPlot: "readonly" } } },
-  { files: ["src/web/**"], languageOptions: { sourceType: "script" } },
+  { files: ["src/report/web/**", "scripts/checks/{browser,page.test,layout.test}.mjs"], languageOptions: { globals: { ...globals.browser, uPlot: "readonly" } } },
+  { files: ["src/report/web/**"], languageOptions: { sourceType: "script" } },
 ];

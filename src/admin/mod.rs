@@ -2,6 +2,7 @@
 
 mod backlog;
 mod chunks;
+pub mod export;
 mod render;
 mod routes;
 mod server;

@@ -12,7 +12,7 @@ use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 use super::backlog::{Backlog, ReplyBody};
 use super::chunks::{ChunkWriter, Chunks};
-use crate::spare_time::SpareTime;
+use crate::sys::spare_time::SpareTime;
 
 type WriteBody = dyn Fn(&mut ChunkWriter) -> Result<()> + Send + Sync;
 

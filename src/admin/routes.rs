@@ -20,10 +20,10 @@ use super::backlog::ReplyBody;
 use super::chunks::Chunks;
 use super::render::{Draft, Renderer};
 use super::source::{Depth, Monitored};
-use crate::export::document::{Document, Interval};
-use crate::export::{self, Format};
+use crate::admin::export::document::{Document, Interval};
+use crate::admin::export::{self, Format};
 use crate::report::live;
-use crate::web;
+use crate::report::web;
 
 const JSON: &str = "application/json";
 /// How long a request may wait for its turn and its rendering.

@@ -22,8 +22,8 @@ use tracing::debug;
 use super::backlog::ReplyBody;
 use super::routes;
 use super::source::Monitored;
-use crate::net::descriptors;
-use crate::runtime::OwnedTask;
+use crate::sys::net::descriptors;
+use crate::sys::runtime::OwnedTask;
 
 const MAX_CONNECTIONS: usize = 32;
 const MAX_HEAD_SIZE: usize = 64 << 10;

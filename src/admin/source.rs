@@ -1,6 +1,6 @@
 //! The running proxy, as the admin port sees it.
 
-use crate::export::Observation;
+use crate::admin::export::Observation;
 use crate::measure::Timeline;
 
 #[derive(Clone, Copy, PartialEq)]

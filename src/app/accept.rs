@@ -9,9 +9,9 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::measure::Reason;
-use crate::memory::{self, Pressure};
-use crate::net::{Acceptor, descriptors};
 use crate::proxy::ConnectionGuard;
+use crate::sys::memory::{self, Pressure};
+use crate::sys::net::{Acceptor, descriptors};
 
 /// How long we pause after `accept` fails, or while even refusals have no room. Connections wait in the kernel
 /// meanwhile, and that time is counted.

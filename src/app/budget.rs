@@ -5,9 +5,12 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use tracing::{info, warn};
 
+use crate::admin::export::Series;
+use crate::base::text;
 use crate::config::{Config, MemoryLimit, SettingsError};
-use crate::export::Series;
-use crate::{clock, host, memory, text};
+use crate::sys::clock;
+use crate::sys::host;
+use crate::sys::memory;
 
 /// The rest of a cgroup's limit is for the kernel's socket buffers, which count against it too.
 const CGROUP_PERCENT: usize = 80;

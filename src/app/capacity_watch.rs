@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use crate::capacity::{CpuHistory, CpuLoad, Estimate, Estimator};
-use crate::clock;
-use crate::host::{Host, Listeners, ServiceCpu, ServiceProcesses};
-use crate::record::SharedLedger;
-use crate::spare_time::SpareTime;
-use crate::time::{Nanos, SECOND};
+use crate::base::time::{Nanos, SECOND};
+use crate::diagnose::capacity::{CpuHistory, CpuLoad, Estimate, Estimator};
+use crate::proxy::record::SharedLedger;
+use crate::sys::clock;
+use crate::sys::host::{Host, Listeners, ServiceCpu, ServiceProcesses};
+use crate::sys::spare_time::SpareTime;
 
 /// A peak that nobody scraped is to be remembered too.
 pub const UNASKED_EVERY: Duration = Duration::from_secs(20);

@@ -4,13 +4,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::admit::{Gate, GateStatus};
-use crate::clock;
+use crate::base::time::Nanos;
 use crate::config::{Config, SettingsError};
 use crate::measure::{Ledger, PoolId};
 use crate::proxy::Routing;
-use crate::route::{MAX_KNOWN_ROUTES, Route};
-use crate::time::Nanos;
+use crate::proxy::admit::{Gate, GateStatus};
+use crate::proxy::route::{MAX_KNOWN_ROUTES, Route};
+use crate::sys::clock;
 
 #[derive(Default)]
 pub struct Catalog {

@@ -17,7 +17,8 @@ use tokio::time::{sleep, timeout};
 use tracing::info;
 
 use super::guardian::Guardian;
-use crate::{host, net};
+use crate::sys::host;
+use crate::sys::net;
 
 /// How long a part of the service that has been told to stop is left alone.
 const CLEANUP_GRACE: Duration = Duration::from_secs(10);

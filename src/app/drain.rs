@@ -11,8 +11,8 @@ use tracing::{info, warn};
 use super::logs;
 use super::state::{FinalScrape, State};
 use super::workers::Threads;
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
 use crate::proxy::DrainStage;
-use crate::time::{MILLISECOND, Nanos, SECOND};
 
 /// How long the requests that are cut get to be told so.
 const CUT_GRACE: Nanos = 300 * MILLISECOND;

@@ -3,8 +3,9 @@
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::time::{MILLISECOND, Nanos, SECOND};
-use crate::{clock, stall};
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
+use crate::sys::clock;
+use crate::sys::stall;
 
 const INTERVAL: Nanos = 50 * MILLISECOND;
 /// Timers are this late on any machine.

@@ -11,10 +11,10 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::clock;
+use crate::base::spool::{Sink, Spool};
 use crate::config::LogTarget;
-use crate::record::Records;
-use crate::spool::{Sink, Spool};
+use crate::proxy::record::Records;
+use crate::sys::clock;
 
 pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 

@@ -33,11 +33,11 @@ use self::child::Child;
 pub use self::child::{LaunchError, ServiceCommand};
 use self::state::State;
 use crate::admin::Depth;
+use crate::admin::export::SeriesCounts;
 use crate::admin::{self, Monitored};
 use crate::config::{Config, SettingsError, Sources};
-use crate::export::SeriesCounts;
-use crate::net::{self, descriptors};
-use crate::runtime;
+use crate::sys::net::{self, descriptors};
+use crate::sys::runtime;
 
 const START_POLL: Duration = Duration::from_millis(20);
 const SLOW_START: Duration = Duration::from_secs(10);

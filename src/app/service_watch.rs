@@ -4,11 +4,11 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use crate::clock;
-use crate::host::{Host, ServiceSocket};
+use crate::base::time::{Nanos, SECOND};
 use crate::measure::Snapshot;
-use crate::time::{Nanos, SECOND};
-use crate::upstream::{Contact, Location, Service};
+use crate::proxy::upstream::{Contact, Location, Service};
+use crate::sys::clock;
+use crate::sys::host::{Host, ServiceSocket};
 
 /// A service that has answered within this time is not dead, whatever becomes of a new connection.
 const RECENT_ANSWER: Nanos = 10 * SECOND;

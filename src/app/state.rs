@@ -18,17 +18,19 @@ use super::control::Control;
 use super::heartbeat::Heartbeat;
 use super::logs;
 use super::service_watch::ServiceWatch;
+use crate::admin::export::{Observation, ProxyStats};
 use crate::admin::{Depth, Monitored};
-use crate::admit::GateStatus;
+use crate::base::time::{Nanos, SECOND, seconds};
 use crate::config::{Config, Drain, LogTarget, SettingsError, Sources, keys};
-use crate::export::{Observation, ProxyStats};
-use crate::host::Host;
 use crate::measure::{Details, Ledger, Snapshot, Timeline};
+use crate::proxy::admit::GateStatus;
+use crate::proxy::record::{AccessLogFilter, Records, SharedLedger};
+use crate::proxy::upstream::{Contact, Service};
 use crate::proxy::{DrainStage, ProxyState};
-use crate::record::{AccessLogFilter, Records, SharedLedger};
-use crate::time::{Nanos, SECOND, seconds};
-use crate::upstream::{Contact, Service};
-use crate::{clock, memory, net};
+use crate::sys::clock;
+use crate::sys::host::Host;
+use crate::sys::memory;
+use crate::sys::net;
 
 /// A worker that is silent for this long is taken to be stuck.
 const STUCK_AFTER: Nanos = 10 * SECOND;

@@ -14,8 +14,8 @@ use super::accept::{self, Accepted, ConnectionCounter};
 use super::control::Control;
 use super::heartbeat::Heartbeat;
 use super::state::State;
-use crate::net::Acceptor;
 use crate::proxy::{self, DrainStage, ProxyState, Worker};
+use crate::sys::net::Acceptor;
 
 pub struct Threads(Vec<JoinHandle<()>>);
 
@@ -65,7 +65,7 @@ impl WorkerThread {
     fn spawn(self, index: usize, intake: Option<Intake<Arc<TcpListener>>>) -> io::Result<JoinHandle<()>> {
         let (report_error, errors) = std::sync::mpsc::sync_channel(1);
         let thread = std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-            let ready = crate::runtime::build().and_then(|runtime| {
+            let ready = crate::sys::runtime::build().and_then(|runtime| {
                 let _context = runtime.enter();
                 let intake = match intake {
                     Some(Intake { listener, inboxes }) => {

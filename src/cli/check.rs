@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::settings::{self, SettingsArgs};
-use crate::admit::Concurrency;
+use crate::admin::export::{Series, SeriesCounts};
 use crate::app;
+use crate::base::text::{self, setting};
 use crate::config::{Config, LogTarget, PoolConfig, RouteConfig};
-use crate::export::{Series, SeriesCounts};
-use crate::route::Clock;
-use crate::text::{self, setting};
+use crate::proxy::admit::Concurrency;
+use crate::proxy::route::Clock;
 
 const MANY_SERIES: usize = 5000;
 

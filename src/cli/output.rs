@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
+use crate::base::time::{Nanos, seconds};
 use crate::config::value;
+use crate::diagnose::verdict::Objective;
 use crate::report::Page;
-use crate::time::{Nanos, seconds};
-use crate::verdict::Objective;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::host;
+use crate::sys::host;
 
 #[derive(clap::Args)]
 pub struct Args {

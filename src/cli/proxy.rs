@@ -10,7 +10,7 @@ use rustix::process::{Resource, getpid, getrlimit};
 use super::settings::{self, SettingsArgs};
 use crate::app::{App, ServiceCommand, logs};
 use crate::config::{Config, SettingsError};
-use crate::upstream::Location;
+use crate::proxy::upstream::Location;
 
 pub fn run(args: &SettingsArgs, command: &[OsString]) -> Result<ExitCode> {
     let mut sources = args.sources()?;

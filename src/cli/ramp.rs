@@ -12,14 +12,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::{OutputArgs, percentage};
 use super::terminal::{progress_bar, say};
+use crate::admin::export::document::Document;
+use crate::base::text;
+use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
 use crate::config::{SettingsError, value};
-use crate::export::document::Document;
+use crate::diagnose::verdict::Objective;
 use crate::load::{self, Client, Url};
 use crate::report::ramp::{Ramp, Readings, Step, StepRecorder};
 use crate::report::sources;
-use crate::time::{Nanos, SECOND, from_seconds, seconds};
-use crate::verdict::Objective;
-use crate::{clock, runtime, text};
+use crate::sys::clock;
+use crate::sys::runtime;
 
 const MAX_RATE: f64 = 1e6;
 const MAX_HOLD: Nanos = 86_400 * SECOND;

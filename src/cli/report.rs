@@ -4,12 +4,12 @@ use anyhow::{Result, bail, ensure};
 
 use super::output::{OutputArgs, percentage};
 use super::sources::read_all;
+use crate::base::text;
+use crate::base::time::Nanos;
 use crate::config::value;
+use crate::diagnose::verdict::{State, WALL_CLOCK_FROM};
 use crate::report::sources::{self, Options};
 use crate::report::{Comparison, Grouping, Moment, Period, Report, ReportOptions};
-use crate::text;
-use crate::time::Nanos;
-use crate::verdict::{State, WALL_CLOCK_FROM};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Decimal {

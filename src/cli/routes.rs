@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::sources::read_all;
 use super::terminal::{print, say};
+use crate::base::text;
+use crate::proxy::route::openapi;
 use crate::report::route_tables;
 use crate::report::sources::Options;
-use crate::route::openapi;
-use crate::text;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, value_parser};
 
+use crate::base::text;
 use crate::config::keys::{self, Key, Shape};
 use crate::config::{SettingsError, Sources};
-use crate::text;
 
 const CONFIG_VARIABLE: &str = "TRUETAIL_CONFIG";
 

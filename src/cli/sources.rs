@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use crate::load::Url;
 use crate::report::Dataset;
 use crate::report::sources::{self, Options};
-use crate::runtime;
+use crate::sys::runtime;
 
 /// Also gives a sentence for each URL that could not be read. In an outage, the instances that still answer are
 /// worth a report.

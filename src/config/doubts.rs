@@ -2,9 +2,9 @@
 
 use super::routes::{PoolConfig, RouteConfig};
 use super::table::{Origin, Table};
-use crate::admit::{Concurrency, Priority, QueueOrder};
-use crate::route::Clock;
-use crate::text::setting;
+use crate::base::text::setting;
+use crate::proxy::admit::{Concurrency, Priority, QueueOrder};
+use crate::proxy::route::Clock;
 
 fn timed(routes: &[RouteConfig]) -> impl Iterator<Item = &RouteConfig> {
     routes.iter().filter(|route| !route.settings.probe && route.settings.clock != Clock::None)

@@ -9,8 +9,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::{self, POOL_KEYS, ROUTE_KEYS};
 use super::table::{Entry, Origin, Result, SettingsError, Table, excerpt};
-use crate::route::MAX_ROUTES;
-use crate::text;
+use crate::base::text;
+use crate::proxy::route::MAX_ROUTES;
 
 const VERSION: &str = "1";
 const MAX_FILE_SIZE: u64 = 4 << 20;

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::table::{Result, Table};
 use super::value::{self, choice, whole};
-use crate::admit::{Concurrency, Limits, Priority, QueueOrder};
+use crate::base::text;
 use crate::measure::{Outcome, Rules};
-use crate::route::{Clock, MAX_ROUTES, Pattern, PatternSet, RouteSettings, Router, openapi};
-use crate::text;
+use crate::proxy::admit::{Concurrency, Limits, Priority, QueueOrder};
+use crate::proxy::route::{Clock, MAX_ROUTES, Pattern, PatternSet, RouteSettings, Router, openapi};
 
 const DEFAULT: &str = "default";
 /// The key, and the name of its route.

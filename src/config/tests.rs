@@ -3,7 +3,7 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::*;
-use crate::time::MILLISECOND;
+use crate::base::time::MILLISECOND;
 
 fn load(text: &str, sources: &Sources) -> Result<Config> {
     Config::merge(file::parse(Path::new("t.toml"), &format!("upstream = \"app:80\"\n{text}"))?, sources)

@@ -7,9 +7,9 @@ use std::str::FromStr;
 
 use bytesize::ByteSize;
 
+use crate::base::time::{Nanos, SECOND, from_duration};
 use crate::measure::{Code, GrpcStatus};
-use crate::route::MAX_NAME_LENGTH;
-use crate::time::{Nanos, SECOND, from_duration};
+use crate::proxy::route::MAX_NAME_LENGTH;
 
 type Result<T> = std::result::Result<T, String>;
 

@@ -19,13 +19,13 @@ use http_body_util::{BodyExt, Full};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::body::{BodyError, LARGEST_READ};
-use crate::clock;
-use crate::failure::Failure;
+use crate::base::time::{Nanos, SECOND};
 use crate::measure::{Code, Outcome, Reason};
-use crate::net::tls;
-use crate::time::{Nanos, SECOND};
-use crate::upstream::{self, Address, Caller, ConnectionSettings, Connector, Lease, Scheme, Service};
+use crate::proxy::upstream::{self, Address, Caller, ConnectionSettings, Connector, Lease, Scheme, Service};
+use crate::sys::clock;
+use crate::sys::net::tls;
+use crate::wire::body::{BodyError, LARGEST_READ};
+use crate::wire::failure::Failure;
 
 #[derive(Clone, Debug)]
 pub struct Url {

@@ -11,9 +11,9 @@ use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 
 pub use self::client::{Client, Ending, Url};
-use crate::clock;
-use crate::net::descriptors;
-use crate::time::{Nanos, from_seconds};
+use crate::base::time::{Nanos, from_seconds};
+use crate::sys::clock;
+use crate::sys::net::descriptors;
 
 const MAX_IN_FLIGHT: u64 = 20_000;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::counts::Counts;
-use crate::time::{MICROSECOND, Nanos, seconds};
+use crate::base::time::{MICROSECOND, Nanos, seconds};
 
 /// Each doubling of the value has 2^10 buckets, so none is wider than 0.1%.
 const PRECISION_BITS: u32 = 10;

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::base::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 /// Times spread evenly over the orders of magnitude from nanoseconds to hours.
 pub fn times() -> impl Strategy<Value = Nanos> {

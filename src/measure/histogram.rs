@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::counts::Counts;
 use super::sample::TraceId;
-use crate::time::{MICROSECOND, MILLISECOND, Nanos, seconds};
+use crate::base::time::{MICROSECOND, MILLISECOND, Nanos, seconds};
 
 /// Native indices begin below zero: one nanosecond is 2^-29.9 seconds.
 const OCTAVES_BELOW_A_SECOND: f64 = 30.0;
@@ -183,9 +183,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::base::time::SECOND;
     use crate::measure::fixtures::times;
     use crate::testing::seeded;
-    use crate::time::SECOND;
 
     fn layout(exact: &[Nanos], native_schema: i8) -> Buckets {
         Buckets { bounds: Buckets::default_bounds(60 * SECOND, exact.iter().copied()), native_schema }

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use crate::time::{MILLISECOND, Nanos, SECOND};
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
 
 const REMEMBERED: usize = 512;
 /// No caller sets a deadline this short, so one who leaves sooner has changed its mind.

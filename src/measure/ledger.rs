@@ -16,7 +16,7 @@ use super::summary::{Summary, Tally};
 use super::traffic::{Stretch, Traffic};
 use super::visits::{Group, PastVisit, VisitLog};
 use super::window::{STEPS, Slot, Window, summarise};
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RouteId(u32);

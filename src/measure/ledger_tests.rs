@@ -1,7 +1,7 @@
 use super::*;
+use crate::base::time::Nanos;
+use crate::base::time::{MILLISECOND, SECOND};
 use crate::measure::fixtures::{ended, ledger};
-use crate::time::Nanos;
-use crate::time::{MILLISECOND, SECOND};
 
 const TICKET: Ticket = Ticket { worker: 0, number: 0 };
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::identity::Identity;
 use super::sample::{Outcome, Sample};
-use crate::time::{Nanos, SECOND};
+use crate::base::time::{Nanos, SECOND};
 
 /// Each period keeps its own, so that one bad minute does not hide the rest of the hour.
 const PERIOD: Nanos = 300 * SECOND;
@@ -94,9 +94,9 @@ impl Period {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::time::MILLISECOND;
     use crate::measure::fixtures::sample;
     use crate::measure::{Method, Reason};
-    use crate::time::MILLISECOND;
 
     #[test]
     fn a_slow_and_a_failed_request_outlast_an_hour_of_traffic_and_no_more() {

@@ -1,6 +1,6 @@
 //! How many requests are in some state, and the integral of that over time.
 
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Occupancy {

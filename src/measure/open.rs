@@ -3,7 +3,7 @@
 use super::rules::{Judgement, Rules};
 use super::sample::{Mark, Phase};
 use super::traffic::OpenVisit;
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Stage {

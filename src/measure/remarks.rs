@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::distribution::{Distribution, Packed};
 use super::rules::Judgement;
 use super::sample::{Mark, Reason};
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 /// Counts of the keys that have occurred.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use super::rules::{Judgement, Rules};
 use super::sample::{Code, Kind, Mark, Method, Outcome, Phase, Reason, Sample};
 use super::summary::{Summary, Tally};
 use super::window::{Batch, Slot, Window, add_slots, summarise};
-use crate::time::{Nanos, SECOND};
+use crate::base::time::{Nanos, SECOND};
 
 pub const TIMELINE_STEP: Nanos = 2 * SECOND;
 const TIMELINE_STEPS: u64 = 150;

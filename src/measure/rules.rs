@@ -1,7 +1,7 @@
 //! How a route's requests are judged. The honest charge and the miss are defined here, and nowhere else.
 
 use super::sample::{Kind, Mark, Outcome, Sample};
-use crate::time::{MILLISECOND, Nanos};
+use crate::base::time::{MILLISECOND, Nanos};
 
 /// A shorter wait for the client is part of any exchange, and is not told apart.
 const LEAST_CLIENT_TIME: Nanos = MILLISECOND;
@@ -106,9 +106,9 @@ pub fn honest_time(outcome: Outcome, real: Nanos, charge: Nanos) -> Option<Nanos
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::time::SECOND;
     use crate::measure::fixtures::{rules, sample};
     use crate::measure::{ClientTime, Reason};
-    use crate::time::SECOND;
 
     fn uploaded_slowly(failure: Option<Reason>, own: Nanos) -> Sample {
         Sample {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 /// An enum whose variants are label values.
 macro_rules! labels {

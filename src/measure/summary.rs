@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::distribution::{Distribution, Packed};
 use super::remarks::Remarks;
 use super::sample::{Mark, Outcome, Phase, Phases};
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 /// Ended requests by outcome, and their real time by phase.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

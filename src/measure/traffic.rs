@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use crate::time::{Nanos, SECOND, seconds};
+use crate::base::time::{Nanos, SECOND, seconds};
 
 pub const MEMORY_SECONDS: u64 = 300;
 /// Levels below 64 have a bin each, and each doubling above has 32.

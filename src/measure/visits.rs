@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::traffic::{MEMORY_SECONDS, OpenVisit, Stretch, Traffic};
-use crate::time::{Nanos, SECOND};
+use crate::base::time::{Nanos, SECOND};
 
 /// These take 512 KiB, and last for two minutes at 270 requests a second.
 const MAX_VISITS: usize = 1 << 15;

@@ -10,7 +10,7 @@ use super::remarks::Remarks;
 use super::rules::Judgement;
 use super::sample::{Outcome, Reason};
 use super::summary::{Summary, Tally};
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 pub const STEPS: u64 = 10;
 const BATCH_SIZE: usize = 128;
@@ -177,10 +177,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::base::time::SECOND;
     use crate::measure::Phases;
     use crate::measure::fixtures::{assert_agrees, times};
     use crate::testing::seeded;
-    use crate::time::SECOND;
 
     fn counted(time: Nanos) -> Judgement {
         Judgement { honest: Some(time), ..Judgement::default() }

@@ -9,14 +9,14 @@ use http::HeaderValue;
 use super::guard::ConnectionGuard;
 use super::room::Room;
 use super::worker::Worker;
-use crate::clock;
-use crate::failure::Failure;
-use crate::forwarded;
+use crate::base::time::{MILLISECOND, Nanos};
 use crate::measure::{Kind, Reason};
-use crate::net::{Arrival, ClientSocket};
-use crate::record::{ConnectionRecorder, Start, Stopwatch};
-use crate::time::{MILLISECOND, Nanos};
-use crate::upstream::Connector;
+use crate::proxy::record::{ConnectionRecorder, Start, Stopwatch};
+use crate::proxy::upstream::Connector;
+use crate::sys::clock;
+use crate::sys::net::{Arrival, ClientSocket};
+use crate::wire::failure::Failure;
+use crate::wire::forwarded;
 
 /// A FIN within this time of a request's last byte is a half-close. It allows for two of the kernel's longest ticks,
 /// and is below the timeout of any ordinary caller.

@@ -3,15 +3,19 @@
 //! `downstream` runs a client's connection, and gives each request on it to `request`, which changes heads with
 //! `message`. The files beside them are what all three stand on. `request/exchange.rs` is the place to start.
 
+pub mod admit;
 mod client;
 mod downstream;
 mod guard;
 mod message;
+pub mod record;
 mod request;
 mod room;
+pub mod route;
 mod routing;
 mod task;
 mod trust;
+pub mod upstream;
 mod worker;
 
 pub use downstream::serve;

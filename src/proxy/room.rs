@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use crate::net::ClientSocket;
+use crate::sys::net::ClientSocket;
 
 /// A new socket has room for this much, so a short reply costs no system call.
 const AT_FIRST: usize = 32 << 10;

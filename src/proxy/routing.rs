@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::Method;
 use tokio_rustls::TlsAcceptor;
 
-use crate::route::{Route, Router};
+use crate::proxy::route::{Route, Router};
 
 pub struct Routing {
     pub router: Router,

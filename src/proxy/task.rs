@@ -7,10 +7,10 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::client::Client;
 use super::worker::{DrainStage, Worker};
-use crate::clock;
+use crate::base::time::Nanos;
 use crate::measure::Reason;
-use crate::time::Nanos;
-use crate::timer::Timer;
+use crate::sys::clock;
+use crate::sys::timer::Timer;
 
 /// It holds the task's one timer, and has the task woken at each stage of a drain.
 pub struct ClientTask {

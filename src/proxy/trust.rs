@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use http::HeaderMap;
 use ipnet::IpNet;
 
-use crate::forwarded::FORWARDED_FOR;
+use crate::wire::forwarded::FORWARDED_FOR;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TrustedProxies {

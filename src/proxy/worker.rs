@@ -11,10 +11,10 @@ use slab::Slab;
 
 use super::routing::Routing;
 use super::trust::TrustedProxies;
-use crate::memory::{self, Pressure, Upkeep};
-use crate::record::{Recorder, Records};
-use crate::time::Nanos;
-use crate::upstream::{ConnectionSettings, Connector, Service};
+use crate::base::time::Nanos;
+use crate::proxy::record::{Recorder, Records};
+use crate::proxy::upstream::{ConnectionSettings, Connector, Service};
+use crate::sys::memory::{self, Pressure, Upkeep};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {

@@ -3,9 +3,9 @@
 use super::findings::Finding;
 use super::page::{Block, Tone};
 use super::statistics;
+use crate::base::text::{count, time};
+use crate::diagnose::verdict::{State, Verdict};
 use crate::measure::{Outcome, Percentile, Percentiles, Phase, Tally};
-use crate::text::{count, time};
-use crate::verdict::{State, Verdict};
 
 pub const SHOWN: [Percentile; 5] =
     [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P99_9, Percentile::MAX];

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::capacity::Estimate;
+use crate::base::time::{MICROSECOND, seconds};
+use crate::diagnose::capacity::Estimate;
+use crate::diagnose::verdict::{Objective, Timeline, WALL_CLOCK_FROM};
 use crate::measure::Summary;
-use crate::time::{MICROSECOND, seconds};
-use crate::verdict::{Objective, Timeline, WALL_CLOCK_FROM};
 
 const CURVE_POINTS: u32 = 120;
 const HEAT_ROWS_PER_DOUBLING: f64 = 2.0;

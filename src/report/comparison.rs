@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::dataset::Dataset;
 use super::endpoints::{EndpointFacts, side_by_side};
 use super::page::{Block, Cell, Listing, Row, Tone};
+use crate::base::text::{count, percent, time};
+use crate::base::time::seconds;
 use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Tally};
-use crate::text::{count, percent, time};
-use crate::time::seconds;
 
 const COMPARED: [Percentile; 3] = [Percentile::P50, Percentile::P90, Percentile::P99];
 /// The chance of calling any part worse when nothing has changed.

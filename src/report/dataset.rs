@@ -6,13 +6,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::endpoints::{EndpointSet, SlowRequests};
 use super::period::{Coverage, Period};
-use crate::capacity::{CpuLoad, Estimate};
-use crate::export::document::{self, Document};
+use crate::admin::export::document::{self, Document};
+use crate::base::text;
+use crate::base::time::{Nanos, from_duration, seconds};
+use crate::diagnose::capacity::{CpuLoad, Estimate};
+use crate::diagnose::verdict::{self, Facts, Objective, RouteFacts, Stuck, Target, Timeline, Verdict};
 use crate::measure::{Summary, Tally};
-use crate::route::MAX_KNOWN_ROUTES;
-use crate::text;
-use crate::time::{Nanos, from_duration, seconds};
-use crate::verdict::{self, Facts, Objective, RouteFacts, Stuck, Target, Timeline, Verdict};
+use crate::proxy::route::MAX_KNOWN_ROUTES;
 
 #[derive(Debug, Default)]
 pub struct Source {

@@ -2,8 +2,9 @@
 
 use super::findings::Finding;
 use super::page::{Block, Listing, Page, Row, Tone};
-use crate::verdict::Timeline;
-use crate::{text, web};
+use crate::base::text;
+use crate::diagnose::verdict::Timeline;
+use crate::report::web;
 
 const ROWS_IN_VIEW: usize = 12;
 

@@ -3,10 +3,10 @@
 use super::endpoints::EndpointFacts;
 use super::page::{Block, Cell, Listing, Row};
 use super::statistics;
-use crate::export::details_json::{RequestName, SlowRequest};
+use crate::admin::export::details_json::{RequestName, SlowRequest};
+use crate::base::text::{count, percent, time};
+use crate::diagnose::verdict::Timeline;
 use crate::measure::{Percentile, Percentiles};
-use crate::text::{count, percent, time};
-use crate::verdict::Timeline;
 
 /// Gives the address of an endpoint's view, on a page that has such views.
 pub type Links<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -10,12 +10,12 @@ use super::dataset::{Dataset, Source};
 use super::endpoints::EndpointFacts;
 use super::page::{Block, Cell, Listing, Row, Tone};
 use super::{findings, html, listing};
-use crate::export::details_json::RequestName;
-use crate::export::document::{Document, InFlight, Interval};
+use crate::admin::export::details_json::RequestName;
+use crate::admin::export::document::{Document, InFlight, Interval};
+use crate::base::text::{count, several, three_digits, time};
+use crate::base::time::{Nanos, from_duration};
+use crate::diagnose::verdict::{Objective, Target, Timeline};
 use crate::measure::{Distribution, Percentiles, Summary};
-use crate::text::{count, several, three_digits, time};
-use crate::time::{Nanos, from_duration};
-use crate::verdict::{Objective, Target, Timeline};
 
 const ROWS_SHOWN: usize = 500;
 const REQUESTS_SHOWN: usize = 10;

@@ -16,6 +16,7 @@ pub mod route_tables;
 pub mod sources;
 mod statistics;
 mod summary;
+pub mod web;
 
 pub use comparison::Comparison;
 pub use dataset::Dataset;

@@ -2,7 +2,7 @@
 
 use super::charts::Chart;
 use super::findings::Finding;
-use crate::text;
+use crate::base::text;
 
 const WIDTH: usize = 110;
 

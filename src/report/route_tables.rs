@@ -3,11 +3,11 @@
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::dataset::Dataset;
+use crate::base::text::{printable, several, time};
+use crate::base::time::seconds;
 use crate::measure::{OTHER, Percentile, RARE};
-use crate::route::openapi::Api;
-use crate::route::{MAX_NAME_LENGTH, Pattern, PatternSet};
-use crate::text::{printable, several, time};
-use crate::time::seconds;
+use crate::proxy::route::openapi::Api;
+use crate::proxy::route::{MAX_NAME_LENGTH, Pattern, PatternSet};
 
 const MANY: u64 = 50;
 

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
+use crate::base::text::time;
+use crate::base::time::{Nanos, seconds};
 use crate::measure::{Distribution, Percentile};
-use crate::text::time;
-use crate::time::{Nanos, seconds};
 
 /// A percentile with fewer samples above it than this is marked.
 const FEW: u64 = 10;
@@ -93,7 +93,7 @@ pub fn corrected(times: &Distribution, interval: Nanos) -> Distribution {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::time::MILLISECOND;
+    use crate::base::time::MILLISECOND;
 
     #[test]
     fn the_correction_is_that_of_hdrhistogram() {

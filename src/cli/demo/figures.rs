@@ -10,13 +10,13 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep_until;
 
 use super::rig::{self, ANY_PORT, client};
+use crate::base::text::{self, setting};
+use crate::base::time::{MILLISECOND, Nanos, SECOND, from_seconds};
 use crate::cli::terminal::{print, progress_bar, say};
-use crate::clock;
 use crate::config::value;
 use crate::load::{self, Call, Client};
 use crate::measure::{Distribution, Outcome, Percentile};
-use crate::text::{self, setting};
-use crate::time::{MILLISECOND, Nanos, SECOND, from_seconds};
+use crate::sys::clock;
 
 const RATE: f64 = 200.0;
 const WORKERS: usize = 4;

@@ -7,7 +7,7 @@ mod rig;
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::runtime;
+use crate::sys::runtime;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]

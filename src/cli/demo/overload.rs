@@ -10,11 +10,11 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
 use super::rig::{self, ANY_PORT};
+use crate::base::text::{self, setting};
+use crate::base::time::{MILLISECOND, Nanos, SECOND, seconds};
 use crate::cli::terminal::{print, progress_bar, say};
 use crate::load::{self, Call, Ending};
 use crate::measure::Outcome;
-use crate::text::{self, setting};
-use crate::time::{MILLISECOND, Nanos, SECOND, seconds};
 
 const WORKERS: usize = 4;
 const WORK: Nanos = 20 * MILLISECOND;

@@ -17,7 +17,7 @@ use crate::app::App;
 use crate::cli::terminal::say;
 use crate::config::{Config, Sources};
 use crate::load::Client;
-use crate::net;
+use crate::sys::net;
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
 

@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 
+use crate::base::time::{Nanos, seconds};
 use crate::measure::distribution::Packed;
 use crate::measure::open::InFlight;
 use crate::measure::sample::Phase;
 use crate::measure::summary::Tally;
 use crate::measure::window::STEPS;
-use crate::time::{Nanos, seconds};
 
 /// So many times are gathered before they are packed.
 const MAX_PENDING: usize = 128;

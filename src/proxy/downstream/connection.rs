@@ -8,15 +8,15 @@ use tracing::debug;
 use super::timeouts::{wait_for_more, wait_for_request};
 use super::transport::Transport;
 use super::{http1, http2, proxy_protocol, tls};
-use crate::clock;
-use crate::failure::Failure;
-use crate::frames::PREFACE;
 use crate::measure::Reason;
-use crate::net::{Arrival, ClientSocket};
 use crate::proxy::client::Client;
 use crate::proxy::guard::ConnectionGuard;
 use crate::proxy::task::ClientTask;
 use crate::proxy::worker::Worker;
+use crate::sys::clock;
+use crate::sys::net::{Arrival, ClientSocket};
+use crate::wire::failure::Failure;
+use crate::wire::frames::PREFACE;
 
 /// Runs a connection to its end. The rarer branches are boxed, so that an idle connection's task stays small.
 pub async fn serve(worker: Rc<Worker>, stream: TcpStream, address: IpAddr, guard: ConnectionGuard) {

@@ -9,12 +9,12 @@ use proxy_header::{Error, ParseConfig, ProxyHeader};
 use super::http1;
 use super::timeouts::{poll_bytes, wait_for_more};
 use super::transport::Transport;
-use crate::clock;
-use crate::failure::Failure;
 use crate::measure::Reason;
-use crate::net::Arrival;
 use crate::proxy::client::Client;
 use crate::proxy::task::ClientTask;
+use crate::sys::clock;
+use crate::sys::net::Arrival;
+use crate::wire::failure::Failure;
 
 const MISSING: &str = "proxy_protocol is on, and the connection does not begin with a valid PROXY header";
 

@@ -6,16 +6,16 @@ use std::task::{Context, Poll, ready};
 use tracing::debug;
 
 use super::transport::Transport;
-use crate::clock;
-use crate::failure::Failure;
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
 use crate::measure::Reason;
-use crate::memory::{self, Pressure};
-use crate::net::Arrival;
 use crate::proxy::client::Client;
 use crate::proxy::task::ClientTask;
 use crate::proxy::worker::DrainStage;
-use crate::runtime::or_abort;
-use crate::time::{MILLISECOND, Nanos, SECOND};
+use crate::sys::clock;
+use crate::sys::memory::{self, Pressure};
+use crate::sys::net::Arrival;
+use crate::sys::runtime::or_abort;
+use crate::wire::failure::Failure;
 
 /// During a drain, a connection that was active this recently may have a request on its way.
 const DRAIN_GRACE: Nanos = 500 * MILLISECOND;

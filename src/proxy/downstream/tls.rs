@@ -12,13 +12,13 @@ use tracing::debug;
 use super::http1;
 use super::timeouts::{poll_head_timeout, wait_for_request};
 use super::transport::{Handshake, Transport};
-use crate::clock;
-use crate::failure::Failure;
+use crate::base::time::{MILLISECOND, Nanos};
 use crate::measure::Reason;
-use crate::net::ClientSocket;
 use crate::proxy::task::ClientTask;
-use crate::runtime::or_abort;
-use crate::time::{MILLISECOND, Nanos};
+use crate::sys::clock;
+use crate::sys::net::ClientSocket;
+use crate::sys::runtime::or_abort;
+use crate::wire::failure::Failure;
 
 /// The first byte of a TLS handshake (RFC 8446, 5.1).
 const HANDSHAKE_RECORD: u8 = 22;

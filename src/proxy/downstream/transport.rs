@@ -13,8 +13,8 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
-use crate::net::{Arrival, Arrivals, ClientSocket};
-use crate::time::Nanos;
+use crate::base::time::Nanos;
+use crate::sys::net::{Arrival, Arrivals, ClientSocket};
 
 /// How long a closing connection waits for the client's next bytes, and for all of them.
 const LINGER_PAUSE: Duration = Duration::from_secs(1);

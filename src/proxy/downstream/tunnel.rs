@@ -11,13 +11,13 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::io::poll_write_buf;
 
 use super::transport::Transport;
-use crate::clock;
-use crate::failure::Failure;
+use crate::base::time::Nanos;
 use crate::measure::Reason;
 use crate::proxy::request::Upgrade;
 use crate::proxy::task::ClientTask;
-use crate::time::Nanos;
-use crate::upstream::ServiceStream;
+use crate::proxy::upstream::ServiceStream;
+use crate::sys::clock;
+use crate::wire::failure::Failure;
 
 const READ_SIZE: usize = 16 << 10;
 

@@ -2,8 +2,8 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::base::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 use crate::measure::GrpcStatus;
-use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 pub const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 pub const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");

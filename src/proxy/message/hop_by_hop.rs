@@ -3,7 +3,7 @@
 use http::header::{CONNECTION, HOST, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::fields::tokens;
+use crate::wire::fields::tokens;
 
 pub const NAMES: [&str; 7] =
     ["connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade", "http2-settings"];

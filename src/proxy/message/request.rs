@@ -9,8 +9,8 @@ use http::{HeaderMap, HeaderValue, Method, Uri, Version, request};
 
 use super::hop_by_hop;
 use super::summary::HeadSummary;
-use crate::fields::join;
-use crate::forwarded::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, FirstHop};
+use crate::wire::fields::join;
+use crate::wire::forwarded::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, FirstHop};
 
 /// Room for those that we add, and for the reply's, which take over the request's map.
 const ADDED_HEADERS: usize = 8;

@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 const REQUEST_START: HeaderName = HeaderName::from_static("x-request-start");
 
@@ -46,7 +46,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::time::{MILLISECOND, SECOND};
+    use crate::base::time::{MILLISECOND, SECOND};
 
     const WALL: Nanos = 1_798_199_084 * SECOND;
 

@@ -4,10 +4,10 @@ use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, Entry, TRAILER, TRA
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, response};
 
 use super::{grpc, hop_by_hop};
-use crate::failure::Failure;
-use crate::fields::{has_token, join, tokens, write_fields};
+use crate::base::time::seconds;
 use crate::measure::{Phase, Phases, Reason};
-use crate::time::seconds;
+use crate::wire::failure::Failure;
+use crate::wire::fields::{has_token, join, tokens, write_fields};
 
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 

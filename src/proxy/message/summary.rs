@@ -6,11 +6,11 @@ use http::{Method, Version, request};
 
 use super::trace::parse_traceparent;
 use super::{grpc, hop_by_hop};
-use crate::failure::Failure;
-use crate::fields::has_token;
-use crate::forwarded;
 use crate::measure::{Reason, Trace};
-use crate::target::VerbatimTarget;
+use crate::wire::failure::Failure;
+use crate::wire::fields::has_token;
+use crate::wire::forwarded;
+use crate::wire::target::VerbatimTarget;
 
 #[derive(Default)]
 pub struct HeadSummary {

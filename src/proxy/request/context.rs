@@ -22,19 +22,19 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode, Version};
 
-use crate::body::{LARGEST_READ, SMALLEST_READ};
-use crate::clock;
-use crate::failure::Failure;
+use crate::base::time::Nanos;
 use crate::measure::Reason;
-use crate::memory::{self, Pressure};
-use crate::net::Bypass;
 use crate::proxy::client::{Client, HALF_CLOSE_GAP};
 use crate::proxy::message::hop_by_hop;
+use crate::proxy::record::{Stopwatch, Waits};
 use crate::proxy::task::ClientTask;
+use crate::proxy::upstream::ServiceStream;
 use crate::proxy::worker::Worker;
-use crate::record::{Stopwatch, Waits};
-use crate::time::Nanos;
-use crate::upstream::ServiceStream;
+use crate::sys::clock;
+use crate::sys::memory::{self, Pressure};
+use crate::sys::net::Bypass;
+use crate::wire::body::{LARGEST_READ, SMALLEST_READ};
+use crate::wire::failure::Failure;
 
 /// Further 1xx responses are dropped while this many wait for the client.
 const MAX_WAITING_INTERIMS: usize = 8;

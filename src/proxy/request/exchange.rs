@@ -16,26 +16,26 @@ use super::hold::Hold;
 use super::reply::{Relay, Reply};
 use super::timeouts::Timeouts;
 use super::upload::Upload;
-use crate::admit::{Admission, Applicant, Permit, Refusal, Waiter};
-use crate::body::Inbound;
-use crate::clock;
-use crate::failure::Failure;
+use crate::base::time::Nanos;
 use crate::measure::{Code, Event, Kind, Outcome, Phase, Reason, Rules};
-use crate::memory::{self, Pressure, Reservation};
-use crate::net::Arrival;
+use crate::proxy::admit::{Admission, Applicant, Permit, Refusal, Waiter};
 use crate::proxy::client::Client;
 use crate::proxy::message::grpc::{self, Deadline};
 use crate::proxy::message::request::Hop;
 use crate::proxy::message::request_start::{parse_request_start, set_request_start};
 use crate::proxy::message::summary::HeadSummary;
 use crate::proxy::message::{self, own_reply};
+use crate::proxy::record::{RecordedHead, Start, Stopwatch};
+use crate::proxy::route::{Clock, Route};
+use crate::proxy::upstream::{self, Connector, Lease, Protocol};
 use crate::proxy::worker::{DrainStage, Worker};
-use crate::record::{RecordedHead, Start, Stopwatch};
-use crate::route::{Clock, Route};
-use crate::runtime::or_abort;
-use crate::target::{self, VerbatimTarget};
-use crate::time::Nanos;
-use crate::upstream::{self, Connector, Lease, Protocol};
+use crate::sys::clock;
+use crate::sys::memory::{self, Pressure, Reservation};
+use crate::sys::net::Arrival;
+use crate::sys::runtime::or_abort;
+use crate::wire::body::Inbound;
+use crate::wire::failure::Failure;
+use crate::wire::target::{self, VerbatimTarget};
 
 pub struct Exchange {
     /// Fields are dropped in order. This one is first, so that the ledger hears that the slot is free before

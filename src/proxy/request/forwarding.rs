@@ -10,14 +10,14 @@ use super::context::RequestContext;
 use super::hold::Hold;
 use super::timeouts::Timeouts;
 use super::upload::{Upload, UploadReader};
-use crate::body::{SMALLEST_BYPASS, SMALLEST_READ};
-use crate::clock;
-use crate::failure::Failure;
-use crate::forwarded::FirstHop;
+use crate::base::time::{Nanos, SECOND};
 use crate::measure::{Phase, Reason};
-use crate::record::Stopwatch;
-use crate::time::{Nanos, SECOND};
-use crate::upstream::{Caller, Lease};
+use crate::proxy::record::Stopwatch;
+use crate::proxy::upstream::{Caller, Lease};
+use crate::sys::clock;
+use crate::wire::body::{SMALLEST_BYPASS, SMALLEST_READ};
+use crate::wire::failure::Failure;
+use crate::wire::forwarded::FirstHop;
 
 /// A request whose client has left waits this much longer for a connection. A service that takes none is full, and must
 /// not be sent a backlog that nobody waits for.

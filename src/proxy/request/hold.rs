@@ -10,14 +10,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use crate::admit::Permit;
-use crate::clock;
-use crate::net::descriptors;
+use crate::base::time::{MILLISECOND, Nanos};
+use crate::proxy::admit::Permit;
+use crate::proxy::record::{ClientWatcher, Waits};
+use crate::proxy::upstream::{Lease, ServiceStream};
 use crate::proxy::worker::{DrainStage, Worker};
-use crate::record::{ClientWatcher, Waits};
-use crate::runtime::OwnedTask;
-use crate::time::{MILLISECOND, Nanos};
-use crate::upstream::{Lease, ServiceStream};
+use crate::sys::clock;
+use crate::sys::net::descriptors;
+use crate::sys::runtime::OwnedTask;
 
 /// A client that has kept the service waiting for this long in all is slow. Ordinary ones pause for less, and must
 /// keep their slots, or a limit would not hold for requests with a body.

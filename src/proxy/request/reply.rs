@@ -12,14 +12,14 @@ use super::context::{Progress, RequestContext};
 use super::hold::Hold;
 use super::timeouts::Timeouts;
 use super::upload::Upload;
-use crate::body::{BodyError, size_hint};
-use crate::clock;
-use crate::failure::Failure;
+use crate::base::time::Nanos;
 use crate::measure::{Code, Event, GrpcStatus, Outcome, Reason};
 use crate::proxy::message::{grpc, own_reply, response};
-use crate::record::Stopwatch;
-use crate::time::Nanos;
-use crate::upstream::Lease;
+use crate::proxy::record::Stopwatch;
+use crate::proxy::upstream::Lease;
+use crate::sys::clock;
+use crate::wire::body::{BodyError, size_hint};
+use crate::wire::failure::Failure;
 
 /// The service's body, and all that is held until it ends.
 pub struct Relay {

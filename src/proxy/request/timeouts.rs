@@ -6,9 +6,9 @@ use http::HeaderMap;
 
 use super::context::RequestContext;
 use super::upload::Upload;
-use crate::failure::Failure;
+use crate::base::time::{Nanos, SECOND};
 use crate::measure::Reason;
-use crate::time::{Nanos, SECOND};
+use crate::wire::failure::Failure;
 
 /// How long the service may ignore `Expect: 100-continue` before we let the client go on.
 const CONTINUE_AFTER: Nanos = SECOND;

@@ -12,16 +12,16 @@ use http_body::{Body, Frame, SizeHint};
 use tokio::task::spawn_local;
 
 use super::context::{Progress, RequestContext};
-use crate::body::{BodyError, Inbound, size_hint};
-use crate::clock;
-use crate::failure::Failure;
+use crate::base::time::{MILLISECOND, Nanos};
 use crate::measure::Reason;
 use crate::proxy::message::request::forward_trailers;
-use crate::record::Waits;
-use crate::runtime::or_abort;
-use crate::time::{MILLISECOND, Nanos};
-use crate::timer::Timer;
-use crate::upstream::Lease;
+use crate::proxy::record::Waits;
+use crate::proxy::upstream::Lease;
+use crate::sys::clock;
+use crate::sys::runtime::or_abort;
+use crate::sys::timer::Timer;
+use crate::wire::body::{BodyError, Inbound, size_hint};
+use crate::wire::failure::Failure;
 
 /// A body up to this size is kept until the reply begins, so that a retry can send it again.
 const MAX_REPLAY_BYTES: usize = 64 << 10;

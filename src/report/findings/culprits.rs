@@ -1,12 +1,12 @@
 //! Names the endpoint behind a finding, and finds a slow endpoint that the other traffic hides.
 
 use super::finding::{Culprit, Finding, FindingKind, share};
+use crate::base::text::{count, percent, time};
+use crate::base::time::from_seconds;
+use crate::diagnose::verdict::Objective;
 use crate::measure::{EndpointSummary, OTHER, Outcome, Phase, RARE};
 use crate::report::dataset::Dataset;
 use crate::report::endpoints::EndpointFacts;
-use crate::text::{count, percent, time};
-use crate::time::from_seconds;
-use crate::verdict::Objective;
 
 const FEWEST: u64 = 3;
 const MOST_SLOW_ENDPOINTS: usize = 3;

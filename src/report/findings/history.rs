@@ -1,11 +1,11 @@
 //! Findings about how the served requests' times changed.
 
 use super::finding::{Finding, FindingKind, share};
+use crate::base::text::{count, percent, three_digits, time};
+use crate::base::time::{from_seconds, seconds};
+use crate::diagnose::verdict::{Objective, Timeline};
 use crate::measure::{Percentile, Phase, Summary};
 use crate::report::dataset::shown;
-use crate::text::{count, percent, three_digits, time};
-use crate::time::{from_seconds, seconds};
-use crate::verdict::{Objective, Timeline};
 
 const PARTS: usize = 6;
 const FEWEST_IN_A_PART: u64 = 40;

@@ -1,10 +1,10 @@
 //! What requests wait for inside the service: its CPU quota, its cores, or a pool.
 
 use super::finding::{Finding, FindingKind, share};
-use crate::capacity::{CpuLoad, Estimate};
+use crate::base::text::{count, percent, three_digits, time};
+use crate::base::time::from_seconds;
+use crate::diagnose::capacity::{CpuLoad, Estimate};
 use crate::report::dataset::{Dataset, Source};
-use crate::text::{count, percent, three_digits, time};
-use crate::time::from_seconds;
 
 const BUSY: f64 = 0.9;
 /// From this share of its cores on, a service is out of CPU.

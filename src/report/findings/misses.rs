@@ -2,10 +2,10 @@
 
 use super::finding::{Finding, FindingKind, share};
 use super::scope::{Scope, worst};
+use crate::base::text::{count, percent, time};
+use crate::base::time::from_seconds;
+use crate::diagnose::verdict::Timeline;
 use crate::measure::{Mark, Summary};
-use crate::text::{count, percent, time};
-use crate::time::from_seconds;
-use crate::verdict::Timeline;
 
 const FEWEST: u64 = 3;
 /// The time is cut into so many parts, and all but one of them must have their share of the misses.

@@ -16,8 +16,8 @@ mod waiting;
 pub use self::finding::{Finding, FindingKind};
 use self::scope::Scope;
 use super::dataset::Dataset;
+use crate::diagnose::verdict::Objective;
 use crate::measure::Outcome;
-use crate::verdict::Objective;
 
 /// Gives the worst finding first. An objective that is `given` stands in for those of the routes.
 pub fn find(dataset: &Dataset, given: Option<Objective>) -> Vec<Finding> {

@@ -1,10 +1,10 @@
 //! Findings about a service that is down or hangs at this moment. Only a snapshot shows that.
 
 use super::finding::{Finding, FindingKind};
+use crate::base::text::{several, time};
+use crate::base::time::seconds;
+use crate::diagnose::verdict::RouteFacts;
 use crate::report::dataset::Dataset;
-use crate::text::{several, time};
-use crate::time::seconds;
-use crate::verdict::RouteFacts;
 
 /// While other requests are answered, it takes so many stuck ones, and the oldest must be so many objectives old.
 const FEWEST_STUCK: u64 = 3;

@@ -1,8 +1,8 @@
 //! The requests that are judged together, so that a busy route cannot hide a quiet one's trouble.
 
+use crate::diagnose::verdict::Objective;
 use crate::measure::Summary;
 use crate::report::dataset::Dataset;
-use crate::verdict::Objective;
 
 /// One route, or all requests where the sources have no routes.
 pub struct Scope<'a> {

@@ -3,14 +3,14 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::capacity::CpuLoad;
-use crate::capacity::simulation::{Fate, Workers, estimate, simulate};
-use crate::export::document::Document;
-use crate::export::{Observation, ProxyStats, Series};
+use crate::admin::export::document::Document;
+use crate::admin::export::{Observation, ProxyStats, Series};
+use crate::base::time::{SECOND, from_seconds};
+use crate::diagnose::capacity::CpuLoad;
+use crate::diagnose::capacity::simulation::{Fate, Workers, estimate, simulate};
 use crate::measure::{ClientTime, Ledger, Reason};
 use crate::report::sources;
 use crate::testing::Shape;
-use crate::time::{SECOND, from_seconds};
 
 const LENGTH: u64 = 120;
 

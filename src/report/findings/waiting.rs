@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::finding::{Finding, FindingKind, share};
+use crate::base::text::{count, percent, several, time};
+use crate::base::time::from_seconds;
+use crate::diagnose::verdict::{RouteFacts, Timeline};
 use crate::measure::{Phase, Tally};
 use crate::report::dataset::{Dataset, LimitedPool};
-use crate::text::{count, percent, several, time};
-use crate::time::from_seconds;
-use crate::verdict::{RouteFacts, Timeline};
 
 /// From this share of a request's time on, a wait is the thing to explain.
 const LARGE_SHARE: f64 = 0.25;

@@ -1,7 +1,7 @@
 //! Explains why latency rose during a ramp, from what the sidecar saw.
 
 use super::step::Step;
-use crate::text::{percent, three_digits, time};
+use crate::base::text::{percent, three_digits, time};
 
 /// From how many times the first step's mean the latency has risen.
 const RISE: f64 = 1.25;

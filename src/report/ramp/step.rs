@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::sidecar::Readings;
-use crate::capacity::Little;
+use crate::base::text::{percent, time};
+use crate::base::time::{Nanos, seconds};
+use crate::diagnose::capacity::Little;
+use crate::diagnose::verdict::Objective;
 use crate::load::{Call, Ending};
 use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Summary, Tally, honest_time};
-use crate::text::{percent, time};
-use crate::time::{Nanos, seconds};
-use crate::verdict::Objective;
 
 /// This share of what was sent must be served within the step.
 const MIN_ACHIEVED_SHARE: f64 = 0.95;

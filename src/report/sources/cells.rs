@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use crate::base::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 const LONGEST: f64 = 365.0 * 86_400.0 * SECOND as f64;
 

@@ -6,7 +6,7 @@ use super::heading::{DURATIONS, Heading};
 use super::reading::Options;
 use super::refusals;
 use super::shape::Shape;
-use crate::time::{MILLISECOND, Nanos, SECOND};
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
 
 const STATUSES: [&str; 6] = ["status", "statuscode", "code", "responsecode", "httpstatus", "httpcode"];
 const GRPC_STATUSES: [&str; 2] = ["grpcstatus", "grpccode"];

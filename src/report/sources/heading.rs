@@ -1,7 +1,7 @@
 //! What the heading of a column says.
 
 use super::cells;
-use crate::time::Nanos;
+use crate::base::time::Nanos;
 
 pub const DURATIONS: [&str; 9] = [
     "duration",

@@ -5,12 +5,12 @@ use std::io::BufRead;
 use anyhow::{Context, Result, ensure};
 
 use super::reading::Reading;
-use crate::export::hdr_encoding;
+use crate::admin::export::hdr_encoding;
+use crate::base::text;
+use crate::base::time::seconds;
+use crate::diagnose::verdict::WALL_CLOCK_FROM;
 use crate::measure::{Distribution, Outcome, Packed, Phase, Summary, Tally};
 use crate::report::period::Coverage;
-use crate::text;
-use crate::time::seconds;
-use crate::verdict::WALL_CLOCK_FROM;
 
 /// A larger moment counts milliseconds, for in seconds it would be thousands of years away.
 const MILLISECONDS_FROM: f64 = 1e11;

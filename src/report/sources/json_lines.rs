@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::reading::Reading;
 use super::{access_log, k6, vegeta};
-use crate::text;
+use crate::base::text;
 
 #[derive(Clone, Copy)]
 pub enum Format {

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::reading::Reading;
 use super::{cells, status};
+use crate::base::time::MILLISECOND;
 use crate::measure::Outcome;
-use crate::time::MILLISECOND;
 
 const REQUEST_METRICS: [&str; 2] = ["http_req_duration", "grpc_req_duration"];
 

@@ -28,9 +28,9 @@ pub use self::cells::{date, unit};
 pub use self::reading::Options;
 use self::reading::Reading;
 use super::dataset::{Dataset, Source};
-use crate::export::document::Document;
+use crate::admin::export::document::Document;
+use crate::base::text;
 use crate::load::{Client, Url};
-use crate::text;
 
 /// How much of a file is looked at to tell its kind and its columns.
 const SAMPLE_SIZE: u64 = 256 << 10;

@@ -7,7 +7,7 @@ use csv::{ReaderBuilder, StringRecord};
 
 use super::cells::{self, Number};
 use super::heading::Heading;
-use crate::text;
+use crate::base::text;
 
 /// Commas come late, because they may be decimal marks.
 const DELIMITERS: [u8; 5] = [b'\t', b';', b'|', b',', b' '];

@@ -10,9 +10,9 @@ use super::jmeter::Repeats;
 use super::reading::Reading;
 use super::shape::{Shape, rows};
 use super::{k6, status};
+use crate::base::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, seconds};
+use crate::diagnose::verdict::WALL_CLOCK_FROM;
 use crate::measure::Outcome;
-use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, seconds};
-use crate::verdict::WALL_CLOCK_FROM;
 
 const FOOTERS: [&str; 9] = ["total", "totals", "sum", "average", "avg", "mean", "median", "min", "max"];
 

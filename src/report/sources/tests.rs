@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::base::time::{MILLISECOND, SECOND};
 use crate::measure::Percentile;
-use crate::time::{MILLISECOND, SECOND};
 
 fn read_with(bytes: &[u8], options: &Options) -> Result<Dataset> {
     let mut dataset = Dataset::default();

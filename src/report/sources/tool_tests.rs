@@ -1,9 +1,9 @@
 //! Each load tester's own ways.
 
 use super::*;
-use crate::export::hdr_encoding;
+use crate::admin::export::hdr_encoding;
+use crate::base::time::{MICROSECOND, MILLISECOND, SECOND};
 use crate::measure::{Outcome, Percentile};
-use crate::time::{MICROSECOND, MILLISECOND, SECOND};
 
 const JTL: &str = "timeStamp,elapsed,label,responseCode,responseMessage,threadName,dataType,success,URL\n";
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::reading::{Options, Reading};
 use super::shape::rows;
 use super::{cells, status};
-use crate::time::{Nanos, SECOND};
+use crate::base::time::{Nanos, SECOND};
 
 /// A row begins with the time since 1970, the status, the latency, and the bytes out and in. Four or more follow.
 pub fn recognise_csv(start: &str, options: &Options) -> bool {

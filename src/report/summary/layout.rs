@@ -1,7 +1,8 @@
 //! A report as a page.
 
 use super::{Figures, Grouping, PageOfCalls, Report};
-use crate::export::details_json::SlowRequest;
+use crate::admin::export::details_json::SlowRequest;
+use crate::base::text::{count, percent, several, time};
 use crate::measure::{Percentile, Percentiles};
 use crate::report::blocks::{VIEWS, cells, charged_p99, findings_block, verdict_block};
 use crate::report::charts;
@@ -9,7 +10,6 @@ use crate::report::comparison::Comparison;
 use crate::report::listing::{self, no_links};
 use crate::report::page::{Block, Page};
 use crate::report::statistics::Doubt;
-use crate::text::{count, percent, several, time};
 
 const SOURCES_NAMED: usize = 5;
 const ENDPOINTS_SHOWN: usize = 15;

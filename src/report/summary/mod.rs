@@ -13,12 +13,12 @@ use super::findings::{self, Finding};
 use super::page::Block;
 use super::period::Coverage;
 use super::statistics::{self, Doubt};
-use crate::capacity::{CpuLoad, Estimate};
-use crate::export::details_json::SlowRequest;
-use crate::export::summary_json;
+use crate::admin::export::details_json::SlowRequest;
+use crate::admin::export::summary_json;
+use crate::base::time::{Nanos, seconds};
+use crate::diagnose::capacity::{CpuLoad, Estimate};
+use crate::diagnose::verdict::{Objective, Target, Timeline, Verdict};
 use crate::measure::{EndpointSummary, Outcome, Percentile, Percentiles, Summary};
-use crate::time::{Nanos, seconds};
-use crate::verdict::{Objective, Target, Timeline, Verdict};
 
 const VERSION: u32 = 1;
 

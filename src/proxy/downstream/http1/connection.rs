@@ -6,11 +6,11 @@ use std::rc::Rc;
 use super::driver::run_hyper;
 use super::refusal::refuse;
 use super::state::{Close, State};
-use crate::net::Arrival;
 use crate::proxy::downstream::timeouts::poll_request;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::downstream::tunnel;
 use crate::proxy::task::ClientTask;
+use crate::sys::net::Arrival;
 
 /// `arrival` is that of the first bytes, which `transport` holds unread. Each step but the wait is boxed, so that a
 /// parked connection's task stays small.

@@ -15,15 +15,15 @@ use hyper_util::rt::TokioIo;
 use super::departure;
 use super::observed_io::{ObservedIo, Shared};
 use super::state::{Close, State};
-use crate::body::{Inbound, LARGEST_READ, SMALLEST_READ};
-use crate::fields::MAX_HEADERS;
+use crate::base::time::{MILLISECOND, Nanos};
 use crate::measure::Reason;
-use crate::memory::{self, Pressure};
 use crate::proxy::downstream::timeouts::{poll_head_timeout, poll_request};
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::request::{Exchange, RequestContext};
 use crate::proxy::task::ClientTask;
-use crate::time::{MILLISECOND, Nanos};
+use crate::sys::memory::{self, Pressure};
+use crate::wire::body::{Inbound, LARGEST_READ, SMALLEST_READ};
+use crate::wire::fields::MAX_HEADERS;
 
 /// A connection that has been idle for this long is parked: it waits without hyper, whose buffers are most of its
 /// memory. To do that after each request would cost a busy connection a twentieth more CPU.

@@ -10,10 +10,10 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::output::Output;
 use super::read_size::ReadSize;
 use super::state::{State, Write};
-use crate::clock;
 use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::request::Progress;
+use crate::sys::clock;
 
 /// hyper, its driver and the watch for a departure share this, until the connection is parked.
 pub struct Shared<'a> {

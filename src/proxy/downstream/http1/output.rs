@@ -5,12 +5,12 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::AsyncWrite;
 
-use crate::net::{BatchedWriter, Bypass};
+use crate::base::time::Nanos;
 use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::message::response::encode_head;
 use crate::proxy::request::RequestContext;
-use crate::time::Nanos;
+use crate::sys::net::{BatchedWriter, Bypass};
 
 /// Further 1xx responses are dropped while this much of them waits for the client.
 const MAX_INTERIM_BYTES: usize = 64 << 10;

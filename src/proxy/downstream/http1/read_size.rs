@@ -5,8 +5,8 @@
 
 use std::rc::Rc;
 
-use crate::memory::{self, Pressure};
 use crate::proxy::worker::Worker;
+use crate::sys::memory::{self, Pressure};
 
 /// Each is one byte short of a buffer's size, so that hyper never goes on to the next.
 const SMALL: usize = (8 << 10) - 1;

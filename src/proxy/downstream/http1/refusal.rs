@@ -4,16 +4,16 @@ use http::HeaderValue;
 use http::header::CONNECTION;
 use tokio::io::AsyncWriteExt;
 
-use crate::clock;
-use crate::failure::Failure;
+use crate::base::time::{Nanos, SECOND};
 use crate::measure::Reason;
-use crate::net::Arrival;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::message::own_reply;
 use crate::proxy::message::response::encode_head;
 use crate::proxy::task::ClientTask;
-use crate::runtime::or_abort;
-use crate::time::{Nanos, SECOND};
+use crate::sys::clock;
+use crate::sys::net::Arrival;
+use crate::sys::runtime::or_abort;
+use crate::wire::failure::Failure;
 
 const WRITE_TIMEOUT: Nanos = SECOND;
 

@@ -5,7 +5,7 @@ use http::request;
 use http::uri::PathAndQuery;
 use memchr::{memchr, memchr2, memmem};
 
-use crate::target::{self, LostTarget};
+use crate::wire::target::{self, LostTarget};
 
 const STAND_IN: u8 = b'_';
 
@@ -85,7 +85,7 @@ fn path_start(line: &[u8]) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::target::VerbatimTarget;
+    use crate::wire::target::VerbatimTarget;
 
     fn parsed(target: &str) -> request::Parts {
         http::Request::get(target).body(()).unwrap().into_parts().0

@@ -17,14 +17,14 @@ use tracing::debug;
 
 use super::boundary::Boundary;
 use super::stand_ins::RequestLine;
-use crate::clock;
-use crate::failure::{Cause, Failure};
+use crate::base::time::Nanos;
 use crate::measure::Reason;
-use crate::net::Arrival;
 use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::request::{Progress, RequestContext, Upgrade};
-use crate::time::Nanos;
+use crate::sys::clock;
+use crate::sys::net::Arrival;
+use crate::wire::failure::{Cause, Failure};
 
 pub enum State {
     /// Between two messages. The connection holds nothing of an earlier request.

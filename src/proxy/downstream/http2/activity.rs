@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use crate::clock;
+use crate::base::time::Nanos;
 use crate::proxy::task::ClientTask;
-use crate::time::Nanos;
+use crate::sys::clock;
 
 /// By default, gRPC's C++, Python, Ruby and PHP clients keep no more than this of a call for sending it again.
 const GRPC_RETRY_BUFFER: u64 = 256 << 10;

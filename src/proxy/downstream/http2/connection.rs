@@ -16,15 +16,15 @@ use super::frames::Head;
 use super::keepalive::Keepalive;
 use super::observed_io::{ObservedIo, SharedIo};
 use super::stream::Stream;
-use crate::body::{LARGEST_READ, Receiver};
-use crate::failure::Failure;
 use crate::measure::Reason;
-use crate::net::Arrival;
 use crate::proxy::downstream::timeouts::poll_head_timeout;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::message::grpc;
 use crate::proxy::task::ClientTask;
-use crate::runtime::or_abort;
+use crate::sys::net::Arrival;
+use crate::sys::runtime::or_abort;
+use crate::wire::body::{LARGEST_READ, Receiver};
+use crate::wire::failure::Failure;
 
 /// h2 ends a connection whose unread frames are so many and so small that they take this much to keep.
 const SMALL_FRAME_BUDGET: usize = 32 << 20;

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use bytes::{Buf, Bytes};
 
 use super::observed_io::SharedIo;
+use crate::proxy::record::Stopwatch;
 use crate::proxy::request::RequestContext;
-use crate::record::Stopwatch;
 
 /// The chunks of one reply share this. When h2 has dropped the last of them, the reply ends at the next flush.
 pub struct ReplyTracker {

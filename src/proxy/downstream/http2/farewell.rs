@@ -13,10 +13,10 @@ use tracing::debug;
 
 use super::activity::Activity;
 use super::observed_io::SharedIo;
-use crate::clock;
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
 use crate::proxy::downstream::timeouts::idle_deadline;
 use crate::proxy::worker::DrainStage;
-use crate::time::{MILLISECOND, Nanos, SECOND};
+use crate::sys::clock;
 
 /// After our GOAWAY, a connection must be without requests for this long before h2's own shutdown begins. That
 /// refuses each stream behind the answer to its PING, and busy clients answer ahead of requests that they have already

@@ -4,8 +4,8 @@
 
 use std::collections::VecDeque;
 
-use crate::frames::{CONTINUATION, END_HEADERS, FrameHeader, HEADER_SIZE, HEADERS, PREFACE};
-use crate::net::{Arrival, Arrivals};
+use crate::sys::net::{Arrival, Arrivals};
+use crate::wire::frames::{CONTINUATION, END_HEADERS, FrameHeader, HEADER_SIZE, HEADERS, PREFACE};
 
 const MAX_HEADS: usize = 1 << 16;
 
@@ -103,7 +103,7 @@ pub fn check_frames(frames: &[u8], step: usize) {
     let at_once = heads(usize::MAX);
     assert!(at_once.is_sorted_by(|a, b| a.0 < b.0));
     assert_eq!(heads(step), at_once);
-    crate::frames::check_filter(frames, step);
+    crate::wire::frames::check_filter(frames, step);
 }
 
 #[cfg(test)]

@@ -2,9 +2,9 @@
 
 use std::task::{Context, Poll, ready};
 
-use crate::clock;
+use crate::base::time::Nanos;
 use crate::proxy::task::ClientTask;
-use crate::time::Nanos;
+use crate::sys::clock;
 
 /// Sends a PING when open requests have seen no byte either way for `client_timeout`, and waits as long again.
 pub struct Keepalive {

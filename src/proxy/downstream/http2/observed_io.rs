@@ -11,13 +11,13 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::frames::{FrameScanner, Head};
 use super::stand_ins::StandIns;
-use crate::body::Windows;
-use crate::clock;
-use crate::net::Arrival;
+use crate::base::time::Nanos;
 use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
-use crate::record::Stopwatch;
-use crate::time::Nanos;
+use crate::proxy::record::Stopwatch;
+use crate::sys::clock;
+use crate::sys::net::Arrival;
+use crate::wire::body::Windows;
 
 /// A GOAWAY without an error that names the highest possible stream, and so refuses none (RFC 9113, 6.8).
 const GOAWAY_NOTICE: &[u8] = b"\0\0\x08\x07\0\0\0\0\0\x7f\xff\xff\xff\0\0\0\0";

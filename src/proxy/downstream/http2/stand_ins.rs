@@ -8,9 +8,9 @@ use bytes::Bytes;
 use http::header::HOST;
 use http::{HeaderValue, Uri, request};
 
-use crate::frames::BlockFilter;
-use crate::hpack::{Pseudo, Rewriter};
-use crate::target::{self, LostTarget};
+use crate::wire::frames::BlockFilter;
+use crate::wire::hpack::{Pseudo, Rewriter};
+use crate::wire::target::{self, LostTarget};
 
 /// So many such requests may wait for h2 to hand them over, which it does after each round of reads.
 const MOST_WAITING: usize = 1 << 16;

@@ -13,15 +13,15 @@ use http_body::Body;
 
 use super::delivery::{Chunk, ReplyTracker};
 use super::observed_io::SharedIo;
-use crate::body::{Inbound, Outlet, pump};
-use crate::clock;
-use crate::failure::{Cause, Failure};
+use crate::base::time::Nanos;
 use crate::measure::Reason;
-use crate::net::Arrival;
 use crate::proxy::client::Client;
 use crate::proxy::request::{Exchange, Reply, RequestContext};
 use crate::proxy::task::ClientTask;
-use crate::time::Nanos;
+use crate::sys::clock;
+use crate::sys::net::Arrival;
+use crate::wire::body::{Inbound, Outlet, pump};
+use crate::wire::failure::{Cause, Failure};
 
 const LONG_REPLY_BYTES: usize = 16 << 10;
 const FIRST_READ: usize = 8 << 10;

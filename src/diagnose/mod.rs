@@ -1,0 +1,4 @@
+//! What the numbers mean: the capacity, the verdict and the findings. Like `measure`, it is pure.
+
+pub mod capacity;
+pub mod verdict;

@@ -1,0 +1,173 @@
+//! From the facts to well, unwell or unknown. The gravest thing that is true gives the sentence.
+
+use serde::Serialize;
+
+use super::facts::Facts;
+use super::objective::Target;
+use super::timeline::Timeline;
+use crate::base::text::{count, several, time};
+use crate::base::time::from_seconds;
+use crate::measure::{Mark, Outcome, Reason, Summary};
+
+/// From this share on, the requests that a percentile leaves out are what matters.
+const NEARLY_ALL: f64 = 0.9;
+const FEWEST_TURNED_AWAY: u64 = 5;
+const FEWEST_FAILURES: u64 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Well,
+    Unwell,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Verdict {
+    pub state: State,
+    pub sentence: String,
+    /// The objective was missed in the time that is judged, and has been met since this second.
+    pub ended: Option<i64>,
+}
+
+pub fn decide(facts: &Facts<'_>) -> Verdict {
+    let verdict = |state: State, sentence: String| Verdict { state, sentence, ended: None };
+    let outage = service_down(facts).or_else(|| hang(facts)).or_else(|| turned_away(facts));
+    if let Some(sentence) = outage.or_else(|| unclocked_failures(facts)) {
+        return verdict(State::Unwell, sentence);
+    }
+    if let Some(missed) = missed_objective(facts) {
+        return missed;
+    }
+    match unknown(facts) {
+        Some(sentence) => verdict(State::Unknown, sentence),
+        None => verdict(State::Well, "Every objective is met.".to_owned()),
+    }
+}
+
+fn service_down(facts: &Facts<'_>) -> Option<String> {
+    let first = facts.down.first()?;
+    Some(match facts.sources {
+        1 => "The service is down: it accepts no connections.".to_owned(),
+        all => format!("The service is down at {} of {all} instances, among them {first}.", facts.down.len()),
+    })
+}
+
+fn hang(facts: &Facts<'_>) -> Option<String> {
+    let silent = facts.routes.iter().filter(|(_, route)| route.is_silent());
+    let (name, route) = silent.max_by_key(|(_, route)| route.stuck.count)?;
+    Some(format!(
+        "The route \"{name}\" has answered nobody for {}, with {} stuck.",
+        time(route.stuck.silent_seconds),
+        several(route.stuck.count, "request")
+    ))
+}
+
+/// A percentile leaves out callers who were forgiven or got a 429, so it can be fine while nobody is served.
+fn turned_away(facts: &Facts<'_>) -> Option<String> {
+    let sentence = |whose: &str, summary: &Summary| {
+        let abandoned = summary.tally.count(Outcome::Abandoned);
+        let limited = summary.tally.count(Outcome::Rejected).saturating_sub(broken_requests(summary));
+        let fate = if abandoned >= limited { "abandoned" } else { "rejected" };
+        let most = abandoned.saturating_add(limited);
+        let all = summary.tally.requests();
+        is_nearly_all(most, all)
+            .then(|| format!("Nearly all {whose} were {fate}: {} of {}.", count(most), count(all)))
+    };
+    let of_a_route = facts.routes.iter().find_map(|(name, route)| {
+        let latest = route.latest.as_ref().filter(|latest| latest.tally.requests() > 0);
+        sentence(&format!("requests to the route \"{name}\""), latest.unwrap_or(&route.summary))
+    });
+    of_a_route.or_else(|| sentence("requests", facts.total))
+}
+
+/// The requests that truetail itself refused, as it does a scanner's. They say nothing of the service.
+fn broken_requests(summary: &Summary) -> u64 {
+    let is_broken = |reason: Reason| reason.outcome() == Outcome::Rejected && reason != Reason::RateLimited;
+    let broken = summary.remarks.reasons.iter().filter(|(reason, _)| is_broken(*reason));
+    broken.fold(0, |sum, (_, count)| sum.saturating_add(count))
+}
+
+fn is_nearly_all(part: u64, all: u64) -> bool {
+    part >= FEWEST_TURNED_AWAY && part as f64 >= NEARLY_ALL * all as f64
+}
+
+/// A route without a clock has no percentile, but its failures use up its budget like any others.
+fn unclocked_failures(facts: &Facts<'_>) -> Option<String> {
+    facts.routes.iter().find_map(|(name, route)| {
+        let failures = |summary: &Summary| summary.remarks.marks.get(Mark::UnclockedFailed);
+        let failed = failures(&route.summary);
+        let all = route.summary.ended();
+        let budget = route.objective.budget();
+        (failed >= FEWEST_FAILURES && failed as f64 > budget * all as f64).then(|| {
+            let ending = facts.timeline.end_of_trouble(budget, failures).map(ending).unwrap_or_default();
+            format!("{} of {} requests to the route \"{name}\" failed.{ending}", count(failed), count(all))
+        })
+    })
+}
+
+fn missed_objective(facts: &Facts<'_>) -> Option<Verdict> {
+    let missed: Vec<&Target> = facts.targets.iter().filter(|target| target.missed).collect();
+    let worst = missed.iter().max_by(|a, b| a.excess().total_cmp(&b.excess()))?;
+    let ended = end_of_misses(facts, worst).filter(|_| missed.iter().all(|target| is_met_now(facts, target)));
+    let evidence = match worst.reached {
+        Some(reached) if !worst.hides_failures() => {
+            format!("an honest {} of {}", worst.objective.percentile(), time(reached))
+        }
+        _ => "too many unserved requests".to_owned(),
+    };
+    let objective = worst.objective;
+    let sentence = match (&worst.route, missed.len()) {
+        (None, _) => format!("The objective, {objective}, is missed, with {evidence}."),
+        (Some(name), 1) => {
+            format!("The route \"{name}\" misses its objective, {objective}, with {evidence}.")
+        }
+        (Some(name), routes) => {
+            format!(
+                "{routes} routes miss their objectives. The worst is \"{name}\", with {evidence} for {objective}."
+            )
+        }
+    };
+    Some(Verdict { state: State::Unwell, sentence: sentence + &ended.map(ending).unwrap_or_default(), ended })
+}
+
+fn ending(second: i64) -> String {
+    format!(" The trouble ended at {}.", Timeline::moment(second))
+}
+
+fn end_of_misses(facts: &Facts<'_>, target: &Target) -> Option<i64> {
+    // The timeline has all routes together, and only its marks know each one's objective.
+    let has_marks = target.route.is_some() && facts.total.remarks.marks.get(Mark::Missed) > 0;
+    facts.timeline.end_of_trouble(target.objective.budget(), |step| {
+        if has_marks {
+            step.remarks.marks.get(Mark::Missed)
+        } else {
+            step.unserved().saturating_add(step.served_late(from_seconds(target.objective.seconds)))
+        }
+    })
+}
+
+/// The timeline lacks what is in flight, and cannot tell a route that recovered from one that lost its traffic.
+fn is_met_now(facts: &Facts<'_>, target: &Target) -> bool {
+    let routes =
+        facts.routes.iter().filter(|(name, _)| target.route.as_deref().is_none_or(|ours| ours == *name));
+    let windows: Vec<&Summary> = routes.filter_map(|(_, route)| route.latest.as_ref()).collect();
+    let latest: Summary = windows.iter().copied().collect();
+    windows.is_empty() || (latest.served.count() > 0 && !target.objective.is_missed(&latest.judged()))
+}
+
+fn unknown(facts: &Facts<'_>) -> Option<String> {
+    let broken = broken_requests(facts.total);
+    if let Some(first) = facts.unreachable.first() {
+        let all = facts.sources + facts.unreachable.len();
+        Some(format!("{} of {all} sources cannot be reached, among them {first}.", facts.unreachable.len()))
+    } else if is_nearly_all(broken, facts.total.ended()) {
+        Some(format!(
+            "Nearly all requests were rejected as broken: {} of {}.",
+            count(broken),
+            count(facts.total.ended())
+        ))
+    } else {
+        (facts.total.honest.count() == 0).then(|| "There are no requests to judge.".to_owned())
+    }
+}

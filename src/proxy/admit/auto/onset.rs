@@ -1,0 +1,255 @@
+//! Tells the start of an overload from a burst, a crowd that is within capacity, and a slow dependency.
+//!
+//! All four put more requests into the service. Only in an overload does the backlog go on growing while replies
+//! get slower and come no faster. Nothing here touches a request, and nothing is kept for longer than a backlog takes to grow.
+
+use std::collections::VecDeque;
+
+use crate::base::time::{MILLISECOND, Nanos, SECOND, seconds};
+
+/// Spans of this many periods are judged. A steep overload shows in the first, and a mild one only in the last.
+const SPANS: [usize; 7] = [4, 8, 16, 32, 64, 128, 256];
+const KEPT_PERIODS: usize = 288;
+/// A span is compared with this many periods before it.
+const BEFORE: usize = 16;
+/// One worker that is 80% busy builds a queue of this length by chance about once in 10,000 requests.
+const LEAST_BACKLOG: f64 = 40.0;
+/// The backlog must grow by this share of the replies. A dependency that slows down by degrees adds less.
+const LEAST_EXCESS: f64 = 0.08;
+/// A backlog of this many objectives is an overload however slowly it grew.
+const HOPELESS: f64 = 4.0;
+/// In so many seconds, the backlog behind a slow dependency has levelled off.
+const LONG: f64 = 7.0;
+const STANDARD_ERRORS: f64 = 3.5;
+
+/// What was seen in a period, or in several together.
+#[derive(Clone, Copy, Debug, Default)]
+struct Period {
+    length: f64,
+    arrivals: f64,
+    answers: f64,
+    /// The sum of the answers' times.
+    time: f64,
+    time_squared: f64,
+    /// How many requests the service had at the end.
+    inside: f64,
+}
+
+impl Period {
+    fn then(self, next: &Period) -> Period {
+        Period {
+            length: self.length + next.length,
+            arrivals: self.arrivals + next.arrivals,
+            answers: self.answers + next.answers,
+            time: self.time + next.time,
+            time_squared: self.time_squared + next.time_squared,
+            inside: next.inside,
+        }
+    }
+
+    /// A request whose caller gave up stays in this count, or impatient callers would hide the backlog.
+    fn growth(&self) -> f64 {
+        self.arrivals - self.answers
+    }
+
+    fn rate(&self) -> f64 {
+        self.answers / self.length.max(f64::MIN_POSITIVE)
+    }
+
+    /// The rate of the replies that account for the time. Those that pass the queue by, such as cache hits, drop out.
+    fn queued_rate(&self) -> f64 {
+        self.time.powi(2) / (self.time_squared * self.length).max(f64::MIN_POSITIVE)
+    }
+
+    fn queued_time(&self) -> f64 {
+        self.time_squared / self.time.max(f64::MIN_POSITIVE)
+    }
+
+    fn mean_time(&self) -> f64 {
+        self.time / self.answers.max(1.0)
+    }
+}
+
+/// What is known of an overload when it is found. Times are in seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Overload {
+    /// Replies a second.
+    pub rate: f64,
+    /// How many requests the service has.
+    pub inside: f64,
+    /// The time of the latest replies.
+    pub time: f64,
+    /// The mean time before the backlog.
+    pub earlier_time: f64,
+}
+
+#[derive(Debug, Default)]
+pub struct Onset {
+    periods: VecDeque<Period>,
+    present: Period,
+    began: Option<Nanos>,
+}
+
+impl Onset {
+    pub fn note_arrival(&mut self) {
+        self.present.arrivals += 1.0;
+    }
+
+    pub fn note_answer(&mut self, time: Nanos) {
+        self.present.answers += 1.0;
+        self.present.time += seconds(time);
+        self.present.time_squared += seconds(time).powi(2);
+    }
+
+    /// `inside` is how many requests the service has now.
+    pub fn advance(&mut self, inside: usize, objective: Nanos, now: Nanos) -> Option<Overload> {
+        let elapsed = now.saturating_sub(*self.began.get_or_insert(now));
+        if elapsed < (objective / 2).clamp(100 * MILLISECOND, 2 * SECOND) {
+            return None;
+        }
+        self.began = Some(now);
+        if self.periods.len() == KEPT_PERIODS {
+            self.periods.pop_front();
+        }
+        let ended = std::mem::take(&mut self.present);
+        self.periods.push_back(Period { length: seconds(elapsed), inside: inside as f64, ..ended });
+        SPANS.into_iter().find_map(|span| self.judge(span, seconds(objective)))
+    }
+
+    fn sum(&self, start: usize, count: usize) -> Period {
+        self.periods.iter().skip(start).take(count).fold(Period::default(), Period::then)
+    }
+
+    fn judge(&self, periods: usize, objective: f64) -> Option<Overload> {
+        let start = self.periods.len().checked_sub(periods)?;
+        let span = Span {
+            before: self.sum(start.saturating_sub(BEFORE), BEFORE.min(start)),
+            quarters: [0, 1, 2, 3].map(|quarter| self.sum(start + quarter * periods / 4, periods / 4)),
+            objective,
+        };
+        let whole = span.whole();
+        if whole.growth() < LEAST_BACKLOG || !(span.is_queueing() || span.is_swamped()) {
+            return None;
+        }
+        let earlier_time = (0..self.periods.len())
+            .step_by(4)
+            .map(|start| self.sum(start, 4))
+            .filter(|stretch| stretch.answers >= 3.0)
+            .map(|stretch| stretch.mean_time())
+            .fold(whole.then(&span.before).mean_time(), f64::min);
+        // A swamped service shows nothing of what it can do, but it can do what it did before.
+        let rate = if span.is_swamped() { span.before.rate() } else { span.halves().1.queued_rate() };
+        let time = if span.is_swamped() { f64::INFINITY } else { span.latest_time() };
+        Some(Overload { rate, inside: whole.inside, time, earlier_time })
+    }
+}
+
+/// The latest periods, in four quarters, and the few before them.
+struct Span {
+    before: Period,
+    quarters: [Period; 4],
+    objective: f64,
+}
+
+impl Span {
+    fn halves(&self) -> (Period, Period) {
+        let [first, second, third, fourth] = &self.quarters;
+        (first.then(second), third.then(fourth))
+    }
+
+    fn whole(&self) -> Period {
+        let (first, second) = self.halves();
+        first.then(&second)
+    }
+
+    fn latest_time(&self) -> f64 {
+        self.quarters[2].queued_time().max(self.quarters[3].queued_time())
+    }
+
+    /// How long the service would need for the whole backlog.
+    fn wait(&self) -> f64 {
+        let whole = self.whole();
+        whole.inside.max(whole.growth()) / self.halves().1.queued_rate()
+    }
+
+    /// Whether requests wait for something that is full.
+    fn is_queueing(&self) -> bool {
+        let is_answering = self.quarters[..3].iter().all(|quarter| quarter.answers > 0.0);
+        is_answering
+            && (self.is_held() || self.grows() && self.lags_its_backlog())
+            && self.answers_no_faster()
+            && self.slows()
+    }
+
+    /// The backlog behind a slow dependency levels off, so the growth must last to the end and be beyond chance.
+    fn grows(&self) -> bool {
+        let whole = self.whole();
+        let (first, second) = self.halves();
+        let is_steady = self.quarters.iter().all(|quarter| quarter.growth() >= whole.growth() / 10.0)
+            && second.growth() >= (0.7 * first.growth()).max(2.0 * (second.arrivals + second.answers).sqrt())
+            && whole.growth() >= LEAST_EXCESS * whole.answers;
+        // Where requests are few or the excess is small, growth is uneven, and only the result tells.
+        let has_piled_up = whole.length >= LONG
+            && self.quarters.iter().all(|quarter| quarter.growth() >= whole.growth() / 16.0)
+            && first.growth().min(second.growth()) >= whole.growth() / 3.0
+            && whole.growth() / whole.rate() >= HOPELESS * self.objective;
+        is_steady || has_piled_up
+    }
+
+    /// A fixed number of callers, such as a load tester's, fill the service at once and then keep it exactly so.
+    fn is_held(&self) -> bool {
+        let [first, rest @ ..] = &self.quarters;
+        rest.iter().all(|quarter| (quarter.inside - first.inside).abs() <= 1.0 + first.inside / 200.0)
+            && first.growth() >= first.inside / 2.0
+    }
+
+    /// Where nothing is full, replies multiply with the requests inside.
+    fn answers_no_faster(&self) -> bool {
+        let (first, second) = self.halves();
+        let is_flat = |earlier: &Period, later: &Period| {
+            later.rate() <= earlier.rate() * (1.05 + (1.0 / earlier.answers.sqrt()).min(0.3))
+        };
+        is_flat(&first, &second) && is_flat(&self.quarters[1], &second)
+    }
+
+    /// Few replies can look flat by chance. So they must also fall clearly short of rising with the backlog.
+    fn lags_its_backlog(&self) -> bool {
+        let (first, second) = self.halves();
+        let start = (first.inside - first.growth()).max(0.0);
+        let middle = start + first.growth();
+        let backlog_rise = (middle + second.growth() / 2.0) / (start + first.growth() / 2.0);
+        // The first quarter may still hold the quick replies from before a dependency slowed down.
+        let [first_quarter, second_quarter, later @ ..] = &self.quarters;
+        let answers = 2.0 * first_quarter.answers.min(second_quarter.answers);
+        let lag = (backlog_rise * answers / first.length / second.rate()).ln();
+        // Requests that took their turns all waited about as long, which says much even of a few.
+        let took_turns = later
+            .iter()
+            .all(|quarter| quarter.answers >= 3.0 && quarter.queued_time() < 1.05 * quarter.mean_time());
+        let errors = if took_turns { STANDARD_ERRORS / 3.0 } else { STANDARD_ERRORS };
+        lag >= errors * (1.0 / answers + 1.0 / second.answers).sqrt()
+    }
+
+    /// Whether replies got slower throughout, and now come too late.
+    fn slows(&self) -> bool {
+        let [first, second, third, _] = self.quarters.map(|quarter| quarter.mean_time());
+
+        let rise = (0.1 * first).min(self.objective);
+        second > first
+            && third > second + rise
+            && self.latest_time() >= 0.8 * self.objective
+            && self.wait() >= self.objective
+    }
+
+    /// Whether a service that was quick has all but stopped answering since far more requests began to arrive.
+    /// Cores that are shared among thousands of requests finish none of them.
+    fn is_swamped(&self) -> bool {
+        let before = &self.before;
+        let (_, second) = self.halves();
+        before.answers >= 10.0
+            && before.mean_time() <= self.objective
+            && before.growth() < before.answers / 2.0
+            && self.quarters.iter().all(|quarter| quarter.arrivals / quarter.length >= 2.0 * before.rate())
+            && second.rate() < before.rate() / 2.0
+    }
+}

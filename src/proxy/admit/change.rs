@@ -1,0 +1,58 @@
+//! Why an automatic limit changed.
+
+use crate::base::time::Nanos;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Why {
+    Overload,
+    RoomToSpare,
+    MoreThroughput,
+    OnlyLatency,
+    Shrunk,
+    NoPool,
+    Over,
+}
+
+impl Why {
+    pub const ALL: [Why; 7] = [
+        Why::Overload,
+        Why::RoomToSpare,
+        Why::MoreThroughput,
+        Why::OnlyLatency,
+        Why::Shrunk,
+        Why::NoPool,
+        Why::Over,
+    ];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Why::Overload => "overload",
+            Why::RoomToSpare => "room_to_spare",
+            Why::MoreThroughput => "more_throughput",
+            Why::OnlyLatency => "only_latency",
+            Why::Shrunk => "shrunk",
+            Why::NoPool => "no_pool",
+            Why::Over => "over",
+        }
+    }
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Why::Overload => "set, because a backlog grew while the service answered no faster",
+            Why::RoomToSpare => "raised, because replies are well within the objective",
+            Why::MoreThroughput => "raised, because more requests at once brought more replies",
+            Why::OnlyLatency => "lowered, because more requests at once only made replies slower",
+            Why::Shrunk => "lowered, because the service answers fewer requests than it did",
+            Why::NoPool => "lifted, because the service is just as slow with fewer requests",
+            Why::Over => "lifted, because the overload is over",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Change {
+    pub at: Nanos,
+    /// The limit from then on.
+    pub limit: Option<usize>,
+    pub why: Why,
+}

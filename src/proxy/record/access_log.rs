@@ -1,0 +1,108 @@
+//! Writes one line of JSON for each request. It has no query strings, and no header values but the ids and
+//! the forwarded address.
+
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use super::access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
+use super::completed::CompletedRequest;
+use crate::base::spool::{Sink, Spool};
+use crate::base::time::seconds;
+use crate::measure::{Kind, Mark, Outcome, Phase, Templates};
+
+/// A reload can switch it on and off.
+#[derive(Default)]
+pub struct AccessLog {
+    /// Its thread starts when the log is first switched on.
+    spool: OnceLock<Arc<Spool>>,
+    is_on: AtomicBool,
+    is_only_slow: AtomicBool,
+}
+
+impl AccessLog {
+    /// Later lines go to this sink.
+    pub fn switch_on(&self, sink: Sink, filter: AccessLogFilter) -> io::Result<()> {
+        match self.spool.get() {
+            Some(spool) => spool.redirect(sink),
+            None => _ = self.spool.set(Spool::start("access-log", sink)?),
+        }
+        self.is_only_slow.store(filter == AccessLogFilter::Slow, Relaxed);
+        self.is_on.store(true, Relaxed);
+        Ok(())
+    }
+
+    pub fn switch_off(&self) {
+        self.is_on.store(false, Relaxed);
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
+    pub fn spool(&self) -> Option<&Arc<Spool>> {
+        self.spool.get()
+    }
+
+    #[inline(never)]
+    pub(super) fn write(&self, request: &CompletedRequest<'_>, templates: Option<&Templates>) {
+        let filter =
+            if self.is_only_slow.load(Relaxed) { AccessLogFilter::Slow } else { AccessLogFilter::All };
+        let kind = match request.kind {
+            Kind::Timed | Kind::Invalid => EntryKind::Request,
+            Kind::Unclocked => EntryKind::Stream,
+            Kind::Probe => EntryKind::Probe,
+            // The request that opened this stream has had its line.
+            Kind::Stream => return,
+        };
+        let rules = &request.route.settings.rules;
+        let is_timed = kind == EntryKind::Request;
+        let is_slow = is_timed && request.duration() > rules.objective;
+        if filter == AccessLogFilter::Slow && request.outcome() == Outcome::Ok && !is_slow {
+            return;
+        }
+        let judgement = rules.judge(request.kind, &request.sample());
+        let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+        let protocol = request.head.map(|head| format!("{:?}", head.version));
+        let identity = request.head.map(|head| &head.identity);
+        let code = request.code.to_string();
+        let trace_id = request.trace.map(|trace| trace.id.to_string());
+        let entry = AccessEntry {
+            version: ACCESS_LOG_VERSION,
+            time: &time,
+            kind,
+            route: request.route.settings.name.as_str().into(),
+            pool: request.route.pool_name.as_str().into(),
+            method: Some(request.method.label()),
+            path: identity.map(|identity| (*identity.path).into()),
+            template: identity
+                .zip(templates)
+                .map(|(identity, templates)| templates.whole(&identity.path, identity.is_grpc).into()),
+            protocol: protocol.as_deref(),
+            client: Some(request.client),
+            forwarded_client: request.head.and_then(|head| head.forwarded_client),
+            code: Some(&code),
+            outcome: request.outcome().label(),
+            reason: request.failure.map(|failure| failure.reason.label()),
+            duration: Some(seconds(request.duration())),
+            honest: judgement.honest.map(seconds),
+            client_time: seconds(judgement.client_time),
+            missed: Some(judgement.is_missed),
+            mark: judgement.mark.map(Mark::label),
+            objective: seconds(rules.objective),
+            objective_ratio: rules.objective_ratio,
+            timeout: seconds(rules.timeout),
+            phases: Phase::ALL.map(|phase| (phase.label(), seconds(request.phases[phase]))).into(),
+            trace_id: trace_id.as_deref(),
+            request_id: identity.and_then(|identity| identity.request_id.as_deref()).map(Into::into),
+            filter,
+        };
+        // Strings and numbers always serialize.
+        if let (Ok(mut line), Some(spool)) = (serde_json::to_vec(&entry), self.spool.get()) {
+            line.push(b'\n');
+            spool.push(&line);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Whom a request is waiting for: its client or the service.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::{Rc, Weak};
+
+use super::recorder::Recorder;
+use crate::base::time::Nanos;
+use crate::measure::{ClientTime, Event, Ticket};
+use crate::sys::stall;
+
+/// The ledger hears of the service's progress at most this often in the length of one objective.
+const REPORTS_PER_OBJECTIVE: u64 = 16;
+
+/// Hears when a request begins and ceases to wait for its client.
+pub trait ClientWatcher {
+    fn wait_began(self: Rc<Self>, now: Nanos);
+    fn wait_ended(&self, length: Nanos);
+}
+
+/// A request's upload, its connection and its stopwatch share this. The first two say when they wait for the client.
+/// The stopwatch reads the sums, and the ledger is told so that it can judge the request in flight.
+pub struct Waits {
+    recorder: Rc<Recorder>,
+    /// This is `None` for a request that is not judged in flight, and once it has ended.
+    ticket: Cell<Option<Ticket>>,
+    report_every: Nanos,
+    reported_at: Cell<Nanos>,
+    state: Cell<State>,
+    watcher: OnceCell<Weak<dyn ClientWatcher>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    awaits_body_since: Option<Nanos>,
+    awaits_reader: bool,
+    wait_began: Nanos,
+    /// The sums hold all waiting up to here.
+    settled_at: Nanos,
+    client_time: ClientTime,
+    /// The wait for the body that no phase has taken yet.
+    uploading: Nanos,
+}
+
+impl State {
+    fn is_waiting(&self) -> bool {
+        self.awaits_body_since.is_some() || self.awaits_reader
+    }
+
+    fn settle(&mut self, now: Nanos) {
+        if self.is_waiting() {
+            let elapsed = now.saturating_sub(self.settled_at);
+            // While we could not run, the client may long have been waiting for us.
+            let waited = elapsed.saturating_sub(stall::lost_since(self.settled_at, now));
+            if self.awaits_body_since.is_some() {
+                self.uploading += elapsed;
+                self.client_time.sending += waited;
+            } else {
+                self.client_time.reading += waited;
+            }
+        }
+        self.settled_at = self.settled_at.max(now);
+    }
+}
+
+impl Waits {
+    /// `for_head` is how long the client took over the request's head.
+    pub(super) fn new(
+        recorder: Rc<Recorder>,
+        ticket: Option<Ticket>,
+        objective: Nanos,
+        for_head: Nanos,
+        now: Nanos,
+    ) -> Self {
+        let client_time = ClientTime { sending: for_head, reading: 0 };
+        let waits = Waits {
+            recorder,
+            ticket: Cell::new(ticket),
+            report_every: objective / REPORTS_PER_OBJECTIVE,
+            reported_at: Cell::new(now),
+            watcher: OnceCell::new(),
+            state: Cell::new(State { settled_at: now, client_time, ..State::default() }),
+        };
+        if for_head > 0 {
+            waits.report(Event::ClientWait { so_far: for_head, goes_on: false }, now);
+        }
+        waits
+    }
+
+    /// There is at most one watcher, and it must come before the service has the request.
+    pub fn watch(&self, watcher: Weak<dyn ClientWatcher>) {
+        self.watcher.get_or_init(|| watcher);
+    }
+
+    /// Since when the service has been ready for more of the body, while the client had none.
+    pub fn awaits_body_since(&self) -> Option<Nanos> {
+        self.state.get().awaits_body_since
+    }
+
+    /// A wait that is already running goes on.
+    pub fn await_body(&self, is_awaited: bool, now: Nanos) {
+        self.change(now, |state| {
+            state.awaits_body_since = is_awaited.then(|| state.awaits_body_since.unwrap_or(now));
+        });
+    }
+
+    pub fn awaits_reader(&self) -> bool {
+        self.state.get().awaits_reader
+    }
+
+    /// Says whether we have more of the reply than the client takes.
+    pub fn await_reader(&self, is_awaited: bool, now: Nanos) {
+        self.change(now, |state| state.awaits_reader = is_awaited);
+    }
+
+    /// The service has taken more of the request, or sent more of the reply.
+    pub fn note_progress(&self, kept_moving: bool, now: Nanos) {
+        if now >= self.reported_at.get() + self.report_every {
+            self.reported_at.set(now);
+            self.report(Event::ServiceMoved { kept_moving }, now);
+        }
+    }
+
+    /// The wait for the body since the last call.
+    pub(super) fn take_uploading(&self, now: Nanos) -> Nanos {
+        let mut state = self.state.get();
+        state.settle(now);
+        self.state.set(State { uploading: 0, ..state });
+        state.uploading
+    }
+
+    /// The request has ended. Its ticket will name another, so the ledger hears no more.
+    pub(super) fn end(&self, now: Nanos) -> ClientTime {
+        self.ticket.set(None);
+        self.change(now, |_| {});
+        self.state.get().client_time
+    }
+
+    fn change(&self, now: Nanos, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.get();
+        let was_waiting = state.is_waiting();
+        state.settle(now);
+        change(&mut state);
+        if !was_waiting {
+            state.wait_began = now;
+        }
+        self.state.set(state);
+        if state.is_waiting() == was_waiting {
+            return;
+        }
+        self.report(Event::ClientWait { so_far: state.client_time.total(), goes_on: !was_waiting }, now);
+        match self.watcher.get().and_then(Weak::upgrade) {
+            Some(watcher) if was_waiting => watcher.wait_ended(now.saturating_sub(state.wait_began)),
+            Some(watcher) => watcher.wait_began(now),
+            None => {}
+        }
+    }
+
+    fn report(&self, event: Event, now: Nanos) {
+        if let Some(ticket) = self.ticket.get() {
+            self.recorder.journal.write(now, ticket, event);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What the system can say of this process and of the service.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::sys::net::AcceptQueue;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Process {
+    pub cpu_seconds: f64,
+    pub resident_bytes: u64,
+    pub virtual_bytes: u64,
+    pub threads: u64,
+    /// The start, in seconds since 1970.
+    pub started: f64,
+    pub open_descriptors: u64,
+}
+
+/// What a CPU quota has done to the process's cgroup.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Throttling {
+    pub periods: u64,
+    pub throttled_periods: u64,
+    pub throttled_seconds: f64,
+}
+
+/// The CPU of the service's processes. The sums begin when they were found, and go on through their restarts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ServiceCpu {
+    pub seconds: f64,
+    /// The part of `seconds` that was used by whichever process was busiest at the time.
+    pub busiest_process_seconds: f64,
+    /// The time for which its threads were ready to run and had no core.
+    pub waiting_seconds: Option<f64>,
+    /// This is known only where the quota can be seen. An unseen one further up may throttle it too.
+    pub throttled_seconds: Option<f64>,
+    /// The lower of its quota and the cores that it may run on.
+    pub cores: f64,
+}
+
+/// The sockets on which the service listens, where they are in our network namespace.
+#[derive(Clone, Debug)]
+pub struct Listeners {
+    pub queue: AcceptQueue,
+    pub inodes: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Figures {
+    pub process: Option<Process>,
+    pub throttling: Option<Throttling>,
+    pub proxy_queue: Option<AcceptQueue>,
+    pub service_queue: Option<AcceptQueue>,
+}
+
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub enum ServiceSocket<'a> {
+    /// The addresses are in order of preference.
+    Tcp(Vec<SocketAddr>),
+    Unix(&'a Path),
+}

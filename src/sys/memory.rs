@@ -1,0 +1,167 @@
+//! The process's memory budget: how close it is to `max_memory`, and giving freed memory back to the system.
+//!
+//! It goes by resident memory, so that it holds for whatever takes the memory. That is one figure for the whole
+//! process, and so is the budget.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicU8, AtomicUsize};
+
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
+
+/// How much more a request may come to need once its reply flows. That is set aside while it waits. The most
+/// that `cargo bench -- memory` finds in clear text is 16 KiB, with an HTTP/2 service.
+const REPLY_RESERVE: usize = 18 << 10;
+/// About the most that a new request or connection takes at once. It decides how often memory is measured.
+const ARRIVAL_COST: isize = 64 << 10;
+const MEASUREMENTS_UNTIL_FULL: usize = 8;
+
+static BUDGET: OnceLock<Budget> = OnceLock::new();
+
+/// How much of the budget is in use. Each level includes the measures of those before it.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Pressure {
+    Ample,
+    /// Windows and buffers are kept small.
+    Tight,
+    /// New requests are shed, except for probes.
+    Full,
+    /// New connections are turned away, and so are heads that have not arrived whole.
+    Exhausted,
+}
+
+struct Budget {
+    limit: usize,
+    statm: File,
+    set_aside: AtomicUsize,
+    waiting_requests: AtomicUsize,
+    until_measurement: AtomicIsize,
+    pressure: AtomicU8,
+}
+
+/// Sets the limit for the rest of the process's life. It fails where the system does not show resident memory.
+pub fn set_limit(limit: usize) -> io::Result<()> {
+    // The file stays open, because descriptors may run out together with memory.
+    let statm = File::open("/proc/self/statm")?;
+    BUDGET.get_or_init(|| Budget {
+        limit,
+        statm,
+        set_aside: 0.into(),
+        waiting_requests: 0.into(),
+        until_measurement: 0.into(),
+        pressure: 0.into(),
+    });
+    Ok(())
+}
+
+pub fn limit() -> Option<usize> {
+    BUDGET.get().map(|budget| budget.limit)
+}
+
+/// Keeps this much free for what needs memory only for a moment, as a scrape does.
+pub fn set_aside(bytes: usize) {
+    if let Some(budget) = BUDGET.get() {
+        budget.set_aside.store(bytes, Relaxed);
+    }
+}
+
+pub fn pressure() -> Pressure {
+    const LEVELS: [Pressure; 4] = [Pressure::Ample, Pressure::Tight, Pressure::Full, Pressure::Exhausted];
+    BUDGET.get().map_or(Pressure::Ample, |budget| LEVELS[usize::from(budget.pressure.load(Relaxed))])
+}
+
+/// The pressure that a new request or connection meets. A burst of them is measured as it comes.
+pub fn pressure_on_arrival() -> Pressure {
+    if let Some(budget) = BUDGET.get()
+        && budget.until_measurement.fetch_sub(ARRIVAL_COST, Relaxed) <= 0
+    {
+        budget.measure();
+    }
+    pressure()
+}
+
+impl Budget {
+    fn measure(&self) {
+        let Some(resident) = self.resident() else { return };
+        let used = resident + self.set_aside.load(Relaxed);
+        let reserved = self.waiting_requests.load(Relaxed) * REPLY_RESERVE;
+        self.pressure.store(pressure_of(used, reserved, self.limit) as u8, Relaxed);
+        let free = self.limit.saturating_sub(used + reserved);
+        self.until_measurement.store((free / MEASUREMENTS_UNTIL_FULL) as isize, Relaxed);
+    }
+
+    fn resident(&self) -> Option<usize> {
+        let mut text = [0; 128];
+        let length = self.statm.read_at(&mut text, 0).ok()?;
+        let pages: usize = str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok()?;
+        Some(pages * rustix::param::page_size())
+    }
+}
+
+fn pressure_of(used: usize, reserved: usize, limit: usize) -> Pressure {
+    let percent = limit / 100;
+    if used > 93 * percent {
+        Pressure::Exhausted
+    } else if used + reserved > 88 * percent {
+        Pressure::Full
+    } else if used + reserved > 60 * percent {
+        Pressure::Tight
+    } else {
+        Pressure::Ample
+    }
+}
+
+/// Sets memory aside for one request's reply, until it is dropped.
+pub struct Reservation(Option<&'static Budget>);
+
+impl Reservation {
+    pub fn for_reply() -> Self {
+        Reservation(BUDGET.get().inspect(|budget| _ = budget.waiting_requests.fetch_add(1, Relaxed)))
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if let Some(budget) = self.0 {
+            budget.waiting_requests.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+/// One thread's upkeep. The allocator keeps each thread's freed memory until that thread gives it back.
+#[derive(Default)]
+pub struct Upkeep {
+    collected_at: Nanos,
+}
+
+impl Upkeep {
+    /// It must be called several times a second.
+    pub fn run(&mut self, now: Nanos) {
+        let interval = if pressure() >= Pressure::Full { 250 * MILLISECOND } else { 4 * SECOND };
+        if now >= self.collected_at + interval {
+            self.collected_at = now;
+            mimalloc::collect(true);
+        }
+        if let Some(budget) = BUDGET.get() {
+            budget.measure();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buffers_shrink_before_requests_are_shed_and_a_reserve_never_turns_connections_away() {
+        let levels = [(500, 0), (500, 200), (500, 400), (500, 9000), (950, 0)]
+            .map(|(used, reserved)| pressure_of(used, reserved, 1000));
+        assert_eq!(
+            levels,
+            [Pressure::Ample, Pressure::Tight, Pressure::Full, Pressure::Full, Pressure::Exhausted]
+        );
+    }
+}

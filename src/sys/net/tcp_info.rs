@@ -1,0 +1,40 @@
+//! What the kernel reports about a listener or a connection.
+
+use crate::base::time::Nanos;
+
+/// The connections that a listener has not yet accepted.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct AcceptQueue {
+    pub waiting: u64,
+    pub limit: u64,
+    pub drops: Option<u64>,
+}
+
+/// What the kernel says of a connection.
+pub struct TcpState {
+    pub peer: Peer,
+    /// This count wraps around.
+    pub data_segments_received: u32,
+    /// The largest segment that we have told the peer to send.
+    pub segment_size: u32,
+    /// The kernel has had to send something again, and that has not been acknowledged yet.
+    pub is_retransmitting: bool,
+    pub ages: TcpAges,
+}
+
+/// The ages are right to within `tick`. Until data is sent, `since_data_sent` is the connection's age.
+#[derive(Clone, Copy)]
+pub struct TcpAges {
+    pub since_data_received: Nanos,
+    pub since_segment_received: Nanos,
+    pub since_data_sent: Nanos,
+    pub tick: Nanos,
+}
+
+#[derive(PartialEq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub enum Peer {
+    Connected,
+    Closed,
+    Reset,
+}

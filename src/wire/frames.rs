@@ -1,0 +1,253 @@
+//! Passes HTTP/2's frames on, and lets their header blocks be read and replaced on the way (RFC 9113, 4 and 6).
+
+use std::borrow::Cow;
+
+use bytes::BufMut;
+
+pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+pub const HEADER_SIZE: usize = 9;
+pub const HEADERS: u8 = 0x1;
+pub const CONTINUATION: u8 = 0x9;
+pub const END_HEADERS: u8 = 0x4;
+const PADDED: u8 = 0x8;
+const PRIORITY: u8 = 0x20;
+const PRIORITY_SIZE: usize = 5;
+/// Every peer takes a frame of this size.
+const USUAL_PAYLOAD_LIMIT: usize = 16 << 10;
+/// More frames than this in one block are a flood, which is h2's to refuse.
+const MOST_FRAMES: usize = 1100;
+
+#[derive(Clone, Copy)]
+pub struct FrameHeader {
+    pub length: usize,
+    pub kind: u8,
+    pub flags: u8,
+    pub stream: u32,
+}
+
+impl FrameHeader {
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let [l0, l1, l2, kind, flags, stream @ ..] = *bytes.first_chunk::<HEADER_SIZE>()?;
+        let length = u32::from_be_bytes([0, l0, l1, l2]) as usize;
+        Some(FrameHeader { length, kind, flags, stream: u32::from_be_bytes(stream) & (u32::MAX >> 1) })
+    }
+
+    fn write(self, output: &mut Vec<u8>) {
+        output.put_uint(self.length as u64, 3);
+        output.put_slice(&[self.kind, self.flags]);
+        output.put_u32(self.stream);
+    }
+}
+
+/// What the bytes at the start of a frame hold.
+enum Next {
+    /// So many bytes pass as they are.
+    Other(usize),
+    /// A header block, in frames of so many bytes.
+    Block(usize),
+    /// At least so many bytes must be there to say more.
+    Incomplete(usize),
+    /// The frames break a rule, so the connection is about to end.
+    Invalid,
+}
+
+/// Holds a header block back until all of it has come. Any other frame passes as it arrives.
+pub struct BlockFilter {
+    is_following: bool,
+    to_pass: usize,
+    held: Vec<u8>,
+    needed: usize,
+    block_limit: usize,
+    payload_limit: usize,
+}
+
+impl BlockFilter {
+    /// It follows a client's bytes from the preface on. After a block above `block_limit`, it follows no more.
+    pub fn new(block_limit: usize) -> Self {
+        BlockFilter {
+            is_following: true,
+            to_pass: PREFACE.len(),
+            held: Vec::new(),
+            needed: 0,
+            block_limit,
+            payload_limit: USUAL_PAYLOAD_LIMIT,
+        }
+    }
+
+    /// For the frames that we write ourselves, which are as large as the peer allows.
+    pub fn unlimited() -> Self {
+        BlockFilter { payload_limit: usize::MAX, ..BlockFilter::new(usize::MAX) }
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.is_following
+    }
+
+    /// Gives what must be passed on in place of `bytes`, or nothing if that is the same. `replace` gets each
+    /// block with its stream, and may give another.
+    pub fn feed(
+        &mut self,
+        bytes: &[u8],
+        mut replace: impl FnMut(u32, &[u8]) -> Option<Vec<u8>>,
+    ) -> Option<Vec<u8>> {
+        if self.held.is_empty() {
+            return self.filter(bytes, &mut replace);
+        }
+        self.held.extend_from_slice(bytes);
+        if self.held.len() < self.needed {
+            return Some(Vec::new());
+        }
+        let joined = std::mem::take(&mut self.held);
+        Some(self.filter(&joined, &mut replace).unwrap_or(joined))
+    }
+
+    fn filter(
+        &mut self,
+        bytes: &[u8],
+        replace: &mut impl FnMut(u32, &[u8]) -> Option<Vec<u8>>,
+    ) -> Option<Vec<u8>> {
+        let mut output: Option<Vec<u8>> = None;
+        let mut copied = 0;
+        let mut position = 0;
+        loop {
+            let passed = self.to_pass.min(bytes.len() - position);
+            self.to_pass -= passed;
+            position += passed;
+            let rest = &bytes[position..];
+            if rest.is_empty() {
+                break;
+            }
+            match self.next(rest) {
+                Next::Other(size) => self.to_pass = size,
+                Next::Invalid => {
+                    self.is_following = false;
+                    self.to_pass = usize::MAX;
+                }
+                Next::Incomplete(needed) => {
+                    self.held = rest.to_vec();
+                    self.needed = needed;
+                    output.get_or_insert_default();
+                    break;
+                }
+                Next::Block(size) => {
+                    self.to_pass = size;
+                    if let Some(frames) = replace_block(&rest[..size], replace) {
+                        let output = output.get_or_insert_default();
+                        output.extend_from_slice(&bytes[copied..position]);
+                        output.extend(frames);
+                        copied = position + size;
+                    }
+                }
+            }
+        }
+        output.as_mut()?.extend_from_slice(&bytes[copied..position]);
+        output
+    }
+
+    fn next(&self, bytes: &[u8]) -> Next {
+        let Some(first) = FrameHeader::of(bytes) else { return Next::Incomplete(HEADER_SIZE) };
+        if first.kind != HEADERS {
+            return Next::Other(HEADER_SIZE + first.length);
+        }
+        let mut frame = first;
+        let mut size = 0;
+        for _ in 0..MOST_FRAMES {
+            size += HEADER_SIZE + frame.length;
+            if frame.length > self.payload_limit || size > self.block_limit {
+                break;
+            }
+            if frame.flags & END_HEADERS != 0 {
+                return if bytes.len() >= size { Next::Block(size) } else { Next::Incomplete(size) };
+            }
+            match bytes.get(size..).and_then(FrameHeader::of) {
+                None => return Next::Incomplete(size + HEADER_SIZE),
+                Some(next) if next.kind == CONTINUATION && next.stream == first.stream => frame = next,
+                Some(_) => break,
+            }
+        }
+        Next::Invalid
+    }
+}
+
+/// `frames` are one block's. Gives the frames of its replacement, if there is one.
+fn replace_block(frames: &[u8], replace: &mut impl FnMut(u32, &[u8]) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+    let first = FrameHeader::of(frames)?;
+    let (mut fragment, mut more) = frames[HEADER_SIZE..].split_at_checked(first.length)?;
+    if first.flags & PADDED != 0 {
+        let padding = usize::from(*fragment.split_off_first()?);
+        fragment = &fragment[..fragment.len().checked_sub(padding)?];
+    }
+    let priority = fragment.split_off(..if first.flags & PRIORITY != 0 { PRIORITY_SIZE } else { 0 })?;
+    let mut block = Cow::from(fragment);
+    while let Some(frame) = FrameHeader::of(more) {
+        block.to_mut().extend_from_slice(&more.split_off(..HEADER_SIZE + frame.length)?[HEADER_SIZE..]);
+    }
+    let payload = [priority, &replace(first.stream, &block)?].concat();
+    let mut output = Vec::new();
+    let mut header = FrameHeader { flags: first.flags & !(PADDED | END_HEADERS), ..first };
+    let mut pieces = payload.chunks(USUAL_PAYLOAD_LIMIT).peekable();
+    while let Some(piece) = pieces.next() {
+        let end = if pieces.peek().is_none() { END_HEADERS } else { 0 };
+        FrameHeader { length: piece.len(), flags: header.flags | end, ..header }.write(&mut output);
+        output.extend_from_slice(piece);
+        header = FrameHeader { kind: CONTINUATION, flags: 0, ..first };
+    }
+    Some(output)
+}
+
+/// Panics unless frames pass whole and the same, however they are split, while their blocks are rewritten.
+#[cfg(any(test, fuzzing))]
+pub fn check_filter(frames: &[u8], step: usize) {
+    let input = [PREFACE, frames].concat();
+    let filtered = |step: usize, replaces: bool| -> Vec<u8> {
+        let mut filter = BlockFilter::new(1 << 16);
+        let mut rewriter = crate::wire::hpack::Rewriter::default();
+        let mut output = Vec::new();
+        for chunk in input.chunks(step) {
+            let changed =
+                filter.feed(chunk, |_, block| rewriter.rewrite(block, |_, _| replaces.then(Vec::new)).block);
+            output.extend_from_slice(changed.as_deref().unwrap_or(chunk));
+        }
+        [output, filter.held].concat()
+    };
+    assert_eq!(filtered(step, false), input);
+    assert_eq!(filtered(step, true), filtered(usize::MAX, true));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn frame(kind: u8, flags: u8, payload: &[u8]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        FrameHeader { length: payload.len(), kind, flags, stream: 1 }.write(&mut bytes);
+        [&bytes, payload].concat()
+    }
+
+    #[test]
+    fn a_block_is_joined_without_its_padding_and_keeps_its_other_flags() {
+        let data = frame(0, 0, b"data");
+        let block =
+            [frame(HEADERS, PADDED | PRIORITY | 1, b"\x0212345ab.."), frame(CONTINUATION, END_HEADERS, b"c")];
+        let output = BlockFilter::new(99)
+            .feed(&[PREFACE, &block.concat(), &data].concat(), |_, block| Some(block.to_ascii_uppercase()));
+        assert_eq!(
+            output.unwrap(),
+            [PREFACE, &frame(HEADERS, PRIORITY | END_HEADERS | 1, b"12345ABC"), &data].concat()
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(400))]
+
+        #[test]
+        fn any_frames_pass_the_same_however_they_are_split(
+            frames in prop::collection::vec((prop::sample::select(&[0, HEADERS, HEADERS, CONTINUATION]), any::<u8>(), prop::collection::vec(prop_oneof![0..6u8, any::<u8>()], 0..12)), 0..8),
+            step in 1..40usize,
+        ) {
+            check_filter(&frames.iter().flat_map(|(kind, flags, payload)| frame(*kind, *flags, payload)).collect::<Vec<u8>>(), step);
+        }
+    }
+}
