@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use crate::app::App;
 use crate::base::time::{MILLISECOND, Nanos, SECOND};
 use crate::config::{Config, Sources};
+use crate::diagnose::dataset::Dataset;
 use crate::proxy::upstream::check_reply;
 use crate::proxy::{check_frames, parse_request_start, parse_traceparent};
-use crate::report::{Dataset, Report, ReportOptions, sources};
+use crate::report::{Report, ReportOptions, sources};
 
 /// The first byte says how many bytes come at a time.
 fn split_step(input: &[u8]) -> (&[u8], usize) {

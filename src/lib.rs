@@ -8,6 +8,7 @@ mod base;
 mod cli;
 mod config;
 mod diagnose;
+mod formats;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod load;

@@ -20,8 +20,8 @@ use super::backlog::ReplyBody;
 use super::chunks::Chunks;
 use super::render::{Draft, Renderer};
 use super::source::{Depth, Monitored};
-use crate::admin::export::document::{Document, Interval};
 use crate::admin::export::{self, Format};
+use crate::formats::snapshot::{Document, Interval};
 use crate::report::live;
 use crate::report::web;
 

@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 
 use crate::base::time::{Nanos, SECOND};
 use crate::diagnose::capacity::{CpuHistory, CpuLoad, Estimate, Estimator};
+use crate::measure::host::ServiceCpu;
 use crate::proxy::record::SharedLedger;
 use crate::sys::clock;
-use crate::sys::host::{Host, Listeners, ServiceCpu, ServiceProcesses};
+use crate::sys::host::{Host, Listeners, ServiceProcesses};
 use crate::sys::spare_time::SpareTime;
 
 /// A peak that nobody scraped is to be remembered too.

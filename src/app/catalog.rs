@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use crate::base::time::Nanos;
 use crate::config::{Config, SettingsError};
-use crate::measure::{Ledger, PoolId};
+use crate::measure::{Ledger, MAX_KNOWN_ROUTES, PoolId};
 use crate::proxy::Routing;
 use crate::proxy::admit::{Gate, GateStatus};
-use crate::proxy::route::{MAX_KNOWN_ROUTES, Route};
+use crate::proxy::route::Route;
 use crate::sys::clock;
 
 #[derive(Default)]

@@ -1,5 +1,6 @@
-//! What any part may use: units of time, text, and logs that never block.
+//! What any part may use: units of time, text, files, and logs that never block.
 
+pub mod files;
 pub mod spool;
 pub mod text;
 pub mod time;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::settings::{self, SettingsArgs};
 use crate::admin::export::{Series, SeriesCounts};
 use crate::app;
+use crate::base::files;
 use crate::base::text::{self, setting};
 use crate::config::{Config, LogTarget, PoolConfig, RouteConfig};
 use crate::proxy::admit::Concurrency;
@@ -30,7 +31,7 @@ pub fn run(mut args: Args) -> Result<()> {
     settings::misspelt_variables()
         .chain(config.doubts())
         .for_each(|doubt| super::terminal::say(&format!("warning: {doubt}")));
-    if matches!(&config.access_log, Some(LogTarget::File(path)) if !text::has_folder(path)) {
+    if matches!(&config.access_log, Some(LogTarget::File(path)) if !files::has_folder(path)) {
         super::terminal::say(&format!(
             "warning: {}",
             config.error("access_log", "its folder does not exist here")

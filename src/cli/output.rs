@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::base::time::{Nanos, seconds};
 use crate::config::value;
 use crate::diagnose::verdict::Objective;
-use crate::report::Page;
+use crate::report::render::page::Page;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {

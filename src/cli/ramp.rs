@@ -12,13 +12,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::{OutputArgs, percentage};
 use super::terminal::{progress_bar, say};
-use crate::admin::export::document::Document;
-use crate::base::text;
 use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
+use crate::base::{files, text};
 use crate::config::{SettingsError, value};
 use crate::diagnose::verdict::Objective;
-use crate::load::{self, Client, Url};
-use crate::report::ramp::{Ramp, Readings, Step, StepRecorder};
+use crate::formats::snapshot::Document;
+use crate::load::ramp::{Ramp, Readings, Step, StepRecorder};
+use crate::load::{self};
+use crate::proxy::upstream::client::{Client, Url};
 use crate::report::sources;
 use crate::sys::clock;
 use crate::sys::runtime;
@@ -119,11 +120,11 @@ fn prepare(args: &Args) -> Result<(Client, Option<Ramp>)> {
         "--timeout must be longer than the objective, or a request that fails would be charged a time that meets it"
     );
     if let Some(path) = &args.save {
-        ensure!(text::has_folder(path), "cannot write {}: its folder does not exist", path.display());
+        ensure!(files::has_folder(path), "cannot write {}: its folder does not exist", path.display());
     }
     let mut client = Client::new(&args.url, args.ca.as_deref())?;
     client.body = match args.body.as_deref().map(|body| body.strip_prefix('@').ok_or(body)) {
-        Some(Ok(path)) => text::read_bytes(path.as_ref(), MAX_FILE_SIZE)?.into(),
+        Some(Ok(path)) => files::read_bytes(path.as_ref(), MAX_FILE_SIZE)?.into(),
         Some(Err(text)) => text.to_owned().into(),
         None => Default::default(),
     };
@@ -133,7 +134,7 @@ fn prepare(args: &Args) -> Result<(Client, Option<Ramp>)> {
     client.headers.extend(args.headers.iter().cloned().collect::<http::HeaderMap>());
     let Some(path) = &args.baseline else { return Ok((client, None)) };
     let baseline =
-        Ramp::parse(&text::read_file(path, MAX_FILE_SIZE)?).with_context(|| path.display().to_string())?;
+        Ramp::parse(&files::read_file(path, MAX_FILE_SIZE)?).with_context(|| path.display().to_string())?;
     if !args.rates.iter().any(|rate| baseline.step_at(*rate).is_some_and(|step| step.met)) {
         bail!("{} has no step at any of these rates that met its objective", path.display());
     }

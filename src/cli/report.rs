@@ -7,9 +7,10 @@ use super::sources::read_all;
 use crate::base::text;
 use crate::base::time::Nanos;
 use crate::config::value;
+use crate::diagnose::period::{Moment, Period};
 use crate::diagnose::verdict::{State, WALL_CLOCK_FROM};
 use crate::report::sources::{self, Options};
-use crate::report::{Comparison, Grouping, Moment, Period, Report, ReportOptions};
+use crate::report::{Comparison, Grouping, Report, ReportOptions};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Decimal {

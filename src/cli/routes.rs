@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::sources::read_all;
 use super::terminal::{print, say};
-use crate::base::text;
+use crate::base::files;
 use crate::proxy::route::openapi;
 use crate::report::route_tables;
 use crate::report::sources::Options;
@@ -43,5 +43,5 @@ pub fn run(args: &Args) -> Result<()> {
 /// A file that cannot be read so is left to the readers of the other sources, which say what is wrong with it.
 fn openapi_text(name: &str) -> Option<String> {
     let path = Some(Path::new(name)).filter(|path| path.is_file())?;
-    text::read_file(path, openapi::MAX_DOCUMENT_SIZE).ok().filter(|text| openapi::is_document(text))
+    files::read_file(path, openapi::MAX_DOCUMENT_SIZE).ok().filter(|text| openapi::is_document(text))
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::load::Url;
-use crate::report::Dataset;
+use crate::diagnose::dataset::Dataset;
+use crate::proxy::upstream::client::Url;
 use crate::report::sources::{self, Options};
 use crate::sys::runtime;
 

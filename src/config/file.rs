@@ -9,8 +9,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::{self, POOL_KEYS, ROUTE_KEYS};
 use super::table::{Entry, Origin, Result, SettingsError, Table, excerpt};
-use crate::base::text;
-use crate::proxy::route::MAX_ROUTES;
+use crate::base::{files, text};
+use crate::measure::MAX_ROUTES;
 
 const VERSION: &str = "1";
 const MAX_FILE_SIZE: u64 = 4 << 20;
@@ -25,7 +25,7 @@ pub struct File {
 }
 
 pub fn read(path: &Path) -> Result<File> {
-    let text = text::read_file(path, MAX_FILE_SIZE).map_err(|error| SettingsError(format!("{error:#}")))?;
+    let text = files::read_file(path, MAX_FILE_SIZE).map_err(|error| SettingsError(format!("{error:#}")))?;
     parse(path, &text)
 }
 

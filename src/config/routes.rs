@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::table::{Result, Table};
 use super::value::{self, choice, whole};
-use crate::base::text;
-use crate::measure::{Outcome, Rules};
+use crate::base::{files, text};
+use crate::measure::{MAX_ROUTES, Outcome, Rules};
 use crate::proxy::admit::{Concurrency, Limits, Priority, QueueOrder};
-use crate::proxy::route::{Clock, MAX_ROUTES, Pattern, PatternSet, RouteSettings, Router, openapi};
+use crate::proxy::route::{Clock, Pattern, PatternSet, RouteSettings, Router, openapi};
 
 const DEFAULT: &str = "default";
 /// The key, and the name of its route.
@@ -149,7 +149,7 @@ impl Routes {
     ) -> Result<PatternSet> {
         let mut patterns = PatternSet::default();
         let Some(entry) = top.get("openapi") else { return Ok(patterns) };
-        let read = text::read_file(&entry.path()?, openapi::MAX_DOCUMENT_SIZE)
+        let read = files::read_file(&entry.path()?, openapi::MAX_DOCUMENT_SIZE)
             .and_then(|text| openapi::parse(&text));
         let api = read.map_err(|error| entry.error(format!("{error:#}")))?;
         for operation in api.operations.into_iter().filter(|operation| !names.contains(&operation.name)) {

@@ -8,8 +8,7 @@ use std::str::FromStr;
 use bytesize::ByteSize;
 
 use crate::base::time::{Nanos, SECOND, from_duration};
-use crate::measure::{Code, GrpcStatus};
-use crate::proxy::route::MAX_NAME_LENGTH;
+use crate::measure::{Code, GrpcStatus, MAX_NAME_LENGTH};
 
 type Result<T> = std::result::Result<T, String>;
 

@@ -1,4 +1,8 @@
 //! What the numbers mean: the capacity, the verdict and the findings. Like `measure`, it is pure.
 
 pub mod capacity;
+pub mod dataset;
+pub mod endpoints;
+pub mod findings;
+pub mod period;
 pub mod verdict;

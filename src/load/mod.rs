@@ -1,7 +1,7 @@
 //! An open-loop load generator. It never waits for one reply before it sends the next request, and it times
 //! each request from when it was due, so no stall of the target, or of itself, can hide.
 
-mod client;
+pub mod ramp;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -10,8 +10,8 @@ use std::time::Duration;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 
-pub use self::client::{Client, Ending, Url};
 use crate::base::time::{Nanos, from_seconds};
+use crate::proxy::upstream::client::{Client, Ending};
 use crate::sys::clock;
 use crate::sys::net::descriptors;
 

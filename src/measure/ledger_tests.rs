@@ -1,6 +1,5 @@
 use super::*;
-use crate::base::time::Nanos;
-use crate::base::time::{MILLISECOND, SECOND};
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
 use crate::measure::fixtures::{ended, ledger};
 
 const TICKET: Ticket = Ticket { worker: 0, number: 0 };

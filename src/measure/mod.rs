@@ -10,11 +10,13 @@ mod endpoints;
 #[cfg(test)]
 pub mod fixtures;
 mod histogram;
+pub mod host;
 mod identity;
 mod leavers;
 mod ledger;
 #[cfg(test)]
 mod ledger_tests;
+mod limits;
 mod notable;
 mod occupancy;
 mod open;
@@ -36,6 +38,7 @@ pub use histogram::{Buckets, Exemplar, Histogram};
 pub use identity::Identity;
 pub use leavers::RecentEndings;
 pub use ledger::{Event, Layout, Ledger, PoolId, PoolStats, RouteId, Snapshot, Ticket, Timeline};
+pub use limits::{MAX_KNOWN_ROUTES, MAX_NAME_LENGTH, MAX_ROUTES};
 pub use notable::NotableRequest;
 pub use remarks::{Counter, Remarks};
 pub use route_stats::{RouteSnapshot, TIMELINE_LENGTH, TIMELINE_STEP};

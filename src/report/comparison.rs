@@ -5,11 +5,11 @@
 
 use serde::Serialize;
 
-use super::dataset::Dataset;
-use super::endpoints::{EndpointFacts, side_by_side};
-use super::page::{Block, Cell, Listing, Row, Tone};
+use super::render::page::{Block, Cell, Listing, Row, Tone};
 use crate::base::text::{count, percent, time};
 use crate::base::time::seconds;
+use crate::diagnose::dataset::Dataset;
+use crate::diagnose::endpoints::{EndpointFacts, side_by_side};
 use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Tally};
 
 const COMPARED: [Percentile; 3] = [Percentile::P50, Percentile::P90, Percentile::P99];
@@ -264,7 +264,7 @@ mod tests {
     use fastrand::Rng;
 
     use super::*;
-    use crate::report::dataset::Source;
+    use crate::diagnose::dataset::Source;
 
     /// `time` turns a long-tailed time in milliseconds into a request's, or into `None` for a failure.
     fn run(seed: u64, requests: usize, time: impl Fn(f64, &mut Rng) -> Option<f64>) -> Dataset {

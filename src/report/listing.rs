@@ -1,11 +1,11 @@
 //! The tables of endpoints and of single requests, which a browser can sort.
 
-use super::endpoints::EndpointFacts;
-use super::page::{Block, Cell, Listing, Row};
+use super::render::page::{Block, Cell, Listing, Row};
 use super::statistics;
-use crate::admin::export::details_json::{RequestName, SlowRequest};
 use crate::base::text::{count, percent, time};
+use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::verdict::Timeline;
+use crate::formats::details_json::{RequestName, SlowRequest};
 use crate::measure::{Percentile, Percentiles};
 
 /// Gives the address of an endpoint's view, on a page that has such views.

@@ -4,17 +4,21 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::blocks::{VIEWS, cells, charged_p99, findings_block, outcome_shares, phase_shares, verdict_block};
-use super::charts::{self, Chart};
-use super::dataset::{Dataset, Source};
-use super::endpoints::EndpointFacts;
-use super::page::{Block, Cell, Listing, Row, Tone};
-use super::{findings, html, listing};
-use crate::admin::export::details_json::RequestName;
-use crate::admin::export::document::{Document, InFlight, Interval};
+use super::listing;
+use super::render::blocks::{
+    VIEWS, cells, charged_p99, findings_block, outcome_shares, phase_shares, verdict_block,
+};
+use super::render::charts::{self, Chart};
+use super::render::html;
+use super::render::page::{Block, Cell, Listing, Row, Tone};
 use crate::base::text::{count, several, three_digits, time};
 use crate::base::time::{Nanos, from_duration};
+use crate::diagnose::dataset::{Dataset, Source};
+use crate::diagnose::endpoints::EndpointFacts;
+use crate::diagnose::findings;
 use crate::diagnose::verdict::{Objective, Target, Timeline};
+use crate::formats::details_json::RequestName;
+use crate::formats::snapshot::{Document, InFlight, Interval};
 use crate::measure::{Distribution, Percentiles, Summary};
 
 const ROWS_SHOWN: usize = 500;

@@ -2,12 +2,12 @@
 
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::dataset::Dataset;
 use crate::base::text::{printable, several, time};
 use crate::base::time::seconds;
-use crate::measure::{OTHER, Percentile, RARE};
+use crate::diagnose::dataset::Dataset;
+use crate::measure::{MAX_NAME_LENGTH, OTHER, Percentile, RARE};
 use crate::proxy::route::openapi::Api;
-use crate::proxy::route::{MAX_NAME_LENGTH, Pattern, PatternSet};
+use crate::proxy::route::{Pattern, PatternSet};
 
 const MANY: u64 = 50;
 

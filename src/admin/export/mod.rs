@@ -1,17 +1,13 @@
 //! From what was observed to Prometheus's formats, and to JSON.
 
-pub mod details_json;
-pub mod document;
 mod encode;
 mod family;
-pub mod hdr_encoding;
 pub mod limits;
 mod negotiate;
 mod observation;
 mod proxy_stats;
 mod requests;
 mod saturation;
-pub mod summary_json;
 
 pub use encode::encode;
 pub use negotiate::Format;

@@ -8,9 +8,9 @@ use super::proxy_stats::{self, ProxyStats};
 use super::requests::{self, Series};
 use super::saturation;
 use crate::diagnose::capacity::{CpuLoad, Estimate};
+use crate::measure::host;
 use crate::measure::{Details, Snapshot};
 use crate::proxy::admit::GateStatus;
-use crate::sys::host;
 
 pub struct Observation {
     pub snapshot: Snapshot,

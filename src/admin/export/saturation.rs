@@ -2,8 +2,7 @@
 
 use super::family::{Families, labels};
 use crate::diagnose::capacity::{CpuLoad, Estimate, Figure};
-use crate::sys::host::{Figures, Process, ServiceCpu};
-use crate::sys::net::{AcceptQueue, descriptors};
+use crate::measure::host::{AcceptQueue, Figures, Process, ServiceCpu};
 
 /// The estimates, the service's CPU, both accept queues, throttling, and the process.
 pub const OPTIONAL_SERIES: usize = 7 + 5 + 6 + 3 + 6;
@@ -93,7 +92,7 @@ pub fn add_host(families: &mut Families, host: &Figures) {
     families.number(
         "process_max_fds",
         "Maximum number of open file descriptors.",
-        descriptors::limit() as f64,
+        host.descriptor_limit as f64,
     );
     host.process.inspect(|process| add_process(families, process));
 }

@@ -14,8 +14,9 @@ use crate::base::text::{self, setting};
 use crate::base::time::{MILLISECOND, Nanos, SECOND, from_seconds};
 use crate::cli::terminal::{print, progress_bar, say};
 use crate::config::value;
-use crate::load::{self, Call, Client};
+use crate::load::{self, Call};
 use crate::measure::{Distribution, Outcome, Percentile};
+use crate::proxy::upstream::client::Client;
 use crate::sys::clock;
 
 const RATE: f64 = 200.0;

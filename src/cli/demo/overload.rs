@@ -13,8 +13,9 @@ use super::rig::{self, ANY_PORT};
 use crate::base::text::{self, setting};
 use crate::base::time::{MILLISECOND, Nanos, SECOND, seconds};
 use crate::cli::terminal::{print, progress_bar, say};
-use crate::load::{self, Call, Ending};
+use crate::load::{self, Call};
 use crate::measure::Outcome;
+use crate::proxy::upstream::client::Ending;
 
 const WORKERS: usize = 4;
 const WORK: Nanos = 20 * MILLISECOND;

@@ -16,7 +16,7 @@ use tokio::task::spawn_local;
 use crate::app::App;
 use crate::cli::terminal::say;
 use crate::config::{Config, Sources};
-use crate::load::Client;
+use crate::proxy::upstream::client::Client;
 use crate::sys::net;
 
 pub const ANY_PORT: &str = "127.0.0.1:0";

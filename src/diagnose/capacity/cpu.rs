@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text::{percent, three_digits, time};
 use crate::base::time::{Nanos, SECOND, seconds};
-use crate::sys::host::ServiceCpu;
+use crate::measure::host::ServiceCpu;
 
 /// Readings that are closer together are not all kept.
 const STEP: Nanos = 5 * SECOND;

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use super::access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
 use super::completed::CompletedRequest;
 use crate::base::spool::{Sink, Spool};
 use crate::base::time::seconds;
+use crate::formats::access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
 use crate::measure::{Kind, Mark, Outcome, Phase, Templates};
 
 /// A reload can switch it on and off.

@@ -3,7 +3,6 @@
 //! A [`Stopwatch`] times one request. When it is dropped it makes one `CompletedRequest`, which the worker's
 //! [`Recorder`] gives to the journal, the access log and the failure log.
 
-mod access_entry;
 mod access_log;
 mod completed;
 mod connection;
@@ -15,7 +14,6 @@ mod recorder;
 mod stopwatch;
 mod waits;
 
-pub use access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
 pub use connection::ConnectionRecorder;
 pub use head::RecordedHead;
 pub use journal::SharedLedger;

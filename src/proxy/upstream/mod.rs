@@ -1,6 +1,7 @@
 //! The way to the service: dialling it, one worker's connections to it, and sending a request over them.
 
 mod address;
+pub mod client;
 mod connector;
 mod error;
 mod http1;

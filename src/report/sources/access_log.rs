@@ -5,17 +5,17 @@ use serde::Deserialize;
 
 use super::cells;
 use super::reading::Reading;
-use crate::admin::export::details_json::{RequestName, SlowRequest};
 use crate::base::time::{SECOND, from_seconds};
+use crate::diagnose::dataset::Dataset;
+use crate::diagnose::endpoints::LoggedRequest;
+use crate::diagnose::period::Coverage;
 use crate::diagnose::verdict::Objective;
+use crate::formats::access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
+use crate::formats::details_json::{RequestName, SlowRequest};
 use crate::measure::{
     Code, Figures, Judgement, Mark, Method, Outcome, Phase, Phases, Reason, Summary, Tally, Templates,
     teaches,
 };
-use crate::proxy::record::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
-use crate::report::dataset::Dataset;
-use crate::report::endpoints::LoggedRequest;
-use crate::report::period::Coverage;
 
 /// A later version may have any shape, so a line that does not parse is asked for its version alone.
 fn parse_access_entry(line: &str) -> Result<AccessEntry<'_>> {

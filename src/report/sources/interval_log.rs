@@ -5,12 +5,12 @@ use std::io::BufRead;
 use anyhow::{Context, Result, ensure};
 
 use super::reading::Reading;
-use crate::admin::export::hdr_encoding;
-use crate::base::text;
+use crate::base::files;
 use crate::base::time::seconds;
+use crate::diagnose::period::Coverage;
 use crate::diagnose::verdict::WALL_CLOCK_FROM;
+use crate::formats::hdr_encoding;
 use crate::measure::{Distribution, Outcome, Packed, Phase, Summary, Tally};
-use crate::report::period::Coverage;
 
 /// A larger moment counts milliseconds, for in seconds it would be thousands of years away.
 const MILLISECONDS_FROM: f64 = 1e11;
@@ -24,7 +24,7 @@ pub(super) fn read(reading: &mut Reading<'_>, input: impl BufRead) -> Result<()>
         reading.options.unit.context("an interval log does not say its unit; give --unit ns, us, ms or s")?;
     let mut origin = Origin::default();
     let mut first_tag = None;
-    for line in text::lines(input) {
+    for line in files::lines(input) {
         let (number, line) = line?;
         let line = line.trim();
         if let Some(comment) = line.strip_prefix('#') {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::reading::Reading;
 use super::{access_log, k6, vegeta};
-use crate::base::text;
+use crate::base::files;
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -29,7 +29,7 @@ pub fn recognise(start: &str) -> Option<Format> {
 pub(super) fn read(reading: &mut Reading<'_>, kind: Format, input: impl BufRead) -> Result<()> {
     let mut foreign = 0u64;
     let mut cut = None;
-    for line in text::lines(input) {
+    for line in files::lines(input) {
         let (number, line) = line?;
         // Only the last line may be cut short, as when the file is still being written.
         if let Some((number, error)) = cut.take() {

@@ -27,17 +27,17 @@ use serde::Deserialize;
 pub use self::cells::{date, unit};
 pub use self::reading::Options;
 use self::reading::Reading;
-use super::dataset::{Dataset, Source};
-use crate::admin::export::document::Document;
-use crate::base::text;
-use crate::load::{Client, Url};
+use crate::base::files;
+use crate::diagnose::dataset::{Dataset, Source};
+use crate::formats::snapshot::Document;
+use crate::proxy::upstream::client::{Client, Url};
 
 /// How much of a file is looked at to tell its kind and its columns.
 const SAMPLE_SIZE: u64 = 256 << 10;
 const MAX_SNAPSHOT_SIZE: u64 = 256 << 20;
 
 pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Options) -> Result<()> {
-    let mut input = text::decode(text::unpack(input)?)?;
+    let mut input = files::decode(files::unpack(input)?)?;
     let mut sample = Vec::new();
     input.by_ref().take(SAMPLE_SIZE).read_to_end(&mut sample)?;
     let is_binary = sample.contains(&0);

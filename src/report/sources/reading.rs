@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use crate::admin::export::document::Document;
 use crate::base::time::{Nanos, seconds};
+use crate::diagnose::dataset::{Dataset, Source};
+use crate::diagnose::period::Period;
+use crate::formats::snapshot::Document;
 use crate::measure::{Outcome, TIMELINE_LENGTH, Tally, honest_time};
-use crate::report::dataset::{Dataset, Source};
-use crate::report::period::Period;
 
 /// What settles an ambiguous source.
 #[derive(Clone, Debug, Default)]

@@ -7,7 +7,7 @@ use csv::{ReaderBuilder, StringRecord};
 
 use super::cells::{self, Number};
 use super::heading::Heading;
-use crate::base::text;
+use crate::base::files;
 
 /// Commas come late, because they may be decimal marks.
 const DELIMITERS: [u8; 5] = [b'\t', b';', b'|', b',', b' '];
@@ -27,7 +27,7 @@ pub fn rows(input: impl Read, delimiter: u8) -> impl Iterator<Item = Result<Row>
         ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(input);
     let mut next = move || loop {
         let after = reader.position().line();
-        reader.get_mut().set_limit(text::MAX_LINE_SIZE);
+        reader.get_mut().set_limit(files::MAX_LINE_SIZE);
         let read = reader.read_record(&mut record);
         let is_whole = reader.get_ref().limit() > 0 && !record.as_slice().ends_with("\n\n");
         ensure!(is_whole, "line {after} has a quote that is never closed, or is far too long");

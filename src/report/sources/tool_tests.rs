@@ -1,8 +1,8 @@
 //! Each load tester's own ways.
 
 use super::*;
-use crate::admin::export::hdr_encoding;
 use crate::base::time::{MICROSECOND, MILLISECOND, SECOND};
+use crate::formats::hdr_encoding;
 use crate::measure::{Outcome, Percentile};
 
 const JTL: &str = "timeStamp,elapsed,label,responseCode,responseMessage,threadName,dataType,success,URL\n";

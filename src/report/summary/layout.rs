@@ -1,14 +1,14 @@
 //! A report as a page.
 
 use super::{Figures, Grouping, PageOfCalls, Report};
-use crate::admin::export::details_json::SlowRequest;
 use crate::base::text::{count, percent, several, time};
+use crate::formats::details_json::SlowRequest;
 use crate::measure::{Percentile, Percentiles};
-use crate::report::blocks::{VIEWS, cells, charged_p99, findings_block, verdict_block};
-use crate::report::charts;
 use crate::report::comparison::Comparison;
 use crate::report::listing::{self, no_links};
-use crate::report::page::{Block, Page};
+use crate::report::render::blocks::{VIEWS, cells, charged_p99, findings_block, verdict_block};
+use crate::report::render::charts;
+use crate::report::render::page::{Block, Page};
 use crate::report::statistics::Doubt;
 
 const SOURCES_NAMED: usize = 5;

@@ -4,21 +4,21 @@ mod layout;
 
 use serde::Serialize;
 
-use super::blocks::{SHOWN, outcome_shares, phase_shares};
-use super::charts::{self, Chart};
 use super::comparison::Comparison;
-use super::dataset::Dataset;
-use super::endpoints::EndpointFacts;
-use super::findings::{self, Finding};
-use super::page::Block;
-use super::period::Coverage;
-use super::statistics::{self, Doubt};
-use crate::admin::export::details_json::SlowRequest;
-use crate::admin::export::summary_json;
 use crate::base::time::{Nanos, seconds};
 use crate::diagnose::capacity::{CpuLoad, Estimate};
+use crate::diagnose::dataset::Dataset;
+use crate::diagnose::endpoints::EndpointFacts;
+use crate::diagnose::findings::{self, Finding};
+use crate::diagnose::period::Coverage;
 use crate::diagnose::verdict::{Objective, Target, Timeline, Verdict};
+use crate::formats::details_json::SlowRequest;
+use crate::formats::summary_json;
 use crate::measure::{EndpointSummary, Outcome, Percentile, Percentiles, Summary};
+use crate::report::render::blocks::{SHOWN, outcome_shares, phase_shares};
+use crate::report::render::charts::{self, Chart};
+use crate::report::render::page::Block;
+use crate::report::statistics::{self, Doubt};
 
 const VERSION: u32 = 1;
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use procfs::ProcessCGroup;
 use procfs::process::{MountInfo, Process};
 
-use super::figures::Throttling;
+use crate::measure::host::Throttling;
 
 pub fn find_own() -> Option<PathBuf> {
     let own = Process::myself().ok()?;

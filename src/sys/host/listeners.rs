@@ -13,8 +13,8 @@ use netlink_packet_sock_diag::unix::{self, ShowFlags, UnixRequest};
 use netlink_packet_sock_diag::{AF_INET, AF_INET6, IPPROTO_TCP, SockDiagMessage};
 use socket2::{Socket, Type};
 
-use super::figures::{Listeners, ServiceSocket};
-use crate::sys::net::AcceptQueue;
+use super::service_socket::{Listeners, ServiceSocket};
+use crate::measure::host::AcceptQueue;
 
 /// `None` while the service does not listen.
 pub fn find(service: &ServiceSocket<'_>) -> Result<Option<Listeners>> {

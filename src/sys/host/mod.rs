@@ -2,7 +2,6 @@
 
 #[cfg(target_os = "linux")]
 mod cgroup;
-mod figures;
 #[cfg(target_os = "linux")]
 mod holders;
 #[cfg(target_os = "linux")]
@@ -13,6 +12,7 @@ mod process;
 mod proxies;
 #[cfg(target_os = "linux")]
 mod service_cpu;
+mod service_socket;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -20,7 +20,8 @@ use std::net::TcpListener;
 
 use anyhow::Result;
 
-pub use self::figures::{Figures, Listeners, Process, ServiceCpu, ServiceSocket, Throttling};
+pub use self::service_socket::{Listeners, ServiceSocket};
+use crate::measure::host::{Figures, Process, Throttling};
 use crate::sys::net;
 
 #[cfg(target_os = "linux")]
@@ -51,7 +52,7 @@ pub struct ServiceProcesses;
 
 #[cfg(not(target_os = "linux"))]
 impl ServiceProcesses {
-    pub fn read(&mut self, _: &[u32]) -> Result<ServiceCpu> {
+    pub fn read(&mut self, _: &[u32]) -> Result<crate::measure::host::ServiceCpu> {
         anyhow::bail!("it needs Linux")
     }
 }
@@ -68,6 +69,7 @@ impl Host {
     pub fn figures(&self, listener: Option<&TcpListener>, service: &ServiceSocket<'_>) -> Figures {
         Figures {
             process: self.keep("process_*", self.process()),
+            descriptor_limit: net::descriptors::limit(),
             throttling: self.keep("CPU throttling", self.throttling()),
             proxy_queue: listener.and_then(|each| {
                 self.keep("the proxy's accept queue", net::accept_queue(each).map_err(Into::into))

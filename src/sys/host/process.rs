@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::figures::Process;
+use crate::measure::host::Process;
 
 pub fn read() -> Result<Process> {
     let own = procfs::process::Process::myself()?;

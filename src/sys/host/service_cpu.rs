@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use procfs::process::Process;
 
-use super::figures::ServiceCpu;
 use super::{cgroup, holders};
+use crate::measure::host::ServiceCpu;
 
 const MAX_THREADS: usize = 16_384;
 /// A search reads every descriptor on the machine, so one that failed is not soon repeated.

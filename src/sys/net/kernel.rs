@@ -14,8 +14,9 @@ use rustix::pipe::SpliceFlags;
 use rustix::time::{ClockId, clock_getres};
 use tokio::io::ReadBuf;
 
-use super::tcp_info::{AcceptQueue, Peer, TcpAges, TcpState};
+use super::tcp_info::{Peer, TcpAges, TcpState};
 use crate::base::time::{MILLISECOND, Nanos, SECOND};
+use crate::measure::host::AcceptQueue;
 
 // These are from include/net/tcp_states.h.
 const ESTABLISHED: u8 = 1;

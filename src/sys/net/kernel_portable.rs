@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use tokio::io::ReadBuf;
 
-use super::tcp_info::{AcceptQueue, TcpState};
+use super::tcp_info::TcpState;
 use crate::base::time::Nanos;
+use crate::measure::host::AcceptQueue;
 
 pub fn enable_timestamps(_listener: &impl AsFd) -> io::Result<()> {
     Ok(())

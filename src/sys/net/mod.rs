@@ -20,4 +20,3 @@ pub use kernel::{accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cp
 pub use listener::{Acceptor, keepalive, listen};
 pub use outbox::{BatchedWriter, DirectWrite};
 pub use stamps::{has_stamps, try_stamps};
-pub use tcp_info::AcceptQueue;

@@ -2,14 +2,6 @@
 
 use crate::base::time::Nanos;
 
-/// The connections that a listener has not yet accepted.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
-pub struct AcceptQueue {
-    pub waiting: u64,
-    pub limit: u64,
-    pub drops: Option<u64>,
-}
-
 /// What the kernel says of a connection.
 pub struct TcpState {
     pub peer: Peer,

@@ -59,5 +59,5 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 fn read_pem(path: &Path) -> Result<String> {
-    crate::base::text::read_file(path, MAX_PEM_SIZE)
+    crate::base::files::read_file(path, MAX_PEM_SIZE)
 }

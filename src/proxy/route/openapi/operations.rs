@@ -7,7 +7,7 @@ use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
 use super::document::{Document, PathItem, Server};
-use crate::proxy::route::limits::{MAX_NAME_LENGTH, MAX_ROUTES};
+use crate::measure::{MAX_NAME_LENGTH, MAX_ROUTES};
 use crate::proxy::route::router::{Pattern, PatternSet};
 
 pub const MAX_DOCUMENT_SIZE: u64 = 64 << 20;

@@ -9,8 +9,9 @@ use crate::base::text::{percent, time};
 use crate::base::time::{Nanos, seconds};
 use crate::diagnose::capacity::Little;
 use crate::diagnose::verdict::Objective;
-use crate::load::{Call, Ending};
+use crate::load::Call;
 use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Summary, Tally, honest_time};
+use crate::proxy::upstream::client::Ending;
 
 /// This share of what was sent must be served within the step.
 const MIN_ACHIEVED_SHARE: f64 = 0.95;

@@ -1,11 +1,6 @@
 //! What the system can say of this process and of the service.
 
-use std::net::SocketAddr;
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
-
-use crate::sys::net::AcceptQueue;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Process {
@@ -40,24 +35,19 @@ pub struct ServiceCpu {
     pub cores: f64,
 }
 
-/// The sockets on which the service listens, where they are in our network namespace.
-#[derive(Clone, Debug)]
-pub struct Listeners {
-    pub queue: AcceptQueue,
-    pub inodes: Vec<u32>,
+/// The connections that a listener has not yet accepted.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct AcceptQueue {
+    pub waiting: u64,
+    pub limit: u64,
+    pub drops: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
     pub process: Option<Process>,
+    pub descriptor_limit: u64,
     pub throttling: Option<Throttling>,
     pub proxy_queue: Option<AcceptQueue>,
     pub service_queue: Option<AcceptQueue>,
-}
-
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub enum ServiceSocket<'a> {
-    /// The addresses are in order of preference.
-    Tcp(Vec<SocketAddr>),
-    Unix(&'a Path),
 }

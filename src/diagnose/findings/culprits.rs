@@ -3,10 +3,10 @@
 use super::finding::{Culprit, Finding, FindingKind, share};
 use crate::base::text::{count, percent, time};
 use crate::base::time::from_seconds;
+use crate::diagnose::dataset::Dataset;
+use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::verdict::Objective;
 use crate::measure::{EndpointSummary, OTHER, Outcome, Phase, RARE};
-use crate::report::dataset::Dataset;
-use crate::report::endpoints::EndpointFacts;
 
 const FEWEST: u64 = 3;
 const MOST_SLOW_ENDPOINTS: usize = 3;

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::sidecar::Readings;
 pub use self::step::{Step, StepRecorder};
-use super::blocks::cells;
-use super::charts::{Chart, Line, Mark, Unit};
-use super::page::{Block, Page, Tone};
 use crate::base::text::{percent, three_digits, time};
 use crate::diagnose::verdict::Objective;
 use crate::measure::Percentile;
+use crate::report::render::blocks::cells;
+use crate::report::render::charts::{Chart, Line, Mark, Unit};
+use crate::report::render::page::{Block, Page, Tone};
 
 const VERSION: u32 = 1;
 /// A difference below this is the machine's noise, whatever its share.

@@ -1,8 +1,8 @@
 //! The requests that are judged together, so that a busy route cannot hide a quiet one's trouble.
 
+use crate::diagnose::dataset::Dataset;
 use crate::diagnose::verdict::Objective;
 use crate::measure::Summary;
-use crate::report::dataset::Dataset;
 
 /// One route, or all requests where the sources have no routes.
 pub struct Scope<'a> {

@@ -85,6 +85,11 @@ pub fn lines(mut input: impl BufRead) -> impl Iterator<Item = Result<(u64, Strin
     std::iter::from_fn(move || next().transpose())
 }
 
+/// Whether a file could be made there, as far as its path tells.
+pub fn has_folder(path: &Path) -> bool {
+    path.with_file_name(".").is_dir()
+}
+
 #[cfg(test)]
 mod tests {
     use encoding_rs::WINDOWS_1252;

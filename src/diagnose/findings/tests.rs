@@ -3,11 +3,11 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::admin::export::document::Document;
 use crate::admin::export::{Observation, ProxyStats, Series};
 use crate::base::time::{SECOND, from_seconds};
 use crate::diagnose::capacity::CpuLoad;
 use crate::diagnose::capacity::simulation::{Fate, Workers, estimate, simulate};
+use crate::formats::snapshot::Document;
 use crate::measure::{ClientTime, Ledger, Reason};
 use crate::report::sources;
 use crate::testing::Shape;

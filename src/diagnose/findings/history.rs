@@ -3,9 +3,9 @@
 use super::finding::{Finding, FindingKind, share};
 use crate::base::text::{count, percent, three_digits, time};
 use crate::base::time::{from_seconds, seconds};
+use crate::diagnose::dataset::shown;
 use crate::diagnose::verdict::{Objective, Timeline};
 use crate::measure::{Percentile, Phase, Summary};
-use crate::report::dataset::shown;
 
 const PARTS: usize = 6;
 const FEWEST_IN_A_PART: u64 = 40;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::admin::export::document::{Document, System};
 use crate::base::text::{percent, three_digits};
 use crate::diagnose::capacity::Estimate;
+use crate::formats::snapshot::{Document, System};
 
 /// Means over the step.
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,8 +1,5 @@
-//! Writing figures and tables as people read them, and reading text as they save it.
+//! Writing figures and tables as people read them.
 
-mod reading;
-
-pub use self::reading::{MAX_LINE_SIZE, decode, lines, read_bytes, read_file, unpack};
 use crate::base::time::Nanos;
 
 /// A measured time, to three digits.
@@ -35,11 +32,6 @@ pub fn count(count: u64) -> String {
 
 pub fn several(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
-}
-
-/// Whether a file could be made there, as far as its path tells.
-pub fn has_folder(path: &std::path::Path) -> bool {
-    path.with_file_name(".").is_dir()
 }
 
 /// Replaces control characters, so that a name from a file cannot steer a terminal or begin a line of its own.

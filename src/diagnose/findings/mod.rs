@@ -15,7 +15,7 @@ mod waiting;
 
 pub use self::finding::{Finding, FindingKind};
 use self::scope::Scope;
-use super::dataset::Dataset;
+use crate::diagnose::dataset::Dataset;
 use crate::diagnose::verdict::Objective;
 use crate::measure::Outcome;
 

@@ -4,7 +4,7 @@ use super::finding::{Finding, FindingKind, share};
 use crate::base::text::{count, percent, three_digits, time};
 use crate::base::time::from_seconds;
 use crate::diagnose::capacity::{CpuLoad, Estimate};
-use crate::report::dataset::{Dataset, Source};
+use crate::diagnose::dataset::{Dataset, Source};
 
 const BUSY: f64 = 0.9;
 /// From this share of its cores on, a service is out of CPU.

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
-use crate::admin::export::details_json::{SlowRequest, endpoint_name};
-use crate::admin::export::document::Document;
+use crate::formats::details_json::{SlowRequest, endpoint_name};
+use crate::formats::snapshot::Document;
 use crate::measure::{EndpointSummary, Endpoints, Figures, Method, OTHER, Sighting, is_keyword};
 
 /// Instances may have learnt different endpoints. Those beyond this many count as `other`.

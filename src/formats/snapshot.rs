@@ -5,14 +5,13 @@ use std::time::UNIX_EPOCH;
 use serde::{Deserialize, Serialize};
 
 use super::details_json::{Endpoint, RequestName, SlowRequest};
-use super::limits::Policy;
-use super::observation::Observation;
+use crate::admin::export::Observation;
+use crate::admin::export::limits::Policy;
 use crate::base::time::{Nanos, seconds};
 use crate::diagnose::capacity::{CpuLoad, Estimate, Little};
+use crate::measure::host::{AcceptQueue, Throttling};
 use crate::measure::{OpenDetail, Packed, RouteSnapshot, Summary, TIMELINE_STEP, Templates, Timeline};
 use crate::sys::clock;
-use crate::sys::host::Throttling;
-use crate::sys::net::AcceptQueue;
 
 const OLDEST_SHOWN: usize = 5;
 

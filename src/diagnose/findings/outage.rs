@@ -3,8 +3,8 @@
 use super::finding::{Finding, FindingKind};
 use crate::base::text::{several, time};
 use crate::base::time::seconds;
+use crate::diagnose::dataset::Dataset;
 use crate::diagnose::verdict::RouteFacts;
-use crate::report::dataset::Dataset;
 
 /// While other requests are answered, it takes so many stuck ones, and the oldest must be so many objectives old.
 const FEWEST_STUCK: u64 = 3;

@@ -1,4 +1,5 @@
-//! Makes one kind of request, over the same connections as the proxy makes to its service.
+//! truetail's own calls, for `ramp` and `report`. A client makes one kind of request, over
+//! the same connections as the proxy makes to its service.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -19,9 +20,14 @@ use http_body_util::{BodyExt, Full};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::address::{Address, Scheme};
+use super::connector::Connector;
+use super::lease::Lease;
+use super::send::{Caller, send};
+use super::service::Service;
+use super::settings::ConnectionSettings;
 use crate::base::time::{Nanos, SECOND};
 use crate::measure::{Code, Outcome, Reason};
-use crate::proxy::upstream::{self, Address, Caller, ConnectionSettings, Connector, Lease, Scheme, Service};
 use crate::sys::clock;
 use crate::sys::net::tls;
 use crate::wire::body::{BodyError, LARGEST_READ};
@@ -167,7 +173,7 @@ impl Client {
         head.headers = self.headers.clone();
         let protocol = self.connector.service.usual_protocol();
         let (response, lease) =
-            upstream::send(&self.connector, protocol, &mut head, &mut FixedBody(&self.body), now).await?;
+            send(&self.connector, protocol, &mut head, &mut FixedBody(&self.body), now).await?;
         Ok((response.status, lease))
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use crate::diagnose::verdict::{Timeline, WALL_CLOCK_FROM};
+use super::verdict::{Timeline, WALL_CLOCK_FROM};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Moment {

@@ -1,11 +1,11 @@
 //! The pieces that the pages of `report` and `ramp` and the live page have in common.
 
-use super::findings::Finding;
 use super::page::{Block, Tone};
-use super::statistics;
 use crate::base::text::{count, time};
+use crate::diagnose::findings::Finding;
 use crate::diagnose::verdict::{State, Verdict};
 use crate::measure::{Outcome, Percentile, Percentiles, Phase, Tally};
+use crate::report::statistics;
 
 pub const SHOWN: [Percentile; 5] =
     [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P99_9, Percentile::MAX];

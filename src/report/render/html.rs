@@ -1,8 +1,8 @@
 //! Blocks as HTML. All text goes through `escape`.
 
-use super::findings::Finding;
 use super::page::{Block, Listing, Page, Row, Tone};
 use crate::base::text;
+use crate::diagnose::findings::Finding;
 use crate::diagnose::verdict::Timeline;
 use crate::report::web;
 

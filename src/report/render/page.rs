@@ -1,8 +1,8 @@
 //! What a report says, apart from its format, and the two formats that are plain text.
 
 use super::charts::Chart;
-use super::findings::Finding;
 use crate::base::text;
+use crate::diagnose::findings::Finding;
 
 const WIDTH: usize = 110;
 
@@ -96,8 +96,8 @@ impl Finding {
 }
 
 pub struct Page {
-    pub(super) title: &'static str,
-    pub(super) blocks: Vec<Block>,
+    pub title: &'static str,
+    pub blocks: Vec<Block>,
 }
 
 impl Page {

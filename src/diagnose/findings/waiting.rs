@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::finding::{Finding, FindingKind, share};
 use crate::base::text::{count, percent, several, time};
 use crate::base::time::from_seconds;
+use crate::diagnose::dataset::{Dataset, LimitedPool};
 use crate::diagnose::verdict::{RouteFacts, Timeline};
 use crate::measure::{Phase, Tally};
-use crate::report::dataset::{Dataset, LimitedPool};
 
 /// From this share of a request's time on, a wait is the thing to explain.
 const LARGE_SHARE: f64 = 0.25;

@@ -4,9 +4,9 @@ use super::finding::{Finding, FindingKind, share};
 use super::reasons::{Explanation, explain};
 use super::scope::{Scope, worst};
 use crate::base::text::{count, percent};
+use crate::diagnose::dataset::Dataset;
 use crate::diagnose::verdict::Timeline;
 use crate::measure::{Mark, Outcome, Reason, Summary};
-use crate::report::dataset::Dataset;
 
 const FEWEST: u64 = 3;
 /// From this share on, callers who leave are a finding however soon they do.

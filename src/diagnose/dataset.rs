@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 
+use super::capacity::{CpuLoad, Estimate};
 use super::endpoints::{EndpointSet, SlowRequests};
 use super::period::{Coverage, Period};
-use crate::admin::export::document::{self, Document};
+use super::verdict::{self, Facts, Objective, RouteFacts, Stuck, Target, Timeline, Verdict};
 use crate::base::text;
 use crate::base::time::{Nanos, from_duration, seconds};
-use crate::diagnose::capacity::{CpuLoad, Estimate};
-use crate::diagnose::verdict::{self, Facts, Objective, RouteFacts, Stuck, Target, Timeline, Verdict};
-use crate::measure::{Summary, Tally};
-use crate::proxy::route::MAX_KNOWN_ROUTES;
+use crate::formats::snapshot::{self, Document};
+use crate::measure::{MAX_KNOWN_ROUTES, Summary, Tally};
 
 #[derive(Debug, Default)]
 pub struct Source {
@@ -222,13 +221,13 @@ impl Dataset {
         Ok(())
     }
 
-    fn route_like(&mut self, route: &document::Route) -> Result<&mut RouteFacts> {
+    fn route_like(&mut self, route: &snapshot::Route) -> Result<&mut RouteFacts> {
         self.note_charge(route.timeout_seconds);
         let objective = Objective { seconds: route.objective_seconds, ratio: route.objective_ratio };
         self.route(&route.name, &route.pool, objective)
     }
 
-    fn add_route(&mut self, route: &document::Route, window: &document::Window) -> Result<()> {
+    fn add_route(&mut self, route: &snapshot::Route, window: &snapshot::Window) -> Result<()> {
         let ours = self.route_like(route)?;
         ours.summary.merge(&window.summary);
         ours.latest.get_or_insert_default().merge(&route.windows.first().unwrap_or(window).summary);
@@ -262,7 +261,7 @@ impl Dataset {
     }
 }
 
-fn choose_window(route: &document::Route, length: Option<Nanos>) -> Result<&document::Window> {
+fn choose_window(route: &snapshot::Route, length: Option<Nanos>) -> Result<&snapshot::Window> {
     let is_chosen =
         |label: &str| length.is_none() || humantime::parse_duration(label).ok().map(from_duration) == length;
     route.windows.iter().rfind(|each| is_chosen(&each.window)).with_context(|| {
@@ -271,7 +270,7 @@ fn choose_window(route: &document::Route, length: Option<Nanos>) -> Result<&docu
     })
 }
 
-fn stuck(route: &document::Route) -> Stuck {
+fn stuck(route: &snapshot::Route) -> Stuck {
     match route.seconds_since_answer {
         Some(silent) => Stuck {
             count: route.stuck,
