@@ -1,4 +1,5 @@
-//! No file of `src/` may import itself through others. A `mod` declaration is no import, and tests are exempt.
+//! The shape of `src/`: imports point down the floors, no file imports itself through others, and the pure floors are
+//! pure. A `mod` declaration is no import, and tests are exempt.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -7,6 +8,36 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, ItemMod, ItemUse, UseTree};
 
 type Module = Vec<String>;
+
+/// From the top. ARCHITECTURE.md has the same list.
+const FLOORS: &[&str] = &[
+    "fuzzing", "cli", "app", "config", "admin", "load", "report", "proxy", "wire", "sys", "formats",
+    "diagnose", "measure", "base",
+];
+const PURE_FLOORS: &[&str] = &["diagnose", "measure"];
+/// The ways to I/O, a clock or a lock. Those on higher floors are out of reach already.
+const IMPURE: &[&str] = &[
+    "crate::base::files",
+    "crate::base::spool",
+    "parking_lot",
+    "procfs",
+    "rustix",
+    "std::env",
+    "std::fs",
+    "std::io",
+    "std::net",
+    "std::process",
+    "std::sync::Condvar",
+    "std::sync::Mutex",
+    "std::sync::RwLock",
+    "std::sync::atomic",
+    "std::sync::mpsc",
+    "std::thread",
+    "std::time::Instant",
+    "std::time::SystemTime",
+    "tokio",
+    "tracing",
+];
 
 /// The paths that one file names, and the modules that it declares.
 #[derive(Default)]
@@ -88,10 +119,49 @@ fn target(from: &Module, path: &[String], modules: &BTreeMap<Module, Names>) -> 
     Some(module).filter(|module| module != from)
 }
 
-#[test]
-fn no_files_import_each_other() {
+fn all_modules() -> BTreeMap<Module, Names> {
     let mut modules = BTreeMap::new();
     read_modules(Vec::new(), &mut modules);
+    modules
+}
+
+fn floor(module: &Module) -> usize {
+    FLOORS
+        .iter()
+        .position(|name| *name == module[0])
+        .unwrap_or_else(|| panic!("{} is on no floor", module[0]))
+}
+
+#[test]
+fn imports_point_down_the_floors() {
+    let modules = all_modules();
+    let mut upward = BTreeSet::new();
+    for (module, names) in modules.iter().filter(|(module, _)| !module.is_empty()) {
+        let others = names.paths.iter().filter_map(|path| target(module, path, &modules));
+        for other in others.filter(|other| !other.is_empty() && floor(other) < floor(module)) {
+            upward.insert(format!("{} -> {}", module.join("::"), other.join("::")));
+        }
+    }
+    assert!(upward.is_empty(), "{upward:#?}");
+}
+
+#[test]
+fn the_pure_floors_have_no_io_clock_or_lock() {
+    let mut found = BTreeSet::new();
+    for (module, names) in all_modules() {
+        if module.first().is_some_and(|name| PURE_FLOORS.contains(&name.as_str())) {
+            let paths = names.paths.iter().map(|path| path.join("::"));
+            for path in paths.filter(|path| IMPURE.iter().any(|impure| path.starts_with(impure))) {
+                found.insert(format!("{} uses {path}", module.join("::")));
+            }
+        }
+    }
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn no_files_import_each_other() {
+    let modules = all_modules();
     let mut imports: BTreeMap<&Module, BTreeSet<Module>> = modules
         .iter()
         .map(|(module, names)| {

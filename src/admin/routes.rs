@@ -20,8 +20,8 @@ use super::backlog::ReplyBody;
 use super::chunks::Chunks;
 use super::render::{Draft, Renderer};
 use super::source::{Depth, Monitored};
+use crate::admin::export::snapshot;
 use crate::admin::export::{self, Format};
-use crate::formats::snapshot::{Document, Interval};
 use crate::report::live;
 use crate::report::web;
 
@@ -120,7 +120,7 @@ fn draft(report: Report, head: &Parts, proxy: &impl Monitored) -> Draft {
         Report::Snapshot => {
             let timeline = proxy.timeline(None);
             Draft::new(JSON, move |out| {
-                Ok(serde_json::to_writer(out, &Document::of(&observation, &timeline))?)
+                Ok(serde_json::to_writer(out, &snapshot::document(&observation, &timeline))?)
             })
         }
         Report::LiveView => {
@@ -132,8 +132,8 @@ fn draft(report: Report, head: &Parts, proxy: &impl Monitored) -> Draft {
             let of_all = proxy.timeline(None);
             let of_route = choice.route.as_deref().map(|route| proxy.timeline(Some(route)));
             Draft::new(JSON, move |out| {
-                let document = Document::of(&observation, &of_all);
-                let timeline = of_route.as_ref().map(Interval::all);
+                let document = snapshot::document(&observation, &of_all);
+                let timeline = of_route.as_ref().map(snapshot::intervals);
                 let view = live::view(document, &choice, timeline)?;
                 Ok(serde_json::to_writer(out, &view)?)
             })

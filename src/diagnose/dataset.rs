@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::capacity::{CpuLoad, Estimate};
 use super::endpoints::{EndpointSet, SlowRequests};
-use super::period::{Coverage, Period};
-use super::verdict::{self, Facts, Objective, RouteFacts, Stuck, Target, Timeline, Verdict};
+use super::period::Coverage;
+use super::verdict::{self, Facts, Objective, RouteFacts, Target, Timeline, Verdict};
 use crate::base::text;
-use crate::base::time::{Nanos, from_duration, seconds};
-use crate::formats::snapshot::{self, Document};
+use crate::base::time::{Nanos, seconds};
 use crate::measure::{MAX_KNOWN_ROUTES, Summary, Tally};
 
 #[derive(Debug, Default)]
@@ -59,7 +58,7 @@ pub struct Dataset {
     /// The least that any source charges for an unserved request, in seconds.
     pub lowest_charge: Option<f64>,
     /// Each snapshot's process, and the time that it covers.
-    covered: Vec<(f64, f64, f64)>,
+    pub covered: Vec<(f64, f64, f64)>,
 }
 
 impl Dataset {
@@ -130,166 +129,6 @@ impl Dataset {
             "there are more than {MAX_KNOWN_ROUTES} routes"
         );
         Ok(self.routes.entry(name.to_owned()).or_insert_with(|| RouteFacts::new(objective, pool)))
-    }
-
-    /// Takes the window of this length from a snapshot, or else its longest.
-    pub fn add_snapshot(
-        &mut self,
-        source: &mut Source,
-        document: &Document,
-        length: Option<Nanos>,
-    ) -> Result<()> {
-        let mut reach: f64 = 0.0;
-        for route in &document.routes {
-            let window = choose_window(route, length)?;
-            self.add_route(route, window)?;
-            source.summary.merge(&window.summary);
-            source.in_flight = source.in_flight.saturating_add(route.in_flight);
-            reach = reach.max(window.seconds);
-        }
-        let from = document.time - reach;
-        let to = document.time;
-        Coverage::extend(&mut self.coverage, from as i64, to as i64);
-        if document.longest_window_seconds() <= reach {
-            self.endpoints.add_snapshot(document)?;
-        } else if !document.endpoints.is_empty() {
-            self.limitations
-                .insert(format!("{} has its endpoints only for its longest window.", source.name));
-        }
-        document.slowest.iter().for_each(|request| self.slowest.add(request.clone()));
-        let mut active_seconds = 0.0;
-        for interval in
-            document.timeline.iter().filter(|each| each.start.saturating_add(each.seconds) as f64 >= from)
-        {
-            self.timeline.add(interval.start, interval.seconds, &interval.summary);
-            active_seconds += interval.seconds as f64;
-        }
-        let is_repeat = |each: &(f64, f64, f64)| each.0 == document.started && from < each.2 && each.1 < to;
-        if self.covered.iter().any(is_repeat) {
-            self.limitations.insert(format!(
-                "{} overlaps another snapshot of the same instance, so some requests count twice.",
-                source.name
-            ));
-        }
-        if document.system.receive_timestamps == Some(false) {
-            self.limitations.insert(format!(
-                "{} runs on a system without receive timestamps, so its times lack the proxy's own stalls.",
-                source.name
-            ));
-        }
-        self.covered.push((document.started, from, to));
-        self.add_pools(document, length, active_seconds)?;
-        source.estimate = document.estimates.clone();
-        source.cpu = document.service_cpu;
-        source.is_down = document.upstream_up == Some(false);
-        self.has_snapshots = true;
-        Ok(())
-    }
-
-    /// Takes a part of a snapshot's last five minutes. Its timeline has all routes together.
-    pub fn add_part_of_snapshot(
-        &mut self,
-        source: &mut Source,
-        document: &Document,
-        period: &Period,
-    ) -> Result<()> {
-        for interval in &document.timeline {
-            if !period.contains(Some(interval.start))? {
-                continue;
-            }
-            self.timeline.add(interval.start, interval.seconds, &interval.summary);
-            source.summary.merge(&interval.summary);
-            Coverage::extend(
-                &mut self.coverage,
-                interval.start,
-                interval.start.saturating_add(interval.seconds),
-            );
-            if let [only] = &document.routes[..] {
-                self.route_like(only)?.summary.merge(&interval.summary);
-            }
-        }
-        for request in &document.slowest {
-            if period.contains(Some(request.time as i64))? {
-                self.slowest.add(request.clone());
-            }
-        }
-        self.limitations.insert(format!(
-            "{}: a part of a snapshot comes from its timeline of five minutes, which tells neither routes nor endpoints \
-             apart, and rounds times up by at most an eighth.",
-            source.name
-        ));
-        Ok(())
-    }
-
-    fn route_like(&mut self, route: &snapshot::Route) -> Result<&mut RouteFacts> {
-        self.note_charge(route.timeout_seconds);
-        let objective = Objective { seconds: route.objective_seconds, ratio: route.objective_ratio };
-        self.route(&route.name, &route.pool, objective)
-    }
-
-    fn add_route(&mut self, route: &snapshot::Route, window: &snapshot::Window) -> Result<()> {
-        let ours = self.route_like(route)?;
-        ours.summary.merge(&window.summary);
-        ours.latest.get_or_insert_default().merge(&route.windows.first().unwrap_or(window).summary);
-        ours.in_flight = ours.in_flight.saturating_add(route.in_flight);
-        ours.stuck.merge(stuck(route));
-        Ok(())
-    }
-
-    /// `active_seconds` is the part of the chosen window in which requests ended.
-    fn add_pools(&mut self, document: &Document, length: Option<Nanos>, active_seconds: f64) -> Result<()> {
-        // For each pool, the mean number of slots taken in the chosen window and in the shortest.
-        let mut taken = BTreeMap::<&str, [f64; 2]>::new();
-        for route in &document.routes {
-            let chosen = choose_window(route, length)?;
-            let windows = [chosen, route.windows.first().unwrap_or(chosen)];
-            for (sum, window) in taken.entry(&route.pool).or_default().iter_mut().zip(windows) {
-                *sum += window.summary.tally.slot_seconds() / window.seconds.min(active_seconds).max(1e-3);
-            }
-        }
-        for pool in &document.pools {
-            let Some(limit) = pool.limit else { continue };
-            let [chosen, shortest] = taken.get(pool.name.as_str()).copied().unwrap_or_default();
-            let ours = self.pools.entry(pool.name.clone()).or_insert(LimitedPool {
-                limit,
-                is_automatic: pool.policy.automatic,
-                busy: 0.0,
-            });
-            ours.busy = ours.busy.max(chosen.max(shortest) / limit as f64);
-        }
-        Ok(())
-    }
-}
-
-fn choose_window(route: &snapshot::Route, length: Option<Nanos>) -> Result<&snapshot::Window> {
-    let is_chosen =
-        |label: &str| length.is_none() || humantime::parse_duration(label).ok().map(from_duration) == length;
-    route.windows.iter().rfind(|each| is_chosen(&each.window)).with_context(|| {
-        let labels: Vec<&str> = route.windows.iter().map(|each| each.window.as_str()).collect();
-        format!("it has no such window; give --window one of {}", labels.join(", "))
-    })
-}
-
-fn stuck(route: &snapshot::Route) -> Stuck {
-    match route.seconds_since_answer {
-        Some(silent) => Stuck {
-            count: route.stuck,
-            oldest_seconds: route.oldest_stuck_seconds,
-            silent_seconds: silent.min(route.oldest_stuck_seconds),
-        },
-        // The first release's snapshots say only how old the oldest are, and which of them are overdue must do.
-        None => {
-            let overdue = route
-                .oldest_in_flight
-                .iter()
-                .map(|each| each.age_seconds)
-                .filter(|age| *age > route.objective_seconds);
-            Stuck {
-                count: overdue.clone().count() as u64,
-                oldest_seconds: overdue.fold(0.0, f64::max),
-                silent_seconds: 0.0,
-            }
-        }
     }
 }
 

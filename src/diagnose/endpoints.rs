@@ -3,11 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
 use indexmap::IndexSet;
 
-use crate::formats::details_json::{SlowRequest, endpoint_name};
-use crate::formats::snapshot::Document;
+use super::requests::{SlowRequest, endpoint_name};
 use crate::measure::{EndpointSummary, Endpoints, Figures, Method, OTHER, Sighting, is_keyword};
 
 /// Instances may have learnt different endpoints. Those beyond this many count as `other`.
@@ -37,7 +35,7 @@ pub struct EndpointSet {
 }
 
 impl EndpointFacts {
-    fn new(
+    pub fn new(
         method: &str,
         template: &str,
         route: Option<String>,
@@ -114,15 +112,14 @@ pub fn side_by_side(runs: [&EndpointSet; 2]) -> [Vec<EndpointFacts>; 2] {
 }
 
 impl EndpointSet {
-    pub fn add_snapshot(&mut self, document: &Document) -> Result<()> {
+    /// Gives the number by which the next snapshot's endpoints name their source.
+    pub fn begin_snapshot(&mut self) -> usize {
         self.snapshots += 1;
-        for each in &document.endpoints {
-            let summary = each.summary().context("an endpoint's histogram is damaged")?;
-            let endpoint =
-                EndpointFacts::new(&each.method, &each.template, each.route.clone(), summary, self.snapshots);
-            add(&mut self.from_snapshots, endpoint);
-        }
-        Ok(())
+        self.snapshots
+    }
+
+    pub fn add(&mut self, endpoint: EndpointFacts) {
+        add(&mut self.from_snapshots, endpoint);
     }
 
     pub fn add_request(&mut self, request: LoggedRequest<'_>, teaches: bool, figures: Figures<'_>) {

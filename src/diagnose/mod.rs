@@ -5,4 +5,5 @@ pub mod dataset;
 pub mod endpoints;
 pub mod findings;
 pub mod period;
+pub mod requests;
 pub mod verdict;

@@ -4,8 +4,8 @@ use super::render::page::{Block, Cell, Listing, Row};
 use super::statistics;
 use crate::base::text::{count, percent, time};
 use crate::diagnose::endpoints::EndpointFacts;
+use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::diagnose::verdict::Timeline;
-use crate::formats::details_json::{RequestName, SlowRequest};
 use crate::measure::{Percentile, Percentiles};
 
 /// Gives the address of an endpoint's view, on a page that has such views.

@@ -11,13 +11,14 @@ use super::render::blocks::{
 use super::render::charts::{self, Chart};
 use super::render::html;
 use super::render::page::{Block, Cell, Listing, Row, Tone};
+use super::sources::snapshot;
 use crate::base::text::{count, several, three_digits, time};
 use crate::base::time::{Nanos, from_duration};
 use crate::diagnose::dataset::{Dataset, Source};
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::findings;
+use crate::diagnose::requests::RequestName;
 use crate::diagnose::verdict::{Objective, Target, Timeline};
-use crate::formats::details_json::RequestName;
 use crate::formats::snapshot::{Document, InFlight, Interval};
 use crate::measure::{Distribution, Percentiles, Summary};
 
@@ -171,7 +172,7 @@ impl ChosenWindow {
 fn dataset_of(document: &Document, window: Option<Nanos>) -> anyhow::Result<Dataset> {
     let mut dataset = Dataset::default();
     let mut source = Source::default();
-    dataset.add_snapshot(&mut source, document, window)?;
+    snapshot::add(&mut dataset, &mut source, document, window)?;
     dataset.sources.push(source);
     Ok(dataset)
 }

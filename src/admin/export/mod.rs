@@ -2,12 +2,13 @@
 
 mod encode;
 mod family;
-pub mod limits;
+mod limits;
 mod negotiate;
 mod observation;
 mod proxy_stats;
 mod requests;
 mod saturation;
+pub mod snapshot;
 
 pub use encode::encode;
 pub use negotiate::Format;

@@ -3,11 +3,11 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::admin::export::snapshot;
 use crate::admin::export::{Observation, ProxyStats, Series};
 use crate::base::time::{SECOND, from_seconds};
 use crate::diagnose::capacity::CpuLoad;
 use crate::diagnose::capacity::simulation::{Fate, Workers, estimate, simulate};
-use crate::formats::snapshot::Document;
 use crate::measure::{ClientTime, Ledger, Reason};
 use crate::report::sources;
 use crate::testing::Shape;
@@ -31,7 +31,7 @@ fn findings_with(mut ledger: Ledger, cpu_load: Option<CpuLoad>) -> Vec<Finding> 
         series: Series::Full,
         details: ledger.details(),
     };
-    let mut document = Document::of(&observation, &ledger.timeline(None));
+    let mut document = snapshot::document(&observation, &ledger.timeline(None));
     // The simulated clock lies before the start of the real one, which the document's moments go by.
     document.time = document.timeline.iter().map(|each| each.start + each.seconds).max().unwrap() as f64;
     let json = serde_json::to_vec(&document).unwrap();

@@ -9,9 +9,9 @@ use crate::base::time::{SECOND, from_seconds};
 use crate::diagnose::dataset::Dataset;
 use crate::diagnose::endpoints::LoggedRequest;
 use crate::diagnose::period::Coverage;
+use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::diagnose::verdict::Objective;
 use crate::formats::access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
-use crate::formats::details_json::{RequestName, SlowRequest};
 use crate::measure::{
     Code, Figures, Judgement, Mark, Method, Outcome, Phase, Phases, Reason, Summary, Tally, Templates,
     teaches,

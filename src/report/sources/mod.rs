@@ -11,6 +11,7 @@ mod k6;
 mod reading;
 mod refusals;
 mod shape;
+pub mod snapshot;
 mod status;
 mod table;
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::snapshot;
 use crate::base::time::{Nanos, seconds};
 use crate::diagnose::dataset::{Dataset, Source};
 use crate::diagnose::period::Period;
@@ -46,9 +47,9 @@ impl Reading<'_> {
         let began = if document.time - from <= seconds(TIMELINE_LENGTH) { first } else { from as i64 };
         let period = &self.options.period;
         if period.contains(Some(began))? && period.contains(Some(document.time as i64))? {
-            self.dataset.add_snapshot(&mut self.source, document, self.options.window)
+            snapshot::add(self.dataset, &mut self.source, document, self.options.window)
         } else {
-            self.dataset.add_part_of_snapshot(&mut self.source, document, &self.options.period)
+            snapshot::add_part(self.dataset, &mut self.source, document, &self.options.period)
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Figures, Grouping, PageOfCalls, Report};
 use crate::base::text::{count, percent, several, time};
-use crate::formats::details_json::SlowRequest;
+use crate::diagnose::requests::SlowRequest;
 use crate::measure::{Percentile, Percentiles};
 use crate::report::comparison::Comparison;
 use crate::report::listing::{self, no_links};

@@ -1,0 +1,71 @@
+//! An endpoint, as a snapshot holds it. A path appears here only as its template.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::hdr_encoding;
+use crate::base::time::{MICROSECOND, from_seconds, seconds};
+use crate::diagnose::requests::{PhaseSeconds, by_phase};
+use crate::measure::{self, EndpointSummary, Outcome, Packed, Percentile, Percentiles, Phase, Tally};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub method: String,
+    pub template: String,
+    pub route: Option<String>,
+    count: u64,
+    in_flight: u64,
+    misses: u64,
+    overdue: u64,
+    outcomes: IndexMap<String, u64>,
+    phase_seconds: PhaseSeconds,
+    miss_phase_seconds: PhaseSeconds,
+    honest: Percentiles,
+    honest_mean: Option<f64>,
+    histogram: String,
+}
+
+impl Endpoint {
+    pub fn of(endpoint: measure::Endpoint, route: Option<String>) -> Self {
+        let summary = &endpoint.summary;
+        let times = summary.honest.unpack();
+        Endpoint {
+            method: endpoint.method.label().to_owned(),
+            template: endpoint.template,
+            route,
+            count: summary.count(),
+            in_flight: summary.in_flight,
+            misses: summary.misses,
+            overdue: summary.overdue,
+            outcomes: Outcome::ALL
+                .map(|outcome| (outcome.label().to_owned(), summary.tally.count(outcome)))
+                .into(),
+            phase_seconds: by_phase(summary.tally.phase_seconds),
+            miss_phase_seconds: by_phase(summary.miss_phase_seconds),
+            honest: Percentiles::of(&times),
+            honest_mean: times.mean().map(seconds),
+            // Encoding fails only for a time of centuries. A reader then refuses the empty text.
+            histogram: hdr_encoding::encode(&times).unwrap_or_default(),
+        }
+    }
+
+    pub fn summary(&self) -> anyhow::Result<EndpointSummary> {
+        let phases = |seconds: &PhaseSeconds| {
+            Phase::ALL.map(|phase| seconds.get(phase.label()).copied().unwrap_or(0.0))
+        };
+        let outcomes = Outcome::ALL.map(|outcome| self.outcomes.get(outcome.label()).copied().unwrap_or(0));
+        let times = hdr_encoding::decode(&self.histogram, MICROSECOND)?;
+        let honest = match self.honest_mean.zip(self.honest.get(Percentile::MAX)) {
+            Some((mean, max)) => times.with_exact(from_seconds(mean), from_seconds(max)).pack(),
+            None => Packed::default(),
+        };
+        Ok(EndpointSummary {
+            tally: Tally { outcomes, phase_seconds: phases(&self.phase_seconds) },
+            honest,
+            in_flight: self.in_flight,
+            overdue: self.overdue,
+            misses: self.misses,
+            miss_phase_seconds: phases(&self.miss_phase_seconds),
+        })
+    }
+}

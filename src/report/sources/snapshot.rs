@@ -1,0 +1,191 @@
+//! Adds a snapshot of one instance to the dataset.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use crate::base::time::{Nanos, from_duration};
+use crate::diagnose::dataset::{Dataset, LimitedPool, Source};
+use crate::diagnose::endpoints::EndpointFacts;
+use crate::diagnose::period::{Coverage, Period};
+use crate::diagnose::verdict::{Objective, RouteFacts, Stuck};
+use crate::formats::snapshot::{Document, Route, Window};
+
+/// Takes the window of this length from a snapshot, or else its longest.
+pub fn add(
+    dataset: &mut Dataset,
+    source: &mut Source,
+    document: &Document,
+    length: Option<Nanos>,
+) -> Result<()> {
+    let mut reach: f64 = 0.0;
+    for route in &document.routes {
+        let window = choose_window(route, length)?;
+        add_route(dataset, route, window)?;
+        source.summary.merge(&window.summary);
+        source.in_flight = source.in_flight.saturating_add(route.in_flight);
+        reach = reach.max(window.seconds);
+    }
+    let from = document.time - reach;
+    let to = document.time;
+    Coverage::extend(&mut dataset.coverage, from as i64, to as i64);
+    if document.longest_window_seconds() <= reach {
+        add_endpoints(dataset, document)?;
+    } else if !document.endpoints.is_empty() {
+        dataset.limitations.insert(format!("{} has its endpoints only for its longest window.", source.name));
+    }
+    document.slowest.iter().for_each(|request| dataset.slowest.add(request.clone()));
+    let mut active_seconds = 0.0;
+    for interval in
+        document.timeline.iter().filter(|each| each.start.saturating_add(each.seconds) as f64 >= from)
+    {
+        dataset.timeline.add(interval.start, interval.seconds, &interval.summary);
+        active_seconds += interval.seconds as f64;
+    }
+    let is_repeat = |each: &(f64, f64, f64)| each.0 == document.started && from < each.2 && each.1 < to;
+    if dataset.covered.iter().any(is_repeat) {
+        dataset.limitations.insert(format!(
+            "{} overlaps another snapshot of the same instance, so some requests count twice.",
+            source.name
+        ));
+    }
+    if document.system.receive_timestamps == Some(false) {
+        dataset.limitations.insert(format!(
+            "{} runs on a system without receive timestamps, so its times lack the proxy's own stalls.",
+            source.name
+        ));
+    }
+    dataset.covered.push((document.started, from, to));
+    add_pools(dataset, document, length, active_seconds)?;
+    source.estimate = document.estimates.clone();
+    source.cpu = document.service_cpu;
+    source.is_down = document.upstream_up == Some(false);
+    dataset.has_snapshots = true;
+    Ok(())
+}
+
+/// Takes a part of a snapshot's last five minutes. Its timeline has all routes together.
+pub fn add_part(
+    dataset: &mut Dataset,
+    source: &mut Source,
+    document: &Document,
+    period: &Period,
+) -> Result<()> {
+    for interval in &document.timeline {
+        if !period.contains(Some(interval.start))? {
+            continue;
+        }
+        dataset.timeline.add(interval.start, interval.seconds, &interval.summary);
+        source.summary.merge(&interval.summary);
+        Coverage::extend(
+            &mut dataset.coverage,
+            interval.start,
+            interval.start.saturating_add(interval.seconds),
+        );
+        if let [only] = &document.routes[..] {
+            route_like(dataset, only)?.summary.merge(&interval.summary);
+        }
+    }
+    for request in &document.slowest {
+        if period.contains(Some(request.time as i64))? {
+            dataset.slowest.add(request.clone());
+        }
+    }
+    dataset.limitations.insert(format!(
+        "{}: a part of a snapshot comes from its timeline of five minutes, which tells neither routes nor endpoints \
+         apart, and rounds times up by at most an eighth.",
+        source.name
+    ));
+    Ok(())
+}
+
+fn route_like<'a>(dataset: &'a mut Dataset, route: &Route) -> Result<&'a mut RouteFacts> {
+    dataset.note_charge(route.timeout_seconds);
+    let objective = Objective { seconds: route.objective_seconds, ratio: route.objective_ratio };
+    dataset.route(&route.name, &route.pool, objective)
+}
+
+fn add_route(dataset: &mut Dataset, route: &Route, window: &Window) -> Result<()> {
+    let ours = route_like(dataset, route)?;
+    ours.summary.merge(&window.summary);
+    ours.latest.get_or_insert_default().merge(&route.windows.first().unwrap_or(window).summary);
+    ours.in_flight = ours.in_flight.saturating_add(route.in_flight);
+    ours.stuck.merge(stuck(route));
+    Ok(())
+}
+
+/// `active_seconds` is the part of the chosen window in which requests ended.
+fn add_pools(
+    dataset: &mut Dataset,
+    document: &Document,
+    length: Option<Nanos>,
+    active_seconds: f64,
+) -> Result<()> {
+    // For each pool, the mean number of slots taken in the chosen window and in the shortest.
+    let mut taken = BTreeMap::<&str, [f64; 2]>::new();
+    for route in &document.routes {
+        let chosen = choose_window(route, length)?;
+        let windows = [chosen, route.windows.first().unwrap_or(chosen)];
+        for (sum, window) in taken.entry(&route.pool).or_default().iter_mut().zip(windows) {
+            *sum += window.summary.tally.slot_seconds() / window.seconds.min(active_seconds).max(1e-3);
+        }
+    }
+    for pool in &document.pools {
+        let Some(limit) = pool.limit else { continue };
+        let [chosen, shortest] = taken.get(pool.name.as_str()).copied().unwrap_or_default();
+        let ours = dataset.pools.entry(pool.name.clone()).or_insert(LimitedPool {
+            limit,
+            is_automatic: pool.policy.automatic,
+            busy: 0.0,
+        });
+        ours.busy = ours.busy.max(chosen.max(shortest) / limit as f64);
+    }
+    Ok(())
+}
+
+fn add_endpoints(dataset: &mut Dataset, document: &Document) -> Result<()> {
+    let number = dataset.endpoints.begin_snapshot();
+    for each in &document.endpoints {
+        let summary = each.summary().context("an endpoint's histogram is damaged")?;
+        dataset.endpoints.add(EndpointFacts::new(
+            &each.method,
+            &each.template,
+            each.route.clone(),
+            summary,
+            number,
+        ));
+    }
+    Ok(())
+}
+
+fn choose_window(route: &Route, length: Option<Nanos>) -> Result<&Window> {
+    let is_chosen =
+        |label: &str| length.is_none() || humantime::parse_duration(label).ok().map(from_duration) == length;
+    route.windows.iter().rfind(|each| is_chosen(&each.window)).with_context(|| {
+        let labels: Vec<&str> = route.windows.iter().map(|each| each.window.as_str()).collect();
+        format!("it has no such window; give --window one of {}", labels.join(", "))
+    })
+}
+
+fn stuck(route: &Route) -> Stuck {
+    match route.seconds_since_answer {
+        Some(silent) => Stuck {
+            count: route.stuck,
+            oldest_seconds: route.oldest_stuck_seconds,
+            silent_seconds: silent.min(route.oldest_stuck_seconds),
+        },
+        // The first release's snapshots say only how old the oldest are, and which of them are overdue must do.
+        None => {
+            let overdue = route
+                .oldest_in_flight
+                .iter()
+                .map(|each| each.age_seconds)
+                .filter(|age| *age > route.objective_seconds);
+            Stuck {
+                count: overdue.clone().count() as u64,
+                oldest_seconds: overdue.fold(0.0, f64::max),
+                silent_seconds: 0.0,
+            }
+        }
+    }
+}
