@@ -74,7 +74,7 @@ pub struct Backlog(RefCell<Vec<Weak<RefCell<Unsent>>>>);
 
 impl Backlog {
     /// Counts this reply until it is sent or dropped.
-    pub fn hold(&self, chunks: Chunks) -> ReplyBody {
+    pub fn track(&self, chunks: Chunks) -> ReplyBody {
         let body = ReplyBody::from(chunks);
         self.0.borrow_mut().push(Rc::downgrade(&body.0));
         body
@@ -122,11 +122,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_stalled_reader_loses_its_reply_only_when_the_room_is_needed() {
         let backlog = Backlog::default();
-        let mut first = backlog.hold(reply_of(MAX_UNSENT));
+        let mut first = backlog.track(reply_of(MAX_UNSENT));
         sleep(10 * STALL_TIMEOUT).await;
         backlog.make_room().await;
         assert!(first.frame().await.unwrap().is_ok());
-        let second = backlog.hold(reply_of(MAX_UNSENT));
+        let second = backlog.track(reply_of(MAX_UNSENT));
         backlog.make_room().await;
         assert!(first.collect().await.is_err());
         assert_eq!(second.collect().await.unwrap().to_bytes().len(), MAX_UNSENT);
@@ -135,7 +135,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_slow_reader_is_waited_for() {
         let backlog = Backlog::default();
-        let mut body = backlog.hold(reply_of(MAX_UNSENT + (1 << 20)));
+        let mut body = backlog.track(reply_of(MAX_UNSENT + (1 << 20)));
         let began = Instant::now();
         let reading = async {
             while body.frame().await.unwrap().is_ok() {

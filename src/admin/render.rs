@@ -53,7 +53,7 @@ impl Renderer {
             // This runtime has no I/O, and so needs no descriptor.
             tokio::runtime::Builder::new_current_thread().build()?.block_on(write(&draft, &headers, cancel))
         });
-        Ok(rendered.await??.map(|chunks| self.backlog.hold(chunks)))
+        Ok(rendered.await??.map(|chunks| self.backlog.track(chunks)))
     }
 }
 

@@ -155,7 +155,7 @@ async fn climb(args: &Args, client: Rc<Client>, objective: Objective) -> Result<
         if client.stop.is_cancelled() || steps.last().is_some_and(|step| !step.met) {
             break;
         }
-        let mut step = hold(args, &client, number, *rate, objective).await?;
+        let mut step = run_step(args, &client, number, *rate, objective).await?;
         let after = observe(args, &client.stop)
             .await
             .and_then(|after| after.inspect_err(|error| say(&format!("warning: {error:#}"))).ok());
@@ -184,7 +184,7 @@ async fn observe(args: &Args, stop: &CancellationToken) -> Option<Result<Documen
     )
 }
 
-async fn hold(
+async fn run_step(
     args: &Args,
     client: &Rc<Client>,
     number: u64,

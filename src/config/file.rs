@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::keys::{self, POOL_KEYS, ROUTE_KEYS};
-use super::table::{Entry, Origin, Result, SettingsError, Table, excerpt};
+use super::table::{Origin, Result, Setting, SettingsError, Table, excerpt};
 use crate::base::{files, text};
 use crate::measure::MAX_ROUTES;
 
@@ -138,7 +138,7 @@ impl Reader {
         sections.iter().map(read).collect()
     }
 
-    fn entry(&self, key: &'static str, span: Range<usize>, value: &Spanned<DeValue<'_>>) -> Result<Entry> {
+    fn entry(&self, key: &'static str, span: Range<usize>, value: &Spanned<DeValue<'_>>) -> Result<Setting> {
         let as_text = |value: &Spanned<DeValue<'_>>| match value.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Integer(number) => Ok(number.to_string()),
@@ -155,6 +155,6 @@ impl Reader {
             |items| items.iter().map(as_text).collect(),
         )?;
         let origin = Origin::File { path: self.path.clone(), line: self.line(&span) };
-        Ok(Entry { key, values, is_list: list.is_some(), origin })
+        Ok(Setting { key, values, is_list: list.is_some(), origin })
     }
 }

@@ -19,7 +19,7 @@ use tracing::Level;
 use self::routes::Routes;
 pub use self::routes::{PoolConfig, RouteConfig};
 pub use self::table::SettingsError;
-use self::table::{Entry, Origin, Result, Table};
+use self::table::{Origin, Result, Setting, Table};
 use self::value::{choice, or_word, positive_time, switch, time, whole};
 use crate::admin::export::Series;
 use crate::base::time::{Nanos, SECOND};
@@ -116,10 +116,12 @@ impl Config {
         let defaults = keys::all()
             .filter_map(|key| Some((key.name, key.default?.to_owned())))
             .chain(sources.defaults.clone())
-            .map(|(key, value)| Entry::new(key, value, Origin::Default));
+            .map(|(key, value)| Setting::new(key, value, Origin::Default));
         defaults.chain(file.top.entries.into_values()).for_each(|entry| top.insert(entry));
         for (given, origin) in [(&sources.variables, Origin::Variable), (&sources.flags, Origin::Flag)] {
-            given.iter().for_each(|(key, value)| top.insert(Entry::new(key, value.clone(), origin.clone())));
+            given
+                .iter()
+                .for_each(|(key, value)| top.insert(Setting::new(key, value.clone(), origin.clone())));
         }
         let pools = routes::pools(&top, file.pools)?;
         let Routes { all: routes, router, skipped } = routes::routes(&top, file.routes, &pools)?;
@@ -337,7 +339,7 @@ fn upstream_tls(top: &Table, upstream: &Address) -> Result<Option<ClientConfig>>
     Ok(Some(config))
 }
 
-fn access_log(entry: &Entry) -> Result<Option<LogTarget>> {
+fn access_log(entry: &Setting) -> Result<Option<LogTarget>> {
     let word = entry.one(|text| Ok(text.to_ascii_lowercase()))?;
     Ok(match (switch(&word), word.as_str()) {
         (Ok(false), _) => None,

@@ -28,7 +28,7 @@ pub enum Origin {
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct Setting {
     pub key: &'static str,
     /// One, unless it is a list in a file.
     pub values: Vec<String>,
@@ -36,9 +36,9 @@ pub struct Entry {
     pub origin: Origin,
 }
 
-impl Entry {
+impl Setting {
     pub fn new(key: &'static str, value: String, origin: Origin) -> Self {
-        Entry { key, values: vec![value], is_list: false, origin }
+        Setting { key, values: vec![value], is_list: false, origin }
     }
 
     pub fn error(&self, problem: impl fmt::Display) -> SettingsError {
@@ -88,21 +88,21 @@ pub fn excerpt(text: &str) -> String {
 /// The top level, or one `[[route]]` or `[[pool]]`.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
-    pub entries: BTreeMap<&'static str, Entry>,
+    pub entries: BTreeMap<&'static str, Setting>,
     /// Where the table stands, such as `truetail.toml:12: [[route]]`.
     pub place: String,
 }
 
 impl Table {
-    pub fn insert(&mut self, entry: Entry) {
+    pub fn insert(&mut self, entry: Setting) {
         self.entries.insert(entry.key, entry);
     }
 
-    pub fn get(&self, key: &str) -> Option<&Entry> {
+    pub fn get(&self, key: &str) -> Option<&Setting> {
         self.entries.get(key)
     }
 
-    pub fn require(&self, key: &str) -> Result<&Entry> {
+    pub fn require(&self, key: &str) -> Result<&Setting> {
         self.get(key).ok_or_else(|| {
             SettingsError(format!("{} has no `{key}`; add a line {key} = \"...\"", self.place))
         })

@@ -11,7 +11,7 @@ const AT_FIRST: usize = 32 << 10;
 /// All replies on one connection share it.
 pub struct Room {
     /// These bytes have been read from the service, and are not yet in the socket.
-    held: Cell<usize>,
+    buffered: Cell<usize>,
     /// What the kernel last said, and what is left of that.
     granted: Cell<usize>,
     left: Cell<usize>,
@@ -22,7 +22,7 @@ pub struct Room {
 impl Default for Room {
     fn default() -> Self {
         Room {
-            held: Cell::new(0),
+            buffered: Cell::new(0),
             granted: Cell::new(AT_FIRST),
             left: Cell::new(AT_FIRST),
             is_stale: Cell::new(false),
@@ -36,19 +36,19 @@ impl Room {
             return 0;
         }
         if self.left.get() <= self.granted.get() / 2 && self.is_stale.replace(false) {
-            self.granted.set(socket.send_room().unwrap_or(AT_FIRST).saturating_sub(self.held.get()));
+            self.granted.set(socket.send_room().unwrap_or(AT_FIRST).saturating_sub(self.buffered.get()));
             self.left.set(self.granted.get());
         }
         self.left.get()
     }
 
-    pub fn hold(&self, bytes: usize) {
-        self.held.update(|held| held + bytes);
+    pub fn note_buffered(&self, bytes: usize) {
+        self.buffered.update(|buffered| buffered + bytes);
         self.left.update(|left| left.saturating_sub(bytes));
     }
 
     pub fn release(&self, bytes: usize) {
-        self.held.update(|held| held - bytes);
+        self.buffered.update(|buffered| buffered - bytes);
         self.is_stale.set(true);
     }
 }

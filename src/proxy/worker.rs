@@ -11,6 +11,7 @@ use slab::Slab;
 
 use super::routing::Routing;
 use super::trust::TrustedProxies;
+use crate::base::quota::Quota;
 use crate::base::time::Nanos;
 use crate::proxy::record::{Recorder, Records};
 use crate::proxy::upstream::{ConnectionSettings, Connector, Service};
@@ -63,10 +64,10 @@ pub struct Worker {
     pub(super) verbatim_connector: Connector,
     /// There is at most one for each client.
     private_connectors: RefCell<Vec<Weak<Connector>>>,
-    /// Each connection that may read in large pieces holds a clone.
-    pub(super) large_readers: Rc<()>,
-    /// So does each connection to the service that is kept open for a client that has left.
-    pub(super) abandoned: Rc<()>,
+    /// The connections that may read in large pieces.
+    pub(super) large_readers: Quota,
+    /// The connections to the service that are kept open for a client that has left.
+    pub(super) abandoned: Quota,
     upkeep: RefCell<Upkeep>,
     was_tight: Cell<bool>,
     routing: RefCell<Arc<Routing>>,
@@ -91,8 +92,8 @@ impl Worker {
                 ConnectionSettings { is_verbatim: true, ..connection_settings },
             ),
             private_connectors: RefCell::default(),
-            large_readers: Rc::default(),
-            abandoned: Rc::default(),
+            large_readers: Quota::default(),
+            abandoned: Quota::default(),
             upkeep: RefCell::default(),
             was_tight: Cell::new(false),
             routing: RefCell::new(routing),

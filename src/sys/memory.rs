@@ -17,7 +17,20 @@ use crate::base::time::{MILLISECOND, Nanos, SECOND};
 const REPLY_RESERVE: usize = 18 << 10;
 /// About the most that a new request or connection takes at once. It decides how often memory is measured.
 const ARRIVAL_COST: isize = 64 << 10;
+/// Memory is measured again when arrivals may have taken this fraction of what was free.
 const MEASUREMENTS_UNTIL_FULL: usize = 8;
+
+/// Buffers stay small from here, early enough that those which have grown still fit.
+const TIGHT_PERCENT: usize = 60;
+/// Requests are shed from here. The rest is for the bodies of those that were admitted.
+const FULL_PERCENT: usize = 88;
+/// Even a refusal takes memory, so from here connections are turned away. Only memory that is really used counts.
+const EXHAUSTED_PERCENT: usize = 93;
+
+/// How often freed memory goes back to the system. What has gone back costs page faults when it is needed again.
+const COLLECT_EVERY: Nanos = 4 * SECOND;
+/// While requests are shed, memory that is free and still resident would shed more of them.
+const COLLECT_EVERY_WHEN_FULL: Nanos = 250 * MILLISECOND;
 
 static BUDGET: OnceLock<Budget> = OnceLock::new();
 
@@ -103,11 +116,11 @@ impl Budget {
 
 fn pressure_of(used: usize, reserved: usize, limit: usize) -> Pressure {
     let percent = limit / 100;
-    if used > 93 * percent {
+    if used > EXHAUSTED_PERCENT * percent {
         Pressure::Exhausted
-    } else if used + reserved > 88 * percent {
+    } else if used + reserved > FULL_PERCENT * percent {
         Pressure::Full
-    } else if used + reserved > 60 * percent {
+    } else if used + reserved > TIGHT_PERCENT * percent {
         Pressure::Tight
     } else {
         Pressure::Ample
@@ -140,7 +153,7 @@ pub struct Upkeep {
 impl Upkeep {
     /// It must be called several times a second.
     pub fn run(&mut self, now: Nanos) {
-        let interval = if pressure() >= Pressure::Full { 250 * MILLISECOND } else { 4 * SECOND };
+        let interval = if pressure() >= Pressure::Full { COLLECT_EVERY_WHEN_FULL } else { COLLECT_EVERY };
         if now >= self.collected_at + interval {
             self.collected_at = now;
             mimalloc::collect(true);

@@ -21,7 +21,7 @@ pub enum Pseudo {
 }
 
 /// An entry of the dynamic table whose name is one of the two.
-struct Entry {
+struct TableEntry {
     /// How many entries were added before it.
     number: u64,
     name: Pseudo,
@@ -32,7 +32,7 @@ struct Entry {
 /// Follows all header blocks in one direction of a connection.
 #[derive(Default)]
 pub struct Rewriter {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<TableEntry>,
     added: u64,
     has_replaced: bool,
     is_lost: bool,
@@ -106,7 +106,9 @@ impl Rewriter {
     fn next_field<'a>(&mut self, rest: &mut &'a [u8], result: &mut Rewritten) -> Option<Option<Literal<'a>>> {
         let (prefix_bits, is_added) = match *rest.first()? {
             0x80.. => {
-                if let Some(Entry { name, replaced: Some(value), .. }) = self.entry(take_integer(rest, 7)?) {
+                if let Some(TableEntry { name, replaced: Some(value), .. }) =
+                    self.entry(take_integer(rest, 7)?)
+                {
                     result.note(*name, value.clone());
                 }
                 return Some(None);
@@ -128,7 +130,7 @@ impl Rewriter {
         Some(Some(Literal { name, value: value.decode()?, encoded_size: before - rest.len(), is_added }))
     }
 
-    fn entry(&self, index: usize) -> Option<&Entry> {
+    fn entry(&self, index: usize) -> Option<&TableEntry> {
         let number = self.added.checked_sub(index.checked_sub(FIRST_DYNAMIC_INDEX)? as u64 + 1)?;
         let position = self.entries.binary_search_by_key(&number, |entry| entry.number).ok()?;
         self.entries.get(position)
@@ -137,8 +139,8 @@ impl Rewriter {
     /// The oldest entries are forgotten once the sender's table cannot have room for them any more.
     fn remember(&mut self, name: Pseudo, replaced: Option<Bytes>) {
         let is_replaced = replaced.is_some();
-        self.entries.push_back(Entry { number: self.added - 1, name, replaced });
-        let size = |entry: &Entry| entry.replaced.as_ref().map_or(0, Bytes::len);
+        self.entries.push_back(TableEntry { number: self.added - 1, name, replaced });
+        let size = |entry: &TableEntry| entry.replaced.as_ref().map_or(0, Bytes::len);
         while self.entries.len() > MOST_ENTRIES
             || (is_replaced && self.entries.iter().map(size).sum::<usize>() > TABLE_SIZE)
         {

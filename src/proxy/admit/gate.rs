@@ -13,7 +13,7 @@ use super::dry_run::DryRun;
 use super::limits::{Applicant, Concurrency, Limits};
 use super::log::LimitLog;
 use super::queue::Place;
-use super::slots::{Entry, Slot, Slots, Turn};
+use super::slots::{Reception, Slot, Slots, Turn};
 use crate::base::time::Nanos;
 use crate::sys::clock;
 
@@ -104,15 +104,15 @@ impl Gate {
         let would_shed = state.status.limits.dry_run && state.would_shed(applicant, now);
         let objective = applicant.objective;
         let admission = match state.slots.enter(applicant, now) {
-            Entry::Granted(slot) if would_shed => {
+            Reception::Granted(slot) if would_shed => {
                 Admission::WouldShed(Permit::new(self, slot, objective, now))
             }
-            Entry::Granted(slot) => Admission::Granted(Permit::new(self, slot, objective, now)),
-            Entry::Queued { place, until } => {
+            Reception::Granted(slot) => Admission::Granted(Permit::new(self, slot, objective, now)),
+            Reception::Queued { place, until } => {
                 state.waits.insert(place, Wait::Running(Waker::noop().clone()));
                 Admission::Queued(Waiter { gate: self.clone(), place, objective, until })
             }
-            Entry::Full => Admission::Full,
+            Reception::Full => Admission::Full,
         };
         state.settle(now);
         admission

@@ -9,7 +9,7 @@ use super::auto::Answer;
 use super::change::Change;
 use super::limits::{Applicant, Concurrency, Limits, Priority, QueueOrder};
 use super::queue::Place;
-use super::slots::{Entry, Slot, Slots, Turn};
+use super::slots::{Reception, Slot, Slots, Turn};
 use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
 use crate::testing::Shape;
 
@@ -186,12 +186,12 @@ impl Run {
         let applicant =
             Applicant { arrival: now, objective: from_seconds(OBJECTIVE), priority: demand.priority };
         match self.slots.enter(&applicant, now) {
-            Entry::Granted(slot) => self.admit(index, slot),
-            Entry::Queued { place, until } => {
+            Reception::Granted(slot) => self.admit(index, slot),
+            Reception::Queued { place, until } => {
                 self.queued.insert(place, index);
                 self.plan(seconds(until - now), Step::GiveUpWaiting(place));
             }
-            Entry::Full => self.refuse(index),
+            Reception::Full => self.refuse(index),
         }
     }
 

@@ -19,7 +19,7 @@ pub struct Slot {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Entry {
+pub enum Reception {
     Granted(Slot),
     /// The caller must `withdraw` the request at `until`, unless `next_turn` has named it by then.
     Queued {
@@ -80,22 +80,22 @@ impl Slots {
             && self.queue.age(now) as f64 > STANDING * self.typical.objective() as f64
     }
 
-    pub fn enter(&mut self, applicant: &Applicant, now: Nanos) -> Entry {
+    pub fn enter(&mut self, applicant: &Applicant, now: Nanos) -> Reception {
         self.typical.note_objective(applicant.objective);
         self.controller.note_arrival();
         self.advance(now);
         if self.has_room() && self.queue.len() == 0 {
-            return Entry::Granted(self.take());
+            return Reception::Granted(self.take());
         }
         if self.queue.len() >= self.limits.max_queue {
             self.controller.note_refusal();
             self.displaced = self.queue.displace(applicant.priority, self.serves_newest_first(now));
             if self.displaced.is_none() {
-                return Entry::Full;
+                return Reception::Full;
             }
         }
         let until = applicant.arrival + self.longest_wait(applicant);
-        Entry::Queued { place: self.queue.push(applicant, until, now), until }
+        Reception::Queued { place: self.queue.push(applicant, until, now), until }
     }
 
     fn longest_wait(&self, applicant: &Applicant) -> Nanos {

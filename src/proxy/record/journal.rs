@@ -18,19 +18,19 @@ const BATCH: usize = 256;
 const BACKLOG_LIMIT: usize = 1 << 17;
 const RING_SIZE: usize = BATCH + BATCH / 4;
 
-type Entry = (Nanos, Ticket, Event);
+type TimedEvent = (Nanos, Ticket, Event);
 
 /// One worker's events. The worker writes them into a ring, which needs no lock.
 #[derive(Default)]
 struct Inbox {
-    ring: Option<Consumer<Entry>>,
+    ring: Option<Consumer<TimedEvent>>,
     /// These are older than all that are in the ring.
-    entries: Vec<Entry>,
+    entries: Vec<TimedEvent>,
 }
 
 impl Inbox {
     /// Empties the ring, and gives all events in their order.
-    fn collect(&mut self) -> &mut Vec<Entry> {
+    fn collect(&mut self) -> &mut Vec<TimedEvent> {
         if let Some(ring) = &mut self.ring
             && let Ok(written) = ring.read_chunk(ring.slots())
         {
@@ -43,7 +43,7 @@ impl Inbox {
 struct Replay {
     ledger: Ledger,
     /// Each inbox is swapped with its batch, so that neither is allocated again.
-    batches: Vec<Vec<Entry>>,
+    batches: Vec<Vec<TimedEvent>>,
 }
 
 /// The one ledger, and the events that are on their way to it.
@@ -77,9 +77,9 @@ impl SharedLedger {
             std::mem::swap(inbox.lock().collect(), batch);
         }
         // This merges by time, and keeps each worker's own order.
-        let mut rests: Vec<Drain<'_, Entry>> = batches.iter_mut().map(|batch| batch.drain(..)).collect();
+        let mut rests: Vec<Drain<'_, TimedEvent>> = batches.iter_mut().map(|batch| batch.drain(..)).collect();
         let next_time =
-            |rest: &&mut Drain<'_, Entry>| rest.as_slice().first().map_or(Nanos::MAX, |entry| entry.0);
+            |rest: &&mut Drain<'_, TimedEvent>| rest.as_slice().first().map_or(Nanos::MAX, |entry| entry.0);
         while let Some((at, ticket, event)) = rests.iter_mut().min_by_key(next_time).and_then(Iterator::next)
         {
             ledger.apply(at, ticket, event);
@@ -95,7 +95,7 @@ impl SharedLedger {
 pub struct Journal {
     shared: Arc<SharedLedger>,
     worker: u32,
-    ring: RefCell<Producer<Entry>>,
+    ring: RefCell<Producer<TimedEvent>>,
     /// The events since this worker's last replay. No more than these can be waiting.
     written: Cell<usize>,
     tickets: RefCell<Slab<()>>,
@@ -141,7 +141,7 @@ impl Journal {
 
     /// Makes room in the ring, which is full.
     #[cold]
-    fn spill(&self, entry: Entry) {
+    fn spill(&self, entry: TimedEvent) {
         self.shared.inboxes[self.worker as usize].lock().collect().push(entry);
     }
 

@@ -9,7 +9,7 @@
 //! | `note_sent` | `Exchange`, `Forwarding`, `UploadReader` | the request need not go on if its client leaves |
 //! | `end_reply` | `Reply` | `reply` is `Whole` or `Cut` |
 //! | `detach_upload`, `end_detached_upload` | `Upload` | `has_detached_upload` between the two |
-//! | `hold`, `release` | `Reply`, the connection | `room` is smaller between the two |
+//! | `note_buffered`, `release` | `Reply`, the connection | `room` is smaller between the two |
 //! | `await_delivery` | `Exchange`, `Reply` | a stopwatch waits for its last byte to leave |
 //! | `deliver`, `take_undelivered` | the connection | no stopwatch waits |
 //! | `switch_protocols` | `Exchange` | `take_upgrade` gives the service's side of a tunnel |
@@ -65,7 +65,7 @@ pub struct RequestContext {
     awaits_reader: Cell<bool>,
     has_detached_upload: Cell<bool>,
     /// These bytes of the reply have been given to the HTTP library, and are not yet in the socket.
-    held: Cell<usize>,
+    buffered: Cell<usize>,
     awaits_room: Cell<bool>,
     /// What is left of an HTTP/2 stream's window.
     window: Cell<usize>,
@@ -87,7 +87,7 @@ impl RequestContext {
             waits: OnceCell::new(),
             awaits_reader: Cell::new(false),
             has_detached_upload: Cell::new(false),
-            held: Cell::new(0),
+            buffered: Cell::new(0),
             awaits_room: Cell::new(false),
             window: Cell::new(usize::MAX),
             interims: RefCell::default(),
@@ -190,7 +190,7 @@ impl RequestContext {
     pub fn connection_room(&self) -> Option<usize> {
         let client = self.client();
         let available = client.room.available(&client.socket);
-        let is_full = self.held.get() > 0 && (available < SMALLEST_READ || self.bypass.is_holding());
+        let is_full = self.buffered.get() > 0 && (available < SMALLEST_READ || self.bypass.has_bytes());
         self.awaits_room.set(is_full);
         // When the kernel itself is short of memory, it takes less than it has promised.
         let largest = if memory::pressure() >= Pressure::Tight { 4 * SMALLEST_READ } else { LARGEST_READ };
@@ -214,20 +214,20 @@ impl RequestContext {
         self.window.set(bytes);
     }
 
-    pub(super) fn hold(&self, bytes: usize) {
-        self.held.update(|held| held + bytes);
-        self.client().room.hold(bytes);
+    pub(super) fn note_buffered(&self, bytes: usize) {
+        self.buffered.update(|buffered| buffered + bytes);
+        self.client().room.note_buffered(bytes);
     }
 
-    /// Up to this many of the bytes that were held have left.
+    /// Up to this many of the bytes that were buffered have left.
     pub fn release(&self, bytes: usize) {
-        let bytes = bytes.min(self.held.get());
+        let bytes = bytes.min(self.buffered.get());
         if bytes == 0 {
             return;
         }
-        self.held.update(|held| held - bytes);
+        self.buffered.update(|buffered| buffered - bytes);
         self.client().room.release(bytes);
-        if self.held.get() == 0 && self.awaits_room.replace(false) {
+        if self.buffered.get() == 0 && self.awaits_room.replace(false) {
             self.task.wake();
         }
     }

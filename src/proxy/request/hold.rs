@@ -10,6 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
+use crate::base::quota::Place;
 use crate::base::time::{MILLISECOND, Nanos};
 use crate::proxy::admit::Permit;
 use crate::proxy::record::{ClientWatcher, Waits};
@@ -103,16 +104,18 @@ impl Drop for Hold {
         let (Some(permit), Some(service)) = (self.permit.take(), self.service.take()) else { return };
         let most = MAX_ABANDONED.min(descriptors::client_limit() as usize / 2);
         // At the end of a drain there is no runtime left to watch the service.
-        if self.worker.stage() < DrainStage::Draining && Rc::strong_count(&self.worker.abandoned) <= most {
+        if self.worker.stage() < DrainStage::Draining
+            && let Some(place) = self.worker.abandoned.take(most)
+        {
             let left = (permit.admitted + self.timeout).saturating_sub(clock::now());
-            spawn_local(outlast(permit, service, left, self.worker.abandoned.clone()));
+            spawn_local(outlast(permit, service, left, place));
         }
     }
 }
 
 /// Many services go on with a request whose client has left. Closing only our sending side tells those that listen,
 /// and lets us see when the others are done.
-async fn outlast(permit: Permit, mut service: ServiceStream, at_most: Nanos, _counted: Rc<()>) {
+async fn outlast(permit: Permit, mut service: ServiceStream, at_most: Nanos, _place: Place) {
     let next_word = async {
         service.shutdown().await?;
         service.read_u8().await

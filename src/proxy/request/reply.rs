@@ -180,7 +180,7 @@ impl Body for Reply {
             Ok(frame) => frame,
             Err(failure) => return this.break_off(cx, failure),
         };
-        this.context.hold(frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len));
+        this.context.note_buffered(frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len));
         if let Some(trailers) = frame.as_mut().and_then(Frame::trailers_mut) {
             response::forward_trailers(trailers);
             if let Some(stopwatch) = &mut this.stopwatch

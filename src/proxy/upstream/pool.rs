@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::http1::Http1Connection;
 use super::http2::{Http2Connection, Http2Stream};
+use crate::base::quota::Quota;
 use crate::base::time::Nanos;
 
 const MAX_IDLE: usize = 4096;
@@ -21,8 +22,8 @@ pub struct ConnectionPool {
     /// HTTP/1 connections with the time at which each expires. The most recently used is last.
     idle: RefCell<VecDeque<(Nanos, Box<Http1Connection>)>>,
     http2: RefCell<Vec<Rc<Http2Connection>>>,
-    /// Each connection that waits for the service to close holds a clone.
-    closing: Rc<()>,
+    /// The connections that wait for the service to close.
+    closing: Quota,
 }
 
 impl ConnectionPool {
@@ -31,7 +32,7 @@ impl ConnectionPool {
             idle_timeout,
             idle: RefCell::default(),
             http2: RefCell::default(),
-            closing: Rc::default(),
+            closing: Quota::default(),
         }
     }
 
@@ -55,10 +56,7 @@ impl ConnectionPool {
     /// The side that closes first cannot use its port again for a minute. The service has only one, and needs no more.
     #[cold]
     fn let_service_close(&self, mut connection: Box<Http1Connection>) {
-        if Rc::strong_count(&self.closing) > MAX_CLOSING || !connection.is_quiet() {
-            return;
-        }
-        let place = self.closing.clone();
+        let Some(place) = self.closing.take(MAX_CLOSING).filter(|_| connection.is_quiet()) else { return };
         tokio::task::spawn_local(async move {
             let _ = tokio::time::timeout(CLOSE_TIMEOUT, poll_fn(|cx| connection.poll_closed(cx))).await;
             drop(place);

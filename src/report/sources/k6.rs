@@ -26,7 +26,7 @@ pub fn is_grpc(metric: &str) -> bool {
 }
 
 #[derive(Deserialize)]
-struct Entry<'a> {
+struct K6Line<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
     #[serde(borrow)]
@@ -50,7 +50,7 @@ struct Tags<'a> {
 }
 
 pub fn add_json(reading: &mut Reading<'_>, line: &str) -> Result<()> {
-    let Entry { kind, metric, data } = serde_json::from_str(line)?;
+    let K6Line { kind, metric, data } = serde_json::from_str(line)?;
     if !is_wanted(reading, &metric, reading.options.column.as_deref()) {
         return Ok(());
     }

@@ -37,13 +37,13 @@ fn add_row(reading: &mut Reading<'_>, cells: &[String]) -> Result<()> {
 
 pub fn add_json(reading: &mut Reading<'_>, line: &str) -> Result<()> {
     #[derive(Deserialize)]
-    struct Entry {
+    struct VegetaLine {
         timestamp: String,
         code: u16,
         latency: f64,
     }
 
-    let entry: Entry = serde_json::from_str(line)?;
+    let entry: VegetaLine = serde_json::from_str(line)?;
     reading.sample(
         cells::date(&entry.timestamp),
         cells::duration(entry.latency, 1)?,

@@ -61,7 +61,7 @@ impl Bypass {
         !bytes.is_empty() && PLACEHOLDER.as_ptr_range().contains(&bytes.as_ptr())
     }
 
-    pub fn is_holding(&self) -> bool {
+    pub fn has_bytes(&self) -> bool {
         self.0.borrow().is_some()
     }
 
@@ -69,7 +69,7 @@ impl Bypass {
     /// must read in the usual way.
     pub fn fill(&self, socket: &impl AsFd, limit: usize) -> io::Result<Option<Bytes>> {
         // A full pipe could not be told from an empty socket.
-        if self.is_holding() {
+        if self.has_bytes() {
             return Ok(None);
         }
         let Some(mut pipe) = Pipe::take() else { return Ok(None) };

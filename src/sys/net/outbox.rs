@@ -49,7 +49,7 @@ struct Pending {
 pub struct BatchedWriter {
     pending: Rc<RefCell<Pending>>,
     /// This saves a look at `pending` while nothing is held.
-    may_hold: bool,
+    has_deferred: bool,
 }
 
 impl BatchedWriter {
@@ -64,11 +64,11 @@ impl BatchedWriter {
             is_awaited: false,
             sent_at: None,
         };
-        BatchedWriter { pending: Rc::new(RefCell::new(pending)), may_hold: false }
+        BatchedWriter { pending: Rc::new(RefCell::new(pending)), has_deferred: false }
     }
 
     /// Takes these bytes, and gives their number, if they are few and other writes are likely to join them.
-    pub fn hold(&mut self, cx: &Context<'_>, pieces: &[IoSlice<'_>]) -> Option<usize> {
+    pub fn defer(&mut self, cx: &Context<'_>, pieces: &[IoSlice<'_>]) -> Option<usize> {
         let size: usize = pieces.iter().map(|piece| piece.len()).sum();
         if size > MAX_SIZE {
             return None;
@@ -88,23 +88,23 @@ impl BatchedWriter {
         for piece in pieces {
             pending.bytes.extend_from_slice(piece);
         }
-        self.may_hold = true;
+        self.has_deferred = true;
         Some(size)
     }
 
     /// Whether the burst is yet to come.
     pub fn is_queued(&self) -> bool {
-        self.may_hold && self.pending.borrow().is_queued
+        self.has_deferred && self.pending.borrow().is_queued
     }
 
-    /// Whether `hold` has taken bytes since `poll_flush` was last ready.
-    pub fn may_hold(&self) -> bool {
-        self.may_hold
+    /// Whether `defer` has taken bytes since `poll_flush` was last ready.
+    pub fn has_deferred(&self) -> bool {
+        self.has_deferred
     }
 
-    /// Ready after the burst, with its time if it sent all that was held. It wakes the task that called `hold`.
+    /// Ready after the burst, with its time if it sent all that was held. It wakes the task that called `defer`.
     pub fn poll_burst(&mut self) -> Poll<Option<Nanos>> {
-        if !self.may_hold {
+        if !self.has_deferred {
             return Poll::Ready(None);
         }
         let mut pending = self.pending.borrow_mut();
@@ -121,7 +121,7 @@ impl BatchedWriter {
         &mut self,
         mut write: impl FnMut(&[u8]) -> Poll<io::Result<usize>>,
     ) -> Poll<io::Result<()>> {
-        if !self.may_hold {
+        if !self.has_deferred {
             return Poll::Ready(Ok(()));
         }
         let mut pending = self.pending.borrow_mut();
@@ -134,7 +134,7 @@ impl BatchedWriter {
                 written => drop(pending.bytes.drain(..written)),
             }
         }
-        self.may_hold = false;
+        self.has_deferred = false;
         Poll::Ready(Ok(()))
     }
 }
@@ -220,7 +220,7 @@ mod tests {
             let mut socket = Some(Rc::new(socket));
             let mut writer = BatchedWriter::new(socket.as_ref().unwrap());
             let pieces = [b"a", b"b"].map(|piece| IoSlice::new(piece));
-            assert_eq!(writer.hold(&Context::from_waker(Waker::noop()), &pieces), Some(2));
+            assert_eq!(writer.defer(&Context::from_waker(Waker::noop()), &pieces), Some(2));
             assert!(writer.poll_burst().is_pending());
             meanwhile(&mut socket);
             tokio::task::yield_now().await;
@@ -251,7 +251,7 @@ mod tests {
             let write = async || {
                 let socket = Rc::new(UnixStream::pair().unwrap().0);
                 let mut writer = BatchedWriter::new(&socket);
-                writer.hold(&Context::from_waker(Waker::noop()), &[IoSlice::new(b"a")]);
+                writer.defer(&Context::from_waker(Waker::noop()), &[IoSlice::new(b"a")]);
                 OUTBOX.with_borrow(Vec::len)
             };
             let tasks = [(); 3].map(|()| tokio::task::spawn_local(write()));

@@ -119,7 +119,7 @@ impl<'a> Shared<'a> {
             return Poll::Ready(Ok(()));
         };
         let context = &request.context;
-        if context.bypass().is_holding() {
+        if context.bypass().has_bytes() {
             return Poll::Ready(Err(io::Error::other("hyper has not written a body's placeholder")));
         }
         // What waits for the burst is not hyper's concern, and `settle` sees it leave.

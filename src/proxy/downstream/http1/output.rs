@@ -45,7 +45,7 @@ impl Output {
 
     /// Whether bytes went into the outbox, and we have not yet seen them leave.
     pub fn has_used_outbox(&self) -> bool {
-        self.batch.as_ref().is_some_and(BatchedWriter::may_hold)
+        self.batch.as_ref().is_some_and(BatchedWriter::has_deferred)
     }
 
     /// Nothing will follow what has been written, so the close may leave together with it.
@@ -68,7 +68,7 @@ impl Output {
             Some(placeholder) => &pieces[..placeholder],
             None => pieces,
         };
-        if let Some(size) = self.batch.as_mut().and_then(|batch| batch.hold(cx, pieces)) {
+        if let Some(size) = self.batch.as_mut().and_then(|batch| batch.defer(cx, pieces)) {
             return Poll::Ready(Ok(size));
         }
         self.needs_flush = true;

@@ -3,8 +3,7 @@
 //! hyper doubles its buffer whenever a read fills it, and keeps it while the upload stalls. So only a few connections
 //! at a time may read in large pieces. The others read in pieces of the size that nginx uses for all.
 
-use std::rc::Rc;
-
+use crate::base::quota::Place;
 use crate::proxy::worker::Worker;
 use crate::sys::memory::{self, Pressure};
 
@@ -15,7 +14,7 @@ const MOST_LARGE_READERS: usize = 16;
 
 #[derive(Default)]
 pub struct ReadSize {
-    large_place: Option<Rc<()>>,
+    large_place: Option<Place>,
     full_reads: u8,
 }
 
@@ -31,8 +30,8 @@ impl ReadSize {
 
     pub fn note_read(&mut self, bytes: usize, worker: &Worker) {
         self.full_reads = if bytes == SMALL { self.full_reads.saturating_add(1) } else { 0 };
-        if self.full_reads >= 2 && Rc::strong_count(&worker.large_readers) <= MOST_LARGE_READERS {
-            self.large_place.get_or_insert_with(|| worker.large_readers.clone());
+        if self.full_reads >= 2 && self.large_place.is_none() {
+            self.large_place = worker.large_readers.take(MOST_LARGE_READERS);
         }
     }
 }

@@ -133,7 +133,7 @@ impl Http1Connection {
 
     fn poll_write(&mut self, cx: &mut Context<'_>, outgoing: &mut Outgoing<impl RequestBody>) -> Poll<()> {
         let small = outgoing.gather_whole(cx).zip(self.batch.as_mut());
-        match small.and_then(|(bytes, batch)| batch.hold(cx, &[IoSlice::new(bytes)])) {
+        match small.and_then(|(bytes, batch)| batch.defer(cx, &[IoSlice::new(bytes)])) {
             Some(_) => Poll::Ready(()),
             None => outgoing.poll_send(cx, &mut self.stream),
         }
