@@ -8,7 +8,6 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio_util::io::poll_write_buf;
 
 use super::transport::Transport;
 use crate::base::time::Nanos;
@@ -17,6 +16,7 @@ use crate::proxy::request::Upgrade;
 use crate::proxy::task::ClientTask;
 use crate::proxy::upstream::ServiceStream;
 use crate::sys::clock;
+use crate::sys::net::poll_write_all;
 use crate::wire::failure::Failure;
 
 const READ_SIZE: usize = 16 << 10;
@@ -126,12 +126,11 @@ impl Direction {
         to: &mut (impl AsyncWrite + Unpin),
     ) -> Poll<io::Result<()>> {
         while !self.has_ended {
-            while !self.unwritten.is_empty() {
-                if ready!(poll_write_buf(Pin::new(&mut *to), cx, &mut self.unwritten))? == 0 {
-                    return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
-                }
-                self.has_moved = true;
-            }
+            let before = self.unwritten.len();
+            let written =
+                poll_write_all(&mut self.unwritten, |bytes| Pin::new(&mut *to).poll_write(cx, bytes));
+            self.has_moved |= self.unwritten.len() < before;
+            ready!(written)?;
             self.unwritten = Bytes::new();
             ready!(Pin::new(&mut *to).poll_flush(cx))?;
             let mut space = [MaybeUninit::uninit(); READ_SIZE];

@@ -1,5 +1,6 @@
 //! The changes that a response's head needs for the client, and what the proxy reads in it.
 
+use bytes::BytesMut;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, Entry, TRAILER, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, response};
 
@@ -97,7 +98,7 @@ pub fn add_server_timing(headers: &mut HeaderMap, phases: &Phases) {
 }
 
 /// Writes a response's head in HTTP/1.1, for the few that hyper cannot send for us.
-pub fn encode_head<B>(response: &http::Response<B>, out: &mut Vec<u8>) {
+pub fn encode_head<B>(response: &http::Response<B>, out: &mut BytesMut) {
     let status = response.status();
     out.extend(
         format!("HTTP/1.1 {} {}\r\n", status.as_str(), status.canonical_reason().unwrap_or_default()).bytes(),

@@ -12,6 +12,7 @@ mod outbox;
 mod stamps;
 mod tcp_info;
 pub mod tls;
+mod write_all;
 
 pub use arrival::{Arrival, Arrivals};
 pub use bypass::Bypass;
@@ -20,3 +21,4 @@ pub use kernel::{accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cp
 pub use listener::{Acceptor, keepalive, listen};
 pub use outbox::{BatchedWriter, DirectWrite};
 pub use stamps::{has_stamps, try_stamps};
+pub use write_all::poll_write_all;

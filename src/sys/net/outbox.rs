@@ -7,6 +7,9 @@ use std::io::{self, IoSlice};
 use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker, ready};
 
+use bytes::{Buf, BytesMut};
+
+use super::write_all::poll_write_all;
 use crate::base::time::Nanos;
 use crate::sys::clock;
 
@@ -32,7 +35,7 @@ pub trait DirectWrite {
 struct Pending {
     /// The reference is weak, so that the outbox neither keeps a socket open nor writes to a closed one.
     socket: Weak<dyn DirectWrite>,
-    bytes: Vec<u8>,
+    bytes: BytesMut,
     is_queued: bool,
     error: Option<io::Error>,
     /// This task is woken if it waits for the burst, or if that leaves bytes or an error behind.
@@ -57,7 +60,7 @@ impl BatchedWriter {
         let socket = Rc::downgrade(socket);
         let pending = Pending {
             socket,
-            bytes: Vec::new(),
+            bytes: BytesMut::new(),
             is_queued: false,
             error: None,
             owner: None,
@@ -119,7 +122,7 @@ impl BatchedWriter {
     /// Sends what is held with `write`, without waiting for the burst.
     pub fn poll_flush(
         &mut self,
-        mut write: impl FnMut(&[u8]) -> Poll<io::Result<usize>>,
+        write: impl FnMut(&[u8]) -> Poll<io::Result<usize>>,
     ) -> Poll<io::Result<()>> {
         if !self.has_deferred {
             return Poll::Ready(Ok(()));
@@ -128,12 +131,7 @@ impl BatchedWriter {
         if let Some(error) = pending.error.take() {
             return Poll::Ready(Err(error));
         }
-        while !pending.bytes.is_empty() {
-            match ready!(write(&pending.bytes))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => drop(pending.bytes.drain(..written)),
-            }
-        }
+        ready!(poll_write_all(&mut pending.bytes, write))?;
         self.has_deferred = false;
         Poll::Ready(Ok(()))
     }
@@ -182,12 +180,12 @@ impl Pending {
         if let Some(socket) = self.socket.upgrade().filter(|_| !self.bytes.is_empty()) {
             match socket.write_now(&self.bytes) {
                 Ok(sent) => {
-                    self.bytes.drain(..sent);
+                    self.bytes.advance(sent);
                     self.sent_at = (is_awaited && self.bytes.is_empty()).then(clock::now);
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 Err(error) => {
-                    self.bytes = Vec::new();
+                    self.bytes = BytesMut::new();
                     self.error = Some(error);
                 }
             }

@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice};
 use std::task::{Context, Poll, ready};
 
+use bytes::BytesMut;
 use tokio::io::AsyncWrite;
 
 use crate::base::time::Nanos;
@@ -10,7 +11,7 @@ use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::message::response::encode_head;
 use crate::proxy::request::RequestContext;
-use crate::sys::net::{BatchedWriter, Bypass};
+use crate::sys::net::{BatchedWriter, Bypass, poll_write_all};
 
 /// Further 1xx responses are dropped while this much of them waits for the client.
 const MAX_INTERIM_BYTES: usize = 64 << 10;
@@ -19,7 +20,7 @@ pub struct Output {
     /// Writes through TLS are not batched.
     batch: Option<BatchedWriter>,
     /// hyper cannot send 1xx responses, so we write them ahead of its reply.
-    interims: Vec<u8>,
+    interims: BytesMut,
     /// Bytes have been written since the last flush of the transport, and TLS may hold them.
     needs_flush: bool,
 }
@@ -27,7 +28,7 @@ pub struct Output {
 impl Output {
     pub fn new(client: &Client) -> Self {
         let batch = (!client.is_secure).then(|| client.socket.batched_writer());
-        Output { batch, interims: Vec::new(), needs_flush: false }
+        Output { batch, interims: BytesMut::new(), needs_flush: false }
     }
 
     /// Takes the 1xx responses that have come. The final reply must not have begun.
@@ -107,13 +108,8 @@ impl Output {
         cx: &mut Context<'_>,
         transport: &mut Transport,
     ) -> Poll<io::Result<()>> {
-        while !self.interims.is_empty() {
-            self.needs_flush = true;
-            match ready!(transport.writer().poll_write(cx, &self.interims))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => drop(self.interims.drain(..written)),
-            }
-        }
+        self.needs_flush |= !self.interims.is_empty();
+        ready!(poll_write_all(&mut self.interims, |bytes| transport.writer().poll_write(cx, bytes)))?;
         let Some(batch) = &mut self.batch else { return Poll::Ready(Ok(())) };
         batch.poll_flush(|bytes| transport.writer().poll_write(cx, bytes))
     }

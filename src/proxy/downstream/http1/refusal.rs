@@ -1,5 +1,6 @@
 //! Answers a request that never had a usable head, which hyper therefore cannot answer for us.
 
+use bytes::BytesMut;
 use http::HeaderValue;
 use http::header::CONNECTION;
 use tokio::io::AsyncWriteExt;
@@ -26,7 +27,7 @@ pub async fn refuse(task: &ClientTask, mut transport: Transport, began: Arrival,
     }
     let mut response = own_reply::response(reason, false);
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    let mut bytes = Vec::new();
+    let mut bytes = BytesMut::new();
     encode_head(&response, &mut bytes);
     bytes.extend_from_slice(response.body());
     let send = async {

@@ -17,6 +17,7 @@ use crate::proxy::downstream::transport::Transport;
 use crate::proxy::record::Stopwatch;
 use crate::sys::clock;
 use crate::sys::net::Arrival;
+use crate::sys::net::poll_write_all;
 use crate::wire::body::Windows;
 
 /// A GOAWAY without an error that names the highest possible stream, and so refuses none (RFC 9113, 6.8).
@@ -128,15 +129,14 @@ impl SharedIo {
     }
 
     fn poll_notice(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while self.is_between_frames.get() && !self.notice.get().is_empty() {
-            let notice = self.notice.get();
-            match ready!(
-                self.hide_error(notice.len(), self.transport.borrow_mut().writer().poll_write(cx, notice))
-            )? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => self.notice.set(&notice[written..]),
-            }
-            self.notice_written_at.set(self.notice.get().is_empty().then(clock::now));
+        let mut notice = self.notice.get();
+        if self.is_between_frames.get() && !notice.is_empty() {
+            let written = poll_write_all(&mut notice, |bytes| {
+                self.hide_error(bytes.len(), self.transport.borrow_mut().writer().poll_write(cx, bytes))
+            });
+            self.notice.set(notice);
+            ready!(written)?;
+            self.notice_written_at.set(Some(clock::now()));
         }
         Poll::Ready(Ok(()))
     }

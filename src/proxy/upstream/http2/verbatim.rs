@@ -10,9 +10,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio_util::io::poll_write_buf;
 
 use crate::proxy::upstream::stream::ServiceStream;
+use crate::sys::net::poll_write_all;
 use crate::wire::frames::BlockFilter;
 use crate::wire::hpack::{Pseudo, Rewriter};
 
@@ -53,11 +53,7 @@ impl Unescaping {
     }
 
     fn poll_unwritten(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.unwritten.is_empty() {
-            if ready!(poll_write_buf(Pin::new(&mut self.stream), cx, &mut self.unwritten))? == 0 {
-                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
-            }
-        }
+        ready!(poll_write_all(&mut self.unwritten, |bytes| Pin::new(&mut self.stream).poll_write(cx, bytes)))?;
         self.unwritten = Bytes::new();
         Poll::Ready(Ok(()))
     }
