@@ -64,7 +64,12 @@ impl Body for ReplyBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.borrow().chunks.as_ref().map(Chunks::size_hint).unwrap_or_default()
+        self.0
+            .borrow()
+            .chunks
+            .as_ref()
+            .map(|chunks| SizeHint::with_exact(chunks.size() as u64))
+            .unwrap_or_default()
     }
 }
 

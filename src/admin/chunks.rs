@@ -1,13 +1,9 @@
 //! A rendered reply, kept in pieces so that it never needs one huge buffer and is freed as it is sent.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::io;
-use std::pin::Pin;
-use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http_body::{Body, Frame, SizeHint};
 use tokio_util::sync::CancellationToken;
 
 const CHUNK_SIZE: usize = 64 << 10;
@@ -40,22 +36,6 @@ impl From<Bytes> for Chunks {
         let mut chunks = Chunks::default();
         chunks.push(bytes);
         chunks
-    }
-}
-
-impl Body for Chunks {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.pop().map(|chunk| Ok(Frame::data(chunk))))
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.size as u64)
     }
 }
 

@@ -1,20 +1,20 @@
 //! Renders and compresses the large replies, one at a time and in spare time.
 
-use std::io::Write;
+use std::io::{BufWriter, IntoInnerError, Write};
 
 use anyhow::Result;
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Request, Response};
-use http_body_util::BodyExt;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, VARY};
+use http::{HeaderMap, Response};
 use tokio_util::sync::CancellationToken;
-use tower::{ServiceBuilder, ServiceExt};
-use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 use super::backlog::{Backlog, ReplyBody};
 use super::chunks::{ChunkWriter, Chunks};
+use super::export::prefers_gzip;
 use crate::sys::spare_time::SpareTime;
 
-type WriteBody = dyn Fn(&mut ChunkWriter) -> Result<()> + Send + Sync;
+type WriteBody = dyn Fn(&mut dyn Write) -> Result<()> + Send + Sync;
 
 /// A reply whose figures have been taken, and that has yet to be written.
 pub struct Draft {
@@ -25,7 +25,7 @@ pub struct Draft {
 impl Draft {
     pub fn new(
         content_type: &'static str,
-        write: impl Fn(&mut ChunkWriter) -> Result<()> + Send + Sync + 'static,
+        write: impl Fn(&mut dyn Write) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         Draft { content_type, write: Box::new(write) }
     }
@@ -49,36 +49,28 @@ impl Renderer {
     ) -> Result<Response<ReplyBody>> {
         self.backlog.make_room().await;
         let draft = draft();
-        let rendered = self.spare_time.run(move |cancel| {
-            // This runtime has no I/O, and so needs no descriptor.
-            tokio::runtime::Builder::new_current_thread().build()?.block_on(write(&draft, &headers, cancel))
-        });
-        Ok(rendered.await??.map(|chunks| self.backlog.track(chunks)))
+        let mut accepted = headers.get_all(ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok());
+        let is_gzip = accepted.any(prefers_gzip);
+        let mut head =
+            Response::builder().header(CONTENT_TYPE, draft.content_type).header(VARY, ACCEPT_ENCODING);
+        if is_gzip {
+            head = head.header(CONTENT_ENCODING, "gzip");
+        }
+        let chunks = self.spare_time.run(move |cancel| write(&draft, is_gzip, cancel)).await??;
+        Ok(head.body(self.backlog.track(chunks))?)
     }
 }
 
-/// Compressing costs as much as writing, and tower-http does it while a body is read. So its layer is applied
-/// here, and the body is read to its end in the same spare time.
-async fn write(draft: &Draft, headers: &HeaderMap, cancel: CancellationToken) -> Result<Response<Chunks>> {
-    let plain = async |_: Request<()>| {
-        let mut writer = ChunkWriter::new(cancel.clone());
-        (draft.write)(&mut writer)?;
-        let mut response = Response::new(writer.finish());
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(draft.content_type));
-        anyhow::Ok(response)
-    };
-    let service = ServiceBuilder::new()
-        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
-        .service_fn(plain);
-    let mut request = Request::new(());
-    request.headers_mut().clone_from(headers);
-    let (head, body) = service.oneshot(request).await?.into_parts();
-    let mut body = std::pin::pin!(body);
-    let mut writer = ChunkWriter::new(cancel.clone());
-    while let Some(frame) = body.frame().await {
-        if let Some(data) = frame.map_err(anyhow::Error::from_boxed)?.data_ref() {
-            writer.write_all(data)?;
-        }
+/// Compressing costs as much as writing, so it is done in the same spare time.
+fn write(draft: &Draft, is_gzip: bool, cancel: CancellationToken) -> Result<Chunks> {
+    let mut chunks = ChunkWriter::new(cancel);
+    if is_gzip {
+        // The encoder is slow with small pieces.
+        let mut encoder = BufWriter::new(GzEncoder::new(&mut chunks, Compression::fast()));
+        (draft.write)(&mut encoder)?;
+        encoder.into_inner().map_err(IntoInnerError::into_error)?.finish()?;
+    } else {
+        (draft.write)(&mut chunks)?;
     }
-    Ok(Response::from_parts(head, writer.finish()))
+    Ok(chunks.finish())
 }

@@ -191,8 +191,7 @@ impl Packed {
             while let Some((_, more)) = buckets.next_if(|(next, _)| *next == index) {
                 count = count.saturating_add(more);
             }
-            prost::encoding::encode_varint(u64::from(index - previous), &mut bytes);
-            prost::encoding::encode_varint(count, &mut bytes);
+            bytes = postcard::to_extend(&(index - previous, count), bytes).expect("a vector grows as needed");
             previous = index;
         }
         Packed { bytes: Some(bytes.into()), totals }
@@ -238,11 +237,10 @@ impl Packed {
         let mut bytes = self.bytes.as_deref().unwrap_or_default();
         let mut index = 0;
         std::iter::from_fn(move || {
-            if bytes.is_empty() {
-                return None;
-            }
-            index += prost::encoding::decode_varint(&mut bytes).ok()? as u16;
-            Some((index, prost::encoding::decode_varint(&mut bytes).ok()?))
+            let ((step, count), rest) = postcard::take_from_bytes::<(u16, u64)>(bytes).ok()?;
+            bytes = rest;
+            index += step;
+            Some((index, count))
         })
     }
 }

@@ -185,14 +185,14 @@ impl<'a> EncodedString<'a> {
     }
 }
 
-/// RFC 7541, 5.1. What does not fit the prefix follows as a varint.
+/// RFC 7541, 5.1. What does not fit the prefix follows as a varint, like a length in protobuf.
 fn take_integer(rest: &mut &[u8], prefix_bits: u32) -> Option<usize> {
     let full = (1 << prefix_bits) - 1;
     let first = usize::from(rest.try_get_u8().ok()?) & full;
     if first < full {
         return Some(first);
     }
-    full.checked_add(prost::encoding::decode_varint(rest).ok()?.try_into().ok()?)
+    full.checked_add(prost::decode_length_delimiter(rest).ok()?)
 }
 
 fn take_string<'a>(rest: &mut &'a [u8]) -> Option<EncodedString<'a>> {
@@ -205,7 +205,7 @@ fn put_string(output: &mut Vec<u8>, text: &[u8]) {
     const FULL: usize = 0x7f;
     output.put_u8(text.len().min(FULL) as u8);
     if let Some(more) = text.len().checked_sub(FULL) {
-        prost::encoding::encode_varint(more as u64, output);
+        prost::encode_length_delimiter(more, output).expect("a vector grows as needed");
     }
     output.put_slice(text);
 }

@@ -28,7 +28,7 @@ use crate::sys::clock;
 /// an empty histogram to mean that it is not native.
 const ZERO_THRESHOLD: f64 = 1.0 / (1u64 << 31) as f64;
 
-pub fn encode(observation: &Observation, format: Format, out: &mut impl Write) -> anyhow::Result<()> {
+pub fn encode(observation: &Observation, format: Format, out: &mut dyn Write) -> anyhow::Result<()> {
     let families = Arc::new(observation.families());
     let mut registry = Registry::default();
     registry.register_collector(Box::new(Scrape { families: families.clone(), format }));

@@ -11,7 +11,7 @@ mod saturation;
 pub mod snapshot;
 
 pub use encode::encode;
-pub use negotiate::Format;
+pub use negotiate::{Format, prefers_gzip};
 pub use observation::{Observation, SeriesCounts};
 pub use proxy_stats::ProxyStats;
 pub use requests::Series;

@@ -1,4 +1,4 @@
-//! Picks a format by the `Accept` header.
+//! Picks a format by the `Accept` header, and a compression by `Accept-Encoding`.
 
 use prometheus_client::encoding::prometheus_text;
 
@@ -40,6 +40,11 @@ impl Format {
     }
 }
 
+pub fn prefers_gzip(accept_encoding: &str) -> bool {
+    let weight = |name: &str| choices(accept_encoding).find(|each| each.name == name).map(|each| each.weight);
+    weight("gzip").or(weight("x-gzip")).is_some_and(|gzip| gzip >= weight("identity").unwrap_or(0.0))
+}
+
 struct Choice<'a> {
     name: String,
     parameters: Vec<(&'a str, &'a str)>,
@@ -75,6 +80,12 @@ mod tests {
 
     const PROTOBUF: &str =
         "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily;encoding=delimited";
+
+    #[test]
+    fn gzip_is_used_only_where_it_is_asked_for() {
+        assert!(["gzip", "br, GZIP;q=0.5", "identity, gzip"].into_iter().all(prefers_gzip));
+        assert!(!["", "br", "gzip;q=0", "identity, gzip;q=0.5"].into_iter().any(prefers_gzip));
+    }
 
     #[test]
     fn weights_decide() {
