@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use tracing::{info, warn};
+use tracing::info;
 
 use crate::admin::export::Series;
 use crate::base::text;
@@ -75,11 +75,10 @@ pub fn start(config: &Config, shares_cgroup: bool) -> Result<(), SettingsError> 
         MemoryLimit::FromCgroup => {
             let Some(cgroup) = host::memory_limit() else { return Ok(()) };
             let limit = share_of(cgroup, shares_cgroup, least_limit(config));
-            // Nobody asked for this limit, so it must not stop settings that have worked so far.
-            if let Err(problem) = check_fit(config, limit) {
-                warn!(problem, "running without max_memory, because the cgroup's limit is too small for one");
-                return Ok(());
-            }
+            check_fit(config, limit).map_err(|problem| {
+                let origin = format!("it is taken from the container's limit of {}", ByteSize(cgroup as u64));
+                config.error("max_memory", format!("{origin}; {problem}"))
+            })?;
             limit
         }
     };

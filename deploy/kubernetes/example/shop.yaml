@@ -25,6 +25,10 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
+      volumes:
+        # 3. truetail's settings for this service.
+        - name: truetail
+          configMap: {name: shop-truetail}
 ---
 apiVersion: v1
 kind: Service
@@ -33,5 +37,5 @@ metadata:
 spec:
   selector: {app.kubernetes.io/name: shop}
   ports:
-    # 3. truetail's port, by number: not every version finds a sidecar's port by its name.
+    # 4. truetail's port, by number: not every version finds a sidecar's port by its name.
     - {name: http, port: 80, targetPort: 9980}

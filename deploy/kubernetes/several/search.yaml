@@ -2,7 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: search
-  labels: {sidecar: truetail, truetail-settings: own}
+  labels: {sidecar: truetail}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: search}
