@@ -76,10 +76,10 @@ impl<'a> FirstHop<'a> {
     }
 
     pub fn add_to(self, headers: &mut HeaderMap) {
-        headers.append(&FORWARDED_FOR, self.client_address.clone());
-        headers.append(&FORWARDED_PROTO, scheme(self.is_secure).clone());
-        if let Some(host) = host(headers).cloned() {
-            headers.append(&FORWARDED_HOST, host);
+        let fields: Vec<(HeaderName, HeaderValue)> =
+            self.fields(headers).map(|(name, value)| (name.clone(), value.clone())).collect();
+        for (name, value) in fields {
+            headers.append(name, value);
         }
     }
 }

@@ -76,12 +76,7 @@ impl Exchange {
         let route = worker.routing().route(&head.method, head.uri.path());
         let summary = HeadSummary::of(&head);
         let invalid = summary.validate(&head, worker.settings().max_head_size).err();
-        let kind = match route.settings.clock {
-            _ if route.settings.probe => Kind::Probe,
-            _ if invalid.is_some() => Kind::Invalid,
-            Clock::None => Kind::Unclocked,
-            Clock::LastByte | Clock::Headers => Kind::Timed,
-        };
+        let kind = kind_of(&route, invalid.is_some());
         let idle = (kind != Kind::Unclocked).then_some(route.settings.rules.timeout);
         let mut timeouts = Timeouts { idle, deadline: Nanos::MAX };
 
@@ -93,11 +88,7 @@ impl Exchange {
         }
         let front = time_in_front(worker, &head, &route, now - arrival.at);
         let head_ended = client.socket.arrival().at;
-        let id_header = worker.settings().request_id_header.as_ref();
-        let mut recorded = RecordedHead::of(&head, summary.is_grpc, summary.trace, id_header);
-        if client.is_trusted && worker.shared.records.access_log.is_on() {
-            recorded.forwarded_client = worker.settings().trusted_proxies.client_behind(&head.headers);
-        }
+        let recorded = record_head(client, &head, &summary);
         let start =
             Start { route, kind, head: Some(recorded), trace: summary.trace, arrival, front, head_ended };
         let mut stopwatch = Stopwatch::start(&client.recorder, start, now);
@@ -109,14 +100,8 @@ impl Exchange {
         stopwatch.enter(Phase::Queue, now);
 
         let client_version = head.version;
-        let service = &worker.shared.service.address.authority;
-        let hop = Hop {
-            client_address: &client.address,
-            is_secure: client.is_secure,
-            is_trusted: client.is_trusted,
-            service,
-        };
-        let lacks_first_hop = message::request::forward(&mut head, &summary, &hop, !body.has_ended());
+        let lacks_first_hop =
+            message::request::forward(&mut head, &summary, &hop_of(client), !body.has_ended());
         if worker.settings().send_request_start {
             set_request_start(&mut head.headers, clock::to_wall(arrival.at.saturating_sub(front)));
         }
@@ -369,6 +354,35 @@ impl Exchange {
         if self.client_version == Version::HTTP_10 && (closes || !head.headers.contains_key(CONTENT_LENGTH)) {
             head.version = Version::HTTP_10;
         }
+    }
+}
+
+fn kind_of(route: &Route, is_invalid: bool) -> Kind {
+    match route.settings.clock {
+        _ if route.settings.probe => Kind::Probe,
+        _ if is_invalid => Kind::Invalid,
+        Clock::None => Kind::Unclocked,
+        Clock::LastByte | Clock::Headers => Kind::Timed,
+    }
+}
+
+/// What the ledger and the logs keep of a head. It is taken before the head is rewritten for the service.
+fn record_head(client: &Client, head: &request::Parts, summary: &HeadSummary) -> RecordedHead {
+    let settings = client.worker.settings();
+    let mut recorded =
+        RecordedHead::of(head, summary.is_grpc, summary.trace, settings.request_id_header.as_ref());
+    if client.is_trusted && client.worker.shared.records.access_log.is_on() {
+        recorded.forwarded_client = settings.trusted_proxies.client_behind(&head.headers);
+    }
+    recorded
+}
+
+fn hop_of(client: &Client) -> Hop<'_> {
+    Hop {
+        client_address: &client.address,
+        is_secure: client.is_secure,
+        is_trusted: client.is_trusted,
+        service: &client.worker.shared.service.address.authority,
     }
 }
 

@@ -20,7 +20,44 @@ const LEAST_EXCESS: f64 = 0.08;
 const HOPELESS: f64 = 4.0;
 /// In so many seconds, the backlog behind a slow dependency has levelled off.
 const LONG: f64 = 7.0;
+/// Replies must fall this far short of rising with the backlog, so that chance does not explain it.
 const STANDARD_ERRORS: f64 = 3.5;
+/// Replies that took their turns say more each, so they need a third of that.
+const STANDARD_ERRORS_IN_TURN: f64 = STANDARD_ERRORS / 3.0;
+
+/// A period is half an objective, within these bounds. A shorter one has too few replies, and a longer one acts late.
+const SHORTEST_PERIOD: Nanos = 100 * MILLISECOND;
+const LONGEST_PERIOD: Nanos = 2 * SECOND;
+/// The time before the backlog is that of the quickest stretch of so many periods.
+const STRETCH: usize = 4;
+/// Fewer replies than this have no mean time that is worth comparing.
+const FEWEST_ANSWERS: f64 = 3.0;
+/// It takes this many replies to know that a service was quick.
+const FEWEST_EARLIER_ANSWERS: f64 = 10.0;
+
+/// Steady growth has at least this part of the whole in each quarter. A burst has it all in one.
+const STEADY_PARTS: f64 = 10.0;
+/// Its second half also grows by this share of the first. Behind a slow dependency it levels off.
+const STEADY_SECOND_HALF: f64 = 0.7;
+/// And by this many standard deviations of what chance would give.
+const STEADY_DEVIATIONS: f64 = 2.0;
+/// A backlog that has piled up unevenly needs only this part of the whole in each quarter, and in each half.
+const PILED_QUARTER_PARTS: f64 = 16.0;
+const PILED_HALF_PARTS: f64 = 3.0;
+/// A fixed number of callers keep the number inside within one in so many, as a few are always between two requests.
+const HELD_PARTS: f64 = 200.0;
+
+/// A rate counts as flat up to this factor, and above it by its counting error, up to the second figure.
+const FLAT_RATE: f64 = 1.05;
+const MOST_RATE_ERROR: f64 = 0.3;
+/// Requests took their turns if the long ones are within this factor of the mean.
+const EVEN_TIMES: f64 = 1.05;
+/// Replies must slow by this share of their first time, or else by a whole objective.
+const LEAST_SLOWING: f64 = 0.1;
+/// The latest replies began earlier, behind a shorter queue. So this share of the objective counts as too late.
+const NEARLY_LATE: f64 = 0.8;
+/// A swamped service gets this many times the requests that it answered before, and answers as many times fewer.
+const SWAMPING: f64 = 2.0;
 
 /// What was seen in a period, or in several together.
 #[derive(Clone, Copy, Debug, Default)]
@@ -104,7 +141,7 @@ impl Onset {
     /// `inside` is how many requests the service has now.
     pub fn advance(&mut self, inside: usize, objective: Nanos, now: Nanos) -> Option<Overload> {
         let elapsed = now.saturating_sub(*self.began.get_or_insert(now));
-        if elapsed < (objective / 2).clamp(100 * MILLISECOND, 2 * SECOND) {
+        if elapsed < (objective / 2).clamp(SHORTEST_PERIOD, LONGEST_PERIOD) {
             return None;
         }
         self.began = Some(now);
@@ -132,9 +169,9 @@ impl Onset {
             return None;
         }
         let earlier_time = (0..self.periods.len())
-            .step_by(4)
-            .map(|start| self.sum(start, 4))
-            .filter(|stretch| stretch.answers >= 3.0)
+            .step_by(STRETCH)
+            .map(|start| self.sum(start, STRETCH))
+            .filter(|stretch| stretch.answers >= FEWEST_ANSWERS)
             .map(|stretch| stretch.mean_time())
             .fold(whole.then(&span.before).mean_time(), f64::min);
         // A swamped service shows nothing of what it can do, but it can do what it did before.
@@ -185,13 +222,15 @@ impl Span {
     fn grows(&self) -> bool {
         let whole = self.whole();
         let (first, second) = self.halves();
-        let is_steady = self.quarters.iter().all(|quarter| quarter.growth() >= whole.growth() / 10.0)
-            && second.growth() >= (0.7 * first.growth()).max(2.0 * (second.arrivals + second.answers).sqrt())
+        let is_steady = self.quarters.iter().all(|quarter| quarter.growth() >= whole.growth() / STEADY_PARTS)
+            && second.growth()
+                >= (STEADY_SECOND_HALF * first.growth())
+                    .max(STEADY_DEVIATIONS * (second.arrivals + second.answers).sqrt())
             && whole.growth() >= LEAST_EXCESS * whole.answers;
         // Where requests are few or the excess is small, growth is uneven, and only the result tells.
         let has_piled_up = whole.length >= LONG
-            && self.quarters.iter().all(|quarter| quarter.growth() >= whole.growth() / 16.0)
-            && first.growth().min(second.growth()) >= whole.growth() / 3.0
+            && self.quarters.iter().all(|quarter| quarter.growth() >= whole.growth() / PILED_QUARTER_PARTS)
+            && first.growth().min(second.growth()) >= whole.growth() / PILED_HALF_PARTS
             && whole.growth() / whole.rate() >= HOPELESS * self.objective;
         is_steady || has_piled_up
     }
@@ -199,7 +238,7 @@ impl Span {
     /// A fixed number of callers, such as a load tester's, fill the service at once and then keep it exactly so.
     fn is_held(&self) -> bool {
         let [first, rest @ ..] = &self.quarters;
-        rest.iter().all(|quarter| (quarter.inside - first.inside).abs() <= 1.0 + first.inside / 200.0)
+        rest.iter().all(|quarter| (quarter.inside - first.inside).abs() <= 1.0 + first.inside / HELD_PARTS)
             && first.growth() >= first.inside / 2.0
     }
 
@@ -207,7 +246,7 @@ impl Span {
     fn answers_no_faster(&self) -> bool {
         let (first, second) = self.halves();
         let is_flat = |earlier: &Period, later: &Period| {
-            later.rate() <= earlier.rate() * (1.05 + (1.0 / earlier.answers.sqrt()).min(0.3))
+            later.rate() <= earlier.rate() * (FLAT_RATE + (1.0 / earlier.answers.sqrt()).min(MOST_RATE_ERROR))
         };
         is_flat(&first, &second) && is_flat(&self.quarters[1], &second)
     }
@@ -223,10 +262,10 @@ impl Span {
         let answers = 2.0 * first_quarter.answers.min(second_quarter.answers);
         let lag = (backlog_rise * answers / first.length / second.rate()).ln();
         // Requests that took their turns all waited about as long, which says much even of a few.
-        let took_turns = later
-            .iter()
-            .all(|quarter| quarter.answers >= 3.0 && quarter.queued_time() < 1.05 * quarter.mean_time());
-        let errors = if took_turns { STANDARD_ERRORS / 3.0 } else { STANDARD_ERRORS };
+        let took_turns = later.iter().all(|quarter| {
+            quarter.answers >= FEWEST_ANSWERS && quarter.queued_time() < EVEN_TIMES * quarter.mean_time()
+        });
+        let errors = if took_turns { STANDARD_ERRORS_IN_TURN } else { STANDARD_ERRORS };
         lag >= errors * (1.0 / answers + 1.0 / second.answers).sqrt()
     }
 
@@ -234,10 +273,10 @@ impl Span {
     fn slows(&self) -> bool {
         let [first, second, third, _] = self.quarters.map(|quarter| quarter.mean_time());
 
-        let rise = (0.1 * first).min(self.objective);
+        let rise = (LEAST_SLOWING * first).min(self.objective);
         second > first
             && third > second + rise
-            && self.latest_time() >= 0.8 * self.objective
+            && self.latest_time() >= NEARLY_LATE * self.objective
             && self.wait() >= self.objective
     }
 
@@ -246,10 +285,13 @@ impl Span {
     fn is_swamped(&self) -> bool {
         let before = &self.before;
         let (_, second) = self.halves();
-        before.answers >= 10.0
+        before.answers >= FEWEST_EARLIER_ANSWERS
             && before.mean_time() <= self.objective
             && before.growth() < before.answers / 2.0
-            && self.quarters.iter().all(|quarter| quarter.arrivals / quarter.length >= 2.0 * before.rate())
-            && second.rate() < before.rate() / 2.0
+            && self
+                .quarters
+                .iter()
+                .all(|quarter| quarter.arrivals / quarter.length >= SWAMPING * before.rate())
+            && second.rate() < before.rate() / SWAMPING
     }
 }
