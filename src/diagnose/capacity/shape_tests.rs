@@ -140,21 +140,25 @@ fn assert_pool_is_inside(estimates: &[Estimate]) {
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn a_database_pool_inside_the_request_is_found() {
     assert_pool_is_inside(&sweep(DATABASE));
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn a_core_inside_the_request_is_found() {
     assert_pool_is_inside(&sweep(ONE_CORE));
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn shared_cores_are_found_and_not_taken_for_workers() {
     assert_pool_is_inside(&sweep(TWO_CORES));
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn a_pool_that_one_route_uses_is_found_with_its_users() {
     for estimate in sweep(ONE_ROUTE) {
         assert!((estimate.used_by.unwrap().share - 0.5).abs() < 0.03);
@@ -177,6 +181,7 @@ fn the_objective_holds_below_an_inner_pools_knee_and_fails_above() {
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn a_wavering_dependency_is_no_pool() {
     let mut claims = Vec::new();
     let runs = 300;
@@ -223,6 +228,7 @@ fn after_a_peak(service: Service, later: Vec<(f64, Fate)>, at: f64) -> Option<Es
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn an_estimate_is_remembered_for_a_day_while_the_service_stays_the_same() {
     for service in [WORKERS, DATABASE, ONE_ROUTE] {
         let quiet = |service: Service, busy, at: f64| {
@@ -244,6 +250,7 @@ fn an_estimate_is_remembered_for_a_day_while_the_service_stays_the_same() {
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn under_a_limit_that_is_always_reached_the_rate_served_is_the_capacity() {
     let shed = Fate { failure: Some(Reason::QueueFull), ..Fate::default() };
     let admitted = Fate { queue: 0.1, ..Fate::served_in(0.02) };

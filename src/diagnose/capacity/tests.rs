@@ -82,21 +82,25 @@ fn one_worker_is_found() {
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn four_workers_are_found() {
     sweep(4, 60.0);
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn sixteen_workers_are_found() {
     sweep(16, 30.0);
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn sixty_four_workers_are_found_or_not_claimed() {
     sweep(64, 20.0);
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn a_service_without_a_pool_is_not_given_one() {
     let pause =
         |every: f64, length: f64| move |now: f64, time: f64| time + (length - (now + time) % every).max(0.0);
@@ -159,6 +163,7 @@ fn the_objective_holds_below_the_predicted_knee_and_fails_above() {
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn it_follows_a_service_that_is_scaled() {
     for (before, after, rate_after) in
         [(4, 8, 320.0), (8, 4, 150.0), (8, 4, 230.0), (4, 8, 150.0), (4, 64, 150.0)]

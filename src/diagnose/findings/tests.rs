@@ -63,6 +63,7 @@ fn failed(reason: Reason, service: f64) -> Fate {
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn healthy_data_gives_none() {
     assert_finds(&[], 5.0, |_, work, _, _| Fate::served_in(work));
     assert_finds(&[], 300.0, |_, work, _, _| Fate::served_in(work));

@@ -1,5 +1,5 @@
-//! The automatic limit against simulated services. `cargo test --lib admit::scenarios -- --nocapture` prints the
-//! tables of docs/overload.md.
+//! The automatic limit against simulated services. These tests print the tables of docs/overload.md, which has the
+//! command.
 
 use fastrand::Rng;
 
@@ -131,6 +131,7 @@ fn surge(load: f64) -> impl Fn(f64) -> f64 {
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn every_service_keeps_its_goodput_in_an_overload_and_loses_nothing_below_one() {
     let mut failed = Vec::new();
     for service in SERVICES {
@@ -156,6 +157,7 @@ fn every_service_keeps_its_goodput_in_an_overload_and_loses_nothing_below_one() 
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn it_is_right_within_seconds_and_stands_down_afterwards() {
     for service in SERVICES {
         let scenario = service.under(100.0, |now| if (10.0..30.0).contains(&now) { 3.0 } else { 0.6 });
@@ -196,6 +198,7 @@ fn a_slow_dependency_is_no_overload() {
 }
 
 #[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn it_follows_whatever_happens_in_an_overload() {
     let overload = || USUAL.under(50.0, surge(3.0));
     let with_workers = |workers: fn(f64) -> usize| Scenario { workers: Box::new(workers), ..overload() };
