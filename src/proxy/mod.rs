@@ -1,7 +1,8 @@
 //! The request path.
 //!
 //! `downstream` runs a client's connection, and gives each request on it to `request`, which changes heads with
-//! `message`. The files beside them are what all three stand on. `request/exchange.rs` is the place to start.
+//! `message`. A request finds its `route`, waits in `admit`, goes to the service by `upstream`, and is timed by `record`.
+//! The loose files are what the first three share. `request/exchange.rs` is the place to start.
 
 pub mod admit;
 mod client;
