@@ -8,19 +8,19 @@ use std::rc::Rc;
 pub struct Quota(Rc<Cell<usize>>);
 
 /// One place in a quota, which is free again when this is dropped.
-pub struct Place(Rc<Cell<usize>>);
+pub struct QuotaGuard(Rc<Cell<usize>>);
 
 impl Quota {
     /// Gives a place, unless `most` are taken.
-    pub fn take(&self, most: usize) -> Option<Place> {
+    pub fn take(&self, most: usize) -> Option<QuotaGuard> {
         (self.0.get() < most).then(|| {
             self.0.update(|taken| taken + 1);
-            Place(self.0.clone())
+            QuotaGuard(self.0.clone())
         })
     }
 }
 
-impl Drop for Place {
+impl Drop for QuotaGuard {
     fn drop(&mut self) {
         self.0.update(|taken| taken - 1);
     }

@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use crate::base::quota::Place;
+use crate::base::quota::QuotaGuard;
 use crate::base::time::{MILLISECOND, Nanos};
 use crate::proxy::admit::Permit;
 use crate::proxy::record::{ClientWatcher, Waits};
@@ -115,7 +115,7 @@ impl Drop for Hold {
 
 /// Many services go on with a request whose client has left. Closing only our sending side tells those that listen,
 /// and lets us see when the others are done.
-async fn outlast(permit: Permit, mut service: ServiceStream, at_most: Nanos, _place: Place) {
+async fn outlast(permit: Permit, mut service: ServiceStream, at_most: Nanos, _place: QuotaGuard) {
     let next_word = async {
         service.shutdown().await?;
         service.read_u8().await

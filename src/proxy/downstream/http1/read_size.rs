@@ -3,7 +3,7 @@
 //! hyper doubles its buffer whenever a read fills it, and keeps it while the upload stalls. So only a few connections
 //! at a time may read in large pieces. The others read in pieces of the size that nginx uses for all.
 
-use crate::base::quota::Place;
+use crate::base::quota::QuotaGuard;
 use crate::proxy::worker::Worker;
 use crate::sys::memory::{self, Pressure};
 
@@ -14,7 +14,7 @@ const MOST_LARGE_READERS: usize = 16;
 
 #[derive(Default)]
 pub struct ReadSize {
-    large_place: Option<Place>,
+    large_place: Option<QuotaGuard>,
     full_reads: u8,
 }
 
