@@ -75,11 +75,10 @@ impl<'a> FirstHop<'a> {
         always.into_iter().chain(host(headers).map(|host| (&FORWARDED_HOST, host)))
     }
 
-    pub fn add_to(self, headers: &mut HeaderMap) {
-        let fields: Vec<(HeaderName, HeaderValue)> =
-            self.fields(headers).map(|(name, value)| (name.clone(), value.clone())).collect();
-        for (name, value) in fields {
-            headers.append(name, value);
+    /// Adds the fields that follow `headers` to a copy of those.
+    pub fn add_to(self, copy: &mut HeaderMap, headers: &'a HeaderMap) {
+        for (name, value) in self.fields(headers) {
+            copy.append(name, value.clone());
         }
     }
 }

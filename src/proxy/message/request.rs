@@ -70,8 +70,9 @@ pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>, 
     if !is_first_hop {
         forwarded::extend(headers, hop.client_address, hop.is_secure);
     } else if !has_host {
-        // Later, the host that we supply would pass for the client's.
-        FirstHop { client_address: hop.client_address, is_secure: hop.is_secure }.add_to(headers);
+        // Later, the host that we supply would pass for the client's. Of a head, the fields depend only on its host.
+        let first_hop = FirstHop { client_address: hop.client_address, is_secure: hop.is_secure };
+        first_hop.add_to(headers, &HeaderMap::new());
     }
     if !has_host {
         headers.insert(HOST, host_value(hop.service));

@@ -32,7 +32,7 @@ pub async fn write_fields(
     let mut request = Request::new(Endless);
     *request.headers_mut() = head.headers.clone();
     if let Some(hop) = first_hop {
-        hop.add_to(request.headers_mut());
+        hop.add_to(request.headers_mut(), &head.headers);
     }
     *request.extensions_mut() = head.extensions.clone();
     let (written, ..) = send(request).await?;

@@ -188,12 +188,12 @@ impl Http2Stream {
     ) -> Result<response::Parts, SendError> {
         let connection = &self.connection;
         let health = &connection.health;
-        let mut head = head.clone();
+        let mut copy = head.clone();
         if let Some(hop) = first_hop {
-            hop.add_to(&mut head.headers);
+            hop.add_to(&mut copy.headers, &head.headers);
         }
         let request = connection
-            .convert(head)
+            .convert(copy)
             .map_err(|error| SendError::new(Reason::Malformed, Retry::Never, error))?;
         let bodiless = body.is_end_stream();
         let (mut response, mut stream) =
