@@ -5,28 +5,28 @@ use std::borrow::Cow;
 use bytes::BufMut;
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-pub const HEADER_SIZE: usize = 9;
+const HEADER_SIZE: usize = 9;
 pub const HEADERS: u8 = 0x1;
-pub const CONTINUATION: u8 = 0x9;
-pub const END_HEADERS: u8 = 0x4;
+const CONTINUATION: u8 = 0x9;
+const END_HEADERS: u8 = 0x4;
 const PADDED: u8 = 0x8;
 const PRIORITY: u8 = 0x20;
 const PRIORITY_SIZE: usize = 5;
 /// Every peer takes a frame of this size.
 const USUAL_PAYLOAD_LIMIT: usize = 16 << 10;
-/// More frames than this in one block are a flood, which is h2's to refuse.
-const MOST_FRAMES: usize = 1100;
+/// More frames than this in one block are a flood. h2 refuses that too, even with the largest `max_head_size`.
+const MOST_FRAMES: usize = 1300;
 
 #[derive(Clone, Copy)]
-pub struct FrameHeader {
-    pub length: usize,
-    pub kind: u8,
-    pub flags: u8,
-    pub stream: u32,
+struct FrameHeader {
+    length: usize,
+    kind: u8,
+    flags: u8,
+    stream: u32,
 }
 
 impl FrameHeader {
-    pub fn of(bytes: &[u8]) -> Option<Self> {
+    fn of(bytes: &[u8]) -> Option<Self> {
         let [l0, l1, l2, kind, flags, stream @ ..] = *bytes.first_chunk::<HEADER_SIZE>()?;
         let length = u32::from_be_bytes([0, l0, l1, l2]) as usize;
         Some(FrameHeader { length, kind, flags, stream: u32::from_be_bytes(stream) & (u32::MAX >> 1) })
@@ -39,8 +39,20 @@ impl FrameHeader {
     }
 }
 
+/// A header block on its way through a filter. It is shown when it begins, perhaps several times, and once when whole.
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    pub stream: u32,
+    /// How many bytes have been fed since the block began.
+    pub distance_to_end: usize,
+    /// Whether its first frame ends with the last byte that was fed.
+    pub is_last_frame: bool,
+    /// The compressed fields, once all have come.
+    pub fields: Option<&'a [u8]>,
+}
+
 /// What the bytes at the start of a frame hold.
-enum Next {
+enum Ahead {
     /// So many bytes pass as they are.
     Other(usize),
     /// A header block, in frames of so many bytes.
@@ -83,12 +95,16 @@ impl BlockFilter {
         self.is_following
     }
 
-    /// Gives what must be passed on in place of `bytes`, or nothing if that is the same. `replace` gets each
-    /// block with its stream, and may give another.
+    pub fn bytes_held(&self) -> usize {
+        self.held.len()
+    }
+
+    /// Gives what must be passed on in place of `bytes`, or nothing if that is the same. `replace` is shown each
+    /// block, and may give other fields for a whole one.
     pub fn feed(
         &mut self,
         bytes: &[u8],
-        mut replace: impl FnMut(u32, &[u8]) -> Option<Vec<u8>>,
+        mut replace: impl FnMut(Block<'_>) -> Option<Vec<u8>>,
     ) -> Option<Vec<u8>> {
         if self.held.is_empty() {
             return self.filter(bytes, &mut replace);
@@ -104,7 +120,7 @@ impl BlockFilter {
     fn filter(
         &mut self,
         bytes: &[u8],
-        replace: &mut impl FnMut(u32, &[u8]) -> Option<Vec<u8>>,
+        replace: &mut impl FnMut(Block<'_>) -> Option<Vec<u8>>,
     ) -> Option<Vec<u8>> {
         let mut output: Option<Vec<u8>> = None;
         let mut copied = 0;
@@ -117,26 +133,34 @@ impl BlockFilter {
             if rest.is_empty() {
                 break;
             }
-            match self.next(rest) {
-                Next::Other(size) => self.to_pass = size,
-                Next::Invalid => {
+            let next = self.next(rest);
+            if let Some(first) = FrameHeader::of(rest).filter(|frame| frame.kind == HEADERS) {
+                let is_last_frame = HEADER_SIZE + first.length == rest.len();
+                let begun =
+                    Block { stream: first.stream, distance_to_end: rest.len(), is_last_frame, fields: None };
+                replace(begun);
+                if let Ahead::Block(size) = next
+                    && let Some(frames) = replace_fields(&rest[..size], |fields| {
+                        replace(Block { fields: Some(fields), ..begun })
+                    })
+                {
+                    let output = output.get_or_insert_default();
+                    output.extend_from_slice(&bytes[copied..position]);
+                    output.extend(frames);
+                    copied = position + size;
+                }
+            }
+            match next {
+                Ahead::Other(size) | Ahead::Block(size) => self.to_pass = size,
+                Ahead::Invalid => {
                     self.is_following = false;
                     self.to_pass = usize::MAX;
                 }
-                Next::Incomplete(needed) => {
+                Ahead::Incomplete(needed) => {
                     self.held = rest.to_vec();
                     self.needed = needed;
                     output.get_or_insert_default();
                     break;
-                }
-                Next::Block(size) => {
-                    self.to_pass = size;
-                    if let Some(frames) = replace_block(&rest[..size], replace) {
-                        let output = output.get_or_insert_default();
-                        output.extend_from_slice(&bytes[copied..position]);
-                        output.extend(frames);
-                        copied = position + size;
-                    }
                 }
             }
         }
@@ -144,10 +168,10 @@ impl BlockFilter {
         output
     }
 
-    fn next(&self, bytes: &[u8]) -> Next {
-        let Some(first) = FrameHeader::of(bytes) else { return Next::Incomplete(HEADER_SIZE) };
+    fn next(&self, bytes: &[u8]) -> Ahead {
+        let Some(first) = FrameHeader::of(bytes) else { return Ahead::Incomplete(HEADER_SIZE) };
         if first.kind != HEADERS {
-            return Next::Other(HEADER_SIZE + first.length);
+            return Ahead::Other(HEADER_SIZE + first.length);
         }
         let mut frame = first;
         let mut size = 0;
@@ -157,20 +181,20 @@ impl BlockFilter {
                 break;
             }
             if frame.flags & END_HEADERS != 0 {
-                return if bytes.len() >= size { Next::Block(size) } else { Next::Incomplete(size) };
+                return if bytes.len() >= size { Ahead::Block(size) } else { Ahead::Incomplete(size) };
             }
             match bytes.get(size..).and_then(FrameHeader::of) {
-                None => return Next::Incomplete(size + HEADER_SIZE),
+                None => return Ahead::Incomplete(size + HEADER_SIZE),
                 Some(next) if next.kind == CONTINUATION && next.stream == first.stream => frame = next,
                 Some(_) => break,
             }
         }
-        Next::Invalid
+        Ahead::Invalid
     }
 }
 
 /// `frames` are one block's. Gives the frames of its replacement, if there is one.
-fn replace_block(frames: &[u8], replace: &mut impl FnMut(u32, &[u8]) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+fn replace_fields(frames: &[u8], replace: impl FnOnce(&[u8]) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
     let first = FrameHeader::of(frames)?;
     let (mut fragment, mut more) = frames[HEADER_SIZE..].split_at_checked(first.length)?;
     if first.flags & PADDED != 0 {
@@ -182,7 +206,7 @@ fn replace_block(frames: &[u8], replace: &mut impl FnMut(u32, &[u8]) -> Option<V
     while let Some(frame) = FrameHeader::of(more) {
         block.to_mut().extend_from_slice(&more.split_off(..HEADER_SIZE + frame.length)?[HEADER_SIZE..]);
     }
-    let payload = [priority, &replace(first.stream, &block)?].concat();
+    let payload = [priority, &replace(&block)?].concat();
     let mut output = Vec::new();
     let mut header = FrameHeader { flags: first.flags & !(PADDED | END_HEADERS), ..first };
     let mut pieces = payload.chunks(USUAL_PAYLOAD_LIMIT).peekable();
@@ -204,8 +228,8 @@ pub fn check_filter(frames: &[u8], step: usize) {
         let mut rewriter = crate::wire::hpack::Rewriter::default();
         let mut output = Vec::new();
         for chunk in input.chunks(step) {
-            let changed =
-                filter.feed(chunk, |_, block| rewriter.rewrite(block, |_, _| replaces.then(Vec::new)).block);
+            let changed = filter
+                .feed(chunk, |block| rewriter.rewrite(block.fields?, |_, _| replaces.then(Vec::new)).block);
             output.extend_from_slice(changed.as_deref().unwrap_or(chunk));
         }
         [output, filter.held].concat()
@@ -231,8 +255,9 @@ mod tests {
         let data = frame(0, 0, b"data");
         let block =
             [frame(HEADERS, PADDED | PRIORITY | 1, b"\x0212345ab.."), frame(CONTINUATION, END_HEADERS, b"c")];
-        let output = BlockFilter::new(99)
-            .feed(&[PREFACE, &block.concat(), &data].concat(), |_, block| Some(block.to_ascii_uppercase()));
+        let output = BlockFilter::new(99).feed(&[PREFACE, &block.concat(), &data].concat(), |block| {
+            Some(block.fields?.to_ascii_uppercase())
+        });
         assert_eq!(
             output.unwrap(),
             [PREFACE, &frame(HEADERS, PRIORITY | END_HEADERS | 1, b"12345ABC"), &data].concat()

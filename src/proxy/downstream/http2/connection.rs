@@ -4,7 +4,8 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use h2::server::Builder;
+use h2::server::{Builder, SendResponse};
+use http::Request;
 use http::header::CONTENT_TYPE;
 use tokio::task::spawn_local;
 use tracing::debug;
@@ -12,16 +13,16 @@ use tracing::debug;
 use super::activity::Activity;
 use super::delivery::Chunk;
 use super::farewell::{Farewell, Next};
-use super::frames::Head;
+use super::heads::Head;
 use super::keepalive::Keepalive;
 use super::observed_io::{ObservedIo, SharedIo};
+use super::stand_ins::Originals;
 use super::stream::Stream;
 use crate::measure::Reason;
 use crate::proxy::downstream::timeouts::poll_head_timeout;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::message::grpc;
 use crate::proxy::task::ClientTask;
-use crate::sys::net::Arrival;
 use crate::sys::runtime::or_abort;
 use crate::wire::body::{LARGEST_READ, Receiver};
 use crate::wire::failure::Failure;
@@ -65,8 +66,8 @@ impl Connection {
     async fn open(task: ClientTask, io: Rc<SharedIo>) -> Option<Box<Self>> {
         let client = task.client.clone();
         let settings = client.worker.settings();
-        // h2's own limits are above ours, so that we do the refusing, with a reason. And a client that met the
-        // advertised limit would queue on its side, where no clock of ours runs.
+        // h2's limits are set above ours, so that it is we who refuse a request, and can count it with a reason.
+        // Also, a client that reaches the limit which h2 advertises queues its requests where we cannot time them.
         let streams = settings.max_streams * 2 + 100;
         let handshake = Builder::new()
             .initial_window_size(io.windows.width().stream)
@@ -106,16 +107,7 @@ impl Connection {
             let accepted = self.h2.poll_accept(cx);
             let recorder = &self.task().client.recorder;
             match accepted {
-                Poll::Ready(Some(Ok((request, respond)))) => {
-                    let id = respond.stream_id().as_u32();
-                    let arrival = self.arrival_of(id);
-                    let (mut head, body) = request.into_parts();
-                    let lost = self.io.stand_ins.borrow_mut().restore(id, &mut head).err();
-                    let is_full = self.activity.open() >= self.task().worker().settings().max_streams;
-                    let refusal =
-                        lost.map(Failure::from).or_else(|| is_full.then(|| Reason::StreamLimit.into()));
-                    self.spawn(Box::new(Stream { head, body, respond, arrival, refusal }));
-                }
+                Poll::Ready(Some(Ok((request, respond)))) => self.spawn(self.stream_of(request, respond)),
                 Poll::Ready(Some(Err(error))) if error.is_library() => {
                     debug!(parent: recorder.span(), cause = error.to_string(), "broke a rule of HTTP/2");
                     return Poll::Ready(Failure::new(Reason::Malformed, error));
@@ -155,11 +147,22 @@ impl Connection {
         });
     }
 
-    /// h2 hands streams over in order, so it has refused any older one that is still waiting.
-    fn arrival_of(&self, stream: u32) -> Arrival {
-        self.count_lost_heads(|| self.why_h2_refused(), |head| head.stream < stream);
-        let head = self.io.take_oldest_head_if(|head| head.stream == stream);
-        self.io.start_of(head.map_or(self.task().client.socket.arrival(), |head| head.arrival))
+    /// Joins a request that h2 hands over with what we saw of its head.
+    fn stream_of(&self, request: Request<h2::RecvStream>, respond: SendResponse<Chunk>) -> Box<Stream> {
+        let id = respond.stream_id().as_u32();
+        // h2 hands streams over in order, so it has refused any older one that is still waiting.
+        self.count_lost_heads(|| self.why_h2_refused(), |head| head.stream < id);
+        let (first_bytes, originals) = match self.io.take_oldest_head_if(|head| head.stream == id) {
+            Some(seen) => (seen.arrival, seen.originals),
+            None => (self.task().client.socket.arrival(), Originals::default()),
+        };
+        let (mut head, body) = request.into_parts();
+        let is_full = self.activity.open() >= self.task().worker().settings().max_streams;
+        let refusal = match originals.restore(&mut head) {
+            Err(lost) => Some(lost.into()),
+            Ok(()) => is_full.then(|| Reason::StreamLimit.into()),
+        };
+        Box::new(Stream { head, body, respond, arrival: self.io.start_of(first_bytes), refusal })
     }
 
     fn why_h2_refused(&self) -> Failure {
@@ -181,16 +184,15 @@ impl Connection {
         if self.io.is_write_blocked() {
             return self.task().poll_not_reading(cx).map(|()| Reason::ClientNotReading.into());
         }
-        self.count_lost_heads(|| self.why_h2_refused(), |head| head.whole);
-        self.io.stand_ins.borrow_mut().forget_refused();
+        self.count_lost_heads(|| self.why_h2_refused(), |head| head.is_whole);
         if self.activity.open() > 0 {
             let task = &self.activity.task;
             if task.poll_vanished(cx).is_ready() || self.keepalive.poll(cx, task).is_ready() {
                 return Poll::Ready(task.client.give_up_as_vanished());
             }
         }
-        if let Some(head) = self.io.oldest_head() {
-            return poll_head_timeout(cx, self.task(), head.arrival);
+        if let Some(arrival) = self.io.oldest_arrival() {
+            return poll_head_timeout(cx, self.task(), arrival);
         }
         self.farewell.poll_ignored(cx).map(|()| Reason::Drain.into())
     }

@@ -31,13 +31,16 @@ const LATECOMER_STAY: Nanos = SECOND;
 const LULL: Nanos = 40 * MILLISECOND;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Step {
+enum Stage {
     Serving,
     /// The connection stands still, and the GOAWAY is due at this time.
     LullBefore(Nanos),
     /// The GOAWAY is out, and the connection stands still until this time.
     LullAfter(Nanos),
-    Announced,
+    /// The GOAWAY may still wait for room in the socket.
+    Announcing,
+    /// The GOAWAY had been written at this time.
+    Announced(Nanos),
     /// h2's own shutdown began at this time.
     ShuttingDown(Nanos),
 }
@@ -52,7 +55,7 @@ pub enum Next {
 pub struct Farewell {
     activity: Rc<Activity>,
     io: Rc<SharedIo>,
-    step: Step,
+    stage: Stage,
     /// When the connection was opened, if the proxy was already leaving then.
     came_late_at: Option<Nanos>,
 }
@@ -60,65 +63,71 @@ pub struct Farewell {
 impl Farewell {
     pub fn new(activity: Rc<Activity>, io: Rc<SharedIo>) -> Self {
         let came_late_at = (activity.task.worker().stage() > DrainStage::Serving).then(clock::now);
-        Farewell { activity, io, step: Step::Serving, came_late_at }
+        Farewell { activity, io, stage: Stage::Serving, came_late_at }
     }
 
     /// Ready when h2 may run.
     pub fn poll_may_run(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         // Unless a write is blocked, this GOAWAY goes before the reply that caused it, so the client knows in time.
-        if self.step == Step::Serving && self.activity.task.client.is_sent_away() {
+        if self.stage == Stage::Serving && self.activity.task.client.is_sent_away() {
             self.announce();
         }
-        if let Step::LullBefore(until) = self.step {
+        if let Stage::LullBefore(until) = self.stage {
             ready!(self.activity.task.timer.poll(cx, until));
             self.announce();
             self.io.flush_announcement(cx);
-            self.step = Step::LullAfter(clock::now() + LULL);
+            self.stage = Stage::LullAfter(clock::now() + LULL);
         }
-        if let Step::LullAfter(until) = self.step {
+        if let Stage::LullAfter(until) = self.stage {
             ready!(self.activity.task.timer.poll(cx, until));
-            self.step = Step::Announced;
+            self.stage = Stage::Announcing;
         }
         Poll::Ready(())
     }
 
     /// Takes the next step, if that is due. h2 must be at rest.
     pub fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
-        match self.step {
-            Step::Serving => {
+        match self.stage {
+            Stage::Serving => {
                 ready!(self.poll_goaway_due(cx));
                 if self.activity.has_had_large_call() {
-                    self.step = Step::LullBefore(clock::now() + LULL);
+                    self.stage = Stage::LullBefore(clock::now() + LULL);
                 } else {
                     self.announce();
                 }
                 Poll::Ready(Next::Repeat)
             }
-            Step::Announced => {
-                ready!(self.poll_shutdown_due(cx));
-                self.step = Step::ShuttingDown(clock::now());
+            Stage::Announcing if !self.io.is_announcing() => {
+                self.stage = Stage::Announced(clock::now());
+                Poll::Ready(Next::Repeat)
+            }
+            Stage::Announced(at) => {
+                ready!(self.activity.task.timer.poll(cx, self.end_of_grace(at).min(at + PATIENCE)));
+                self.stage = Stage::ShuttingDown(clock::now());
                 Poll::Ready(Next::ShutDown)
             }
-            Step::LullBefore(_) | Step::LullAfter(_) | Step::ShuttingDown(_) => Poll::Pending,
+            Stage::LullBefore(_) | Stage::LullAfter(_) | Stage::Announcing | Stage::ShuttingDown(_) => {
+                Poll::Pending
+            }
         }
     }
 
     /// Whether h2 refuses new streams because we are sending the client away.
     pub fn refuses_streams(&self) -> bool {
         let client = &self.activity.task.client;
-        matches!(self.step, Step::ShuttingDown(_))
+        matches!(self.stage, Stage::ShuttingDown(_))
             && (client.worker.stage() > DrainStage::Serving || client.is_sent_away())
     }
 
     /// Ready when the client has not answered the PING of h2's shutdown. It must not hold up a drain.
     pub fn poll_ignored(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let Step::ShuttingDown(began_at) = self.step else { return Poll::Pending };
+        let Stage::ShuttingDown(began_at) = self.stage else { return Poll::Pending };
         self.activity.task.timer.poll(cx, self.end_of_grace(began_at))
     }
 
     fn announce(&mut self) {
         debug!(parent: self.activity.task.client.recorder.span(), "sending GOAWAY");
-        self.step = Step::Announced;
+        self.stage = Stage::Announcing;
         self.io.announce_close();
     }
 
@@ -141,15 +150,10 @@ impl Farewell {
         activity.task.timer.poll(cx, for_leaving.min(for_idling))
     }
 
-    fn poll_shutdown_due(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(announced_at) = self.io.close_announced_at() else { return Poll::Pending };
-        self.activity.task.timer.poll(cx, self.end_of_grace(announced_at).min(announced_at + PATIENCE))
-    }
-
     /// When the connection will have been without requests for long enough, counted from `earliest`.
     fn end_of_grace(&self, earliest: Nanos) -> Nanos {
         match self.activity.idle_since() {
-            Some(since) if self.io.oldest_head().is_none() => since.max(earliest) + GRACE,
+            Some(since) if self.io.oldest_arrival().is_none() => since.max(earliest) + GRACE,
             _ => Nanos::MAX,
         }
     }

@@ -5,7 +5,7 @@ mod activity;
 mod connection;
 mod delivery;
 mod farewell;
-mod frames;
+mod heads;
 mod keepalive;
 mod observed_io;
 #[cfg(test)]
@@ -15,4 +15,4 @@ mod stream;
 
 pub use connection::serve;
 #[cfg(fuzzing)]
-pub use frames::check_frames;
+pub use heads::check_frames;

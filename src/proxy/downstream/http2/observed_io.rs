@@ -9,15 +9,12 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::frames::{FrameScanner, Head};
-use super::stand_ins::StandIns;
-use crate::base::time::Nanos;
+use super::heads::{Head, Heads};
 use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::record::Stopwatch;
 use crate::sys::clock;
-use crate::sys::net::Arrival;
-use crate::sys::net::poll_write_all;
+use crate::sys::net::{Arrival, poll_write_all};
 use crate::wire::body::Windows;
 
 /// A GOAWAY without an error that names the highest possible stream, and so refuses none (RFC 9113, 6.8).
@@ -26,43 +23,37 @@ const GOAWAY_NOTICE: &[u8] = b"\0\0\x08\x07\0\0\0\0\0\x7f\xff\xff\xff\0\0\0\0";
 /// The transport and what has been seen on it. h2, the connection's task and its streams share this.
 pub struct SharedIo {
     pub windows: Rc<Windows>,
-    pub stand_ins: RefCell<StandIns>,
     client: Rc<Client>,
     transport: RefCell<Transport>,
     /// h2 reads these before any more from the transport.
     rewritten: RefCell<Bytes>,
     bytes_read: Cell<usize>,
     has_written: Cell<bool>,
-    scanner: RefCell<FrameScanner>,
+    heads: RefCell<Heads>,
     is_gone: Cell<bool>,
     is_write_blocked: Cell<bool>,
     /// h2 has written nothing since its last flush, so a frame may begin.
     is_between_frames: Cell<bool>,
     /// This much of our own GOAWAY is yet to be written.
     notice: Cell<&'static [u8]>,
-    notice_written_at: Cell<Option<Nanos>>,
     /// These time replies whose bytes are all in h2's write buffer.
     unflushed: RefCell<Vec<Box<Stopwatch>>>,
 }
 
 impl SharedIo {
     pub fn new(client: Rc<Client>, transport: Transport) -> Self {
-        // h2 takes heads of up to four times the limit, so that we do the refusing, and Huffman's code can be longer.
-        let block_limit = 16 * client.worker.settings().max_head_size;
         SharedIo {
             windows: Windows::new(),
-            stand_ins: RefCell::new(StandIns::new(block_limit)),
+            heads: RefCell::new(Heads::new(client.worker.settings().max_head_size)),
             rewritten: RefCell::default(),
             bytes_read: Cell::new(0),
             has_written: Cell::new(false),
             client,
             transport: RefCell::new(transport),
-            scanner: RefCell::new(FrameScanner::new()),
             is_gone: Cell::new(false),
             is_write_blocked: Cell::new(false),
             is_between_frames: Cell::new(true),
             notice: Cell::default(),
-            notice_written_at: Cell::new(None),
             unflushed: RefCell::default(),
         }
     }
@@ -95,13 +86,13 @@ impl SharedIo {
         self.has_written.take()
     }
 
-    /// The oldest request that has begun to arrive, and that h2 has not handed over.
-    pub fn oldest_head(&self) -> Option<Head> {
-        self.scanner.borrow().heads.front().copied()
+    /// When the oldest request began to arrive that h2 has not handed over.
+    pub fn oldest_arrival(&self) -> Option<Arrival> {
+        self.heads.borrow().waiting.front().map(|head| head.arrival)
     }
 
     pub fn take_oldest_head_if(&self, is_wanted: impl FnOnce(&Head) -> bool) -> Option<Head> {
-        self.scanner.borrow_mut().heads.pop_front_if(|head| is_wanted(head))
+        self.heads.borrow_mut().waiting.pop_front_if(|head| is_wanted(head))
     }
 
     pub fn start_of(&self, first_bytes: Arrival) -> Arrival {
@@ -124,8 +115,9 @@ impl SharedIo {
         }
     }
 
-    pub fn close_announced_at(&self) -> Option<Nanos> {
-        self.notice_written_at.get()
+    /// Whether that frame is yet to be written.
+    pub fn is_announcing(&self) -> bool {
+        !self.notice.get().is_empty()
     }
 
     fn poll_notice(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -136,7 +128,6 @@ impl SharedIo {
             });
             self.notice.set(notice);
             ready!(written)?;
-            self.notice_written_at.set(Some(clock::now()));
         }
         Poll::Ready(Ok(()))
     }
@@ -167,8 +158,7 @@ impl SharedIo {
         let fresh = &buffer.filled()[before..];
 
         self.bytes_read.update(|bytes| bytes + fresh.len());
-        self.scanner.borrow_mut().feed(fresh, arrivals);
-        Poll::Ready(self.stand_ins.borrow_mut().insert(fresh))
+        Poll::Ready(self.heads.borrow_mut().feed(fresh, arrivals))
     }
 
     /// Hides a failed write from h2, which is told that it gave `pretended`.

@@ -73,7 +73,7 @@ impl AsyncWrite for Unescaping {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         ready!(this.poll_unwritten(cx))?;
-        let changed = this.filter.feed(bytes, |_, block| this.rewriter.rewrite(block, unescape).block);
+        let changed = this.filter.feed(bytes, |block| this.rewriter.rewrite(block.fields?, unescape).block);
         if !this.filter.is_following() || this.rewriter.is_lost() {
             return Poll::Ready(Err(io::Error::other("a request's escaped target cannot be restored")));
         }
