@@ -67,20 +67,24 @@ fn share_of(cgroup: usize, is_shared: bool, least: usize) -> usize {
     if is_shared { (cgroup / 100 * SHARED_CGROUP_PERCENT).max(least).min(most) } else { most }
 }
 
+fn limit_within(cgroup: usize, config: &Config, is_shared: bool) -> Result<usize, SettingsError> {
+    let limit = share_of(cgroup, is_shared, least_limit(config));
+    check_fit(config, limit).map_err(|problem| {
+        let origin = format!("it is taken from the container's limit of {}", ByteSize(cgroup as u64));
+        config.error("max_memory", format!("{origin}; {problem}"))
+    })?;
+    Ok(limit)
+}
+
 pub fn start(config: &Config, shares_cgroup: bool) -> Result<(), SettingsError> {
     check(config)?;
     let limit = match config.max_memory {
         MemoryLimit::Bytes(limit) => limit,
         MemoryLimit::None => return Ok(()),
-        MemoryLimit::FromCgroup => {
-            let Some(cgroup) = host::memory_limit() else { return Ok(()) };
-            let limit = share_of(cgroup, shares_cgroup, least_limit(config));
-            check_fit(config, limit).map_err(|problem| {
-                let origin = format!("it is taken from the container's limit of {}", ByteSize(cgroup as u64));
-                config.error("max_memory", format!("{origin}; {problem}"))
-            })?;
-            limit
-        }
+        MemoryLimit::FromCgroup => match host::memory_limit() {
+            Some(cgroup) => limit_within(cgroup, config, shares_cgroup)?,
+            None => return Ok(()),
+        },
     };
     memory::set_limit(limit).map_err(|error| {
         config.error("max_memory", format!("resident memory cannot be read here: {error}"))
@@ -110,6 +114,16 @@ pub async fn give_back() {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::Sources;
+
+    #[test]
+    fn a_container_that_is_too_small_is_refused_with_its_limit() {
+        let flags = vec![("upstream", "3000".to_owned()), ("workers", "1".to_owned())];
+        let config = Config::load(&Sources { flags, ..Sources::default() }).unwrap();
+        let refusal = limit_within(16 << 20, &config, false).unwrap_err().to_string();
+        assert!(refusal.contains("limit of 16.0 MiB") && refusal.contains("at least"), "{refusal}");
+        assert!(limit_within(64 << 20, &config, false).is_ok());
+    }
 
     #[test]
     fn a_service_in_the_same_cgroup_keeps_most_of_it() {

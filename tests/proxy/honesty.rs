@@ -4,10 +4,21 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use futures_util::future::join_all;
+use tokio::io::AsyncWriteExt;
 
 use crate::support::*;
 
-/// Each request's time lies between what it must have taken and what its client saw, and so do the percentiles.
+/// Reads a reply and closes. Gives the time from `began` until the proxy has closed too. The proxy stops its clock before
+/// that, even if it loses its core right after its last write.
+async fn time_to_the_end(mut peer: Peer, began: Instant) -> f64 {
+    assert_eq!(peer.reply().await.status, 200);
+    peer.0.shutdown().await.unwrap();
+    assert_eq!(peer.rest().await, "");
+    began.elapsed().as_secs_f64()
+}
+
+/// Each request's time lies between what it must have taken and what its client saw, and so do the percentiles. The
+/// slack is what we claim: the histogram's 0.1%, and a millisecond.
 fn assert_between(metrics: &Metrics, times: Vec<(f64, f64)>) {
     let (mut least, mut seen): (Vec<_>, Vec<_>) = times.into_iter().unzip();
     least.sort_by(f64::total_cmp);
@@ -16,13 +27,8 @@ fn assert_between(metrics: &Metrics, times: Vec<(f64, f64)>) {
         let index = (seen.len() * percentile).div_ceil(100) - 1;
         let shown =
             metrics.sum(&format!("window_duration_seconds view=served window=1m percentile={percentile}"));
-        assert!(shown >= least[index] * 0.99 - 0.001, "p{percentile} is {shown}, below {}", least[index]);
-        // The proxy reads its clock after its last write, and can lose its core in between.
-        assert!(
-            shown <= seen[index] * 1.01 + 0.25,
-            "p{percentile} is {shown}, and clients saw {}",
-            seen[index]
-        );
+        let range = least[index] * 0.999 - 0.001..=seen[index] * 1.001 + 0.001;
+        assert!(range.contains(&shown), "p{percentile} is {shown}, outside {range:?}");
     }
     let total = metrics.sum("request_duration_seconds_sum");
     for phases in ["phase_duration_seconds_sum", "phase_seconds_total"] {
@@ -36,8 +42,8 @@ async fn a_slow_tenth_shows_in_percentiles_and_buckets() {
     let times = join_all((0..200).map(|index| async move {
         pause(index * 3).await;
         let (work, sent) = (if index % 10 == 0 { 410 } else { 2 }, Instant::now());
-        assert_eq!(proxy.get(&format!("/?ms={work}")).await.status, 200);
-        (work as f64 / 1e3, sent.elapsed().as_secs_f64())
+        let peer = proxy.ask(&format!("GET /?ms={work}"), &[]).await;
+        (work as f64 / 1e3, time_to_the_end(peer, sent).await)
     }));
     let times = times.await;
     let metrics = proxy.settled("ok=200").await;
@@ -63,9 +69,8 @@ async fn a_frozen_proxy_counts_its_own_pause_and_the_clients_who_left() {
     let resumed = Instant::now();
     proxy.signal(rustix::process::Signal::CONT);
     let mut times = Vec::new();
-    for (began, mut peer, sent) in waiting {
-        assert_eq!(peer.reply().await.status, 200);
-        times.push(((resumed - sent).as_secs_f64(), began.elapsed().as_secs_f64()));
+    for (began, peer, sent) in waiting {
+        times.push(((resumed - sent).as_secs_f64(), time_to_the_end(peer, began).await));
     }
     let metrics = proxy.settled("ok=20 abandoned=1").await;
     assert!(metrics.sum("request_duration_seconds_sum outcome=abandoned") > 0.39);
