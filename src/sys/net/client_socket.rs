@@ -108,6 +108,16 @@ impl ClientSocket {
         self.ages().map_or(self.arrival().at, |ages| clock::now().saturating_sub(ages.since_data_received))
     }
 
+    /// Whether `departure` may be the time of a mere acknowledgement. The kernel dates only the newest segment, so that
+    /// is so if we have written since the client's last byte, and within `gap` of that segment.
+    pub fn may_have_closed_sooner(&self, gap: Nanos) -> bool {
+        let state = kernel::tcp_state(&self.0.fd).filter(|state| state.peer == Peer::Closed);
+        state.and_then(|state| stamps::trusted(state.ages)).is_some_and(|ages| {
+            ages.since_data_sent < ages.since_data_received
+                && ages.since_data_sent <= ages.since_segment_received + gap
+        })
+    }
+
     /// Ends when the client closes its sending side or resets the connection, even behind unread data.
     #[cfg(target_os = "linux")]
     pub async fn closed(&self) {

@@ -38,6 +38,9 @@ fn poll_is_half_close(cx: &mut Context<'_>, client: &Client, shared: &mut Shared
             }
             request.last_byte_at
         }
+        // We are behind with its requests, and may have written a reply before we heard of the FIN. If the client has
+        // left after all, our next write shows it.
+        _ if client.socket.may_have_closed_sooner(2 * HALF_CLOSE_GAP) => return Poll::Ready(true),
         _ => client.socket.last_data_at(),
     };
     Poll::Ready(closed_at <= last_byte_at + HALF_CLOSE_GAP)
