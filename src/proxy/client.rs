@@ -65,13 +65,14 @@ impl Client {
         }
     }
 
-    /// The same connection, as that of the client whom a load balancer has named. That client writes the headers, so
-    /// it is trusted only if its own address is.
+    /// Gives the connection the address that a load balancer has named in its PROXY header. The client at that address
+    /// writes the HTTP headers, so trust now depends on its address and not on the balancer's.
     pub fn with_address(self, address: IpAddr) -> Self {
         Client::new(self.worker, self.socket, address, self.is_secure, self.guard)
     }
 
-    /// The client signs in to the service's connection. From now on it has connections of its own, which end with it.
+    /// NTLM and its like sign in a connection, and not a request. A client that uses one gets connections to the
+    /// service that nobody else shares, and that end with its own.
     pub fn keep_connections_private(&self) {
         self.private_connector.get_or_init(|| self.worker.private_connector());
     }

@@ -12,7 +12,7 @@ use super::summary::HeadSummary;
 use crate::wire::fields::join;
 use crate::wire::forwarded::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, FirstHop};
 
-/// Room for those that we add, and for the reply's, which take over the request's map.
+/// Room for the headers that we add. The reply later reuses the request's map, and finds room there too.
 const ADDED_HEADERS: usize = 8;
 
 /// Where a request came from, and where it goes.
@@ -70,7 +70,7 @@ pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>, 
     if !is_first_hop {
         forwarded::extend(headers, hop.client_address, hop.is_secure);
     } else if !has_host {
-        // Later, the host that we supply would pass for the client's. Of a head, the fields depend only on its host.
+        // The fields are added now, or `X-Forwarded-Host` would name the host that we supply below as the client's.
         let first_hop = FirstHop { client_address: hop.client_address, is_secure: hop.is_secure };
         first_hop.add_to(headers, &HeaderMap::new());
     }

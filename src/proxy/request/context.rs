@@ -156,8 +156,8 @@ impl RequestContext {
         }
     }
 
-    /// Ready when a request whose client has left may be dropped. That is once the service has it, and has had it
-    /// for long enough not to take our close for part of it.
+    /// Ready when a request whose client has left may be dropped. It first goes to the service. Our close then follows
+    /// after a pause, because a service would take a close right behind the request for a half-close.
     pub fn poll_abandoned(&self, cx: &mut Context<'_>) -> Poll<()> {
         let Some(left_at) = self.client().left_at() else { return Poll::Pending };
         let until = match self.sent_at.get() {
@@ -167,7 +167,7 @@ impl RequestContext {
         if until <= clock::now() { Poll::Ready(()) } else { self.task.timer.poll(cx, until) }
     }
 
-    /// The connection says whether it has bytes that the client does not take. That time is the client's own.
+    /// The connection says here whether the reply waits for the client to read. Such a wait counts as the client's time.
     pub fn await_reader(&self, is_awaited: bool) {
         if !self.awaits_reader.replace(is_awaited) && !is_awaited {
             return;
@@ -186,7 +186,8 @@ impl RequestContext {
         Some(self.connection_room()?.min(self.window.get()).max(SMALLEST_READ))
     }
 
-    /// The same, whatever a stream's window. Each reply may hold one small piece, so that none waits for another.
+    /// How much of the reply the client's socket has room for. A reply that has nothing buffered always gets a small
+    /// piece, so that one stream cannot starve another.
     pub fn connection_room(&self) -> Option<usize> {
         let client = self.client();
         let available = client.room.available(&client.socket);

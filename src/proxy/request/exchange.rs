@@ -61,7 +61,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// Starts the stopwatch. This is no future, so that a request which is never polled is counted too.
+    /// Starts the stopwatch. This is not `async`, so that a request is counted even if it is never polled.
     /// The connection gives a `refusal` for a request that must go no further.
     pub fn begin(
         context: &Rc<RequestContext>,
@@ -307,7 +307,7 @@ impl Exchange {
     #[cold]
     fn refuse(mut self: Box<Self>, failure: Failure) -> Option<Response<Reply>> {
         let reason = failure.reason;
-        // The first failure counts, and the request went on after its client had left.
+        // A request may go on after its client has left. If it then fails, the departure came first, and is what counts.
         let had_left = self.context.client().has_left()
             && !matches!(reason.outcome(), Outcome::Abandoned | Outcome::Rejected);
         self.stopwatch.fail(if had_left { Reason::ClientLeft.into() } else { failure });

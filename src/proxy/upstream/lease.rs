@@ -1,4 +1,4 @@
-//! One request's hold on a connection to the service, of either version.
+//! One request's use of a connection to the service, of either version.
 
 use std::future::poll_fn;
 use std::rc::Rc;

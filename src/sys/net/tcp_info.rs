@@ -1,4 +1,4 @@
-//! What the kernel reports about a listener or a connection.
+//! What the kernel reports about a connection.
 
 use crate::base::time::Nanos;
 

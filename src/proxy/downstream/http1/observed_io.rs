@@ -41,7 +41,7 @@ impl<'a> Shared<'a> {
         if self.output.has_used_outbox() { self.settle(cx) } else { Poll::Pending }
     }
 
-    /// Sees what hyper has written into the socket, and moves the state on. Ready when that has left the request.
+    /// Gets what hyper has written into the socket, and moves the state on. Ready when the request is over.
     pub fn settle(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if let Poll::Ready(Err(error)) = self.poll_written(cx) {
             self.state.break_off(self.client, error);

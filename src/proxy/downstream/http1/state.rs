@@ -173,8 +173,8 @@ impl State {
         }
     }
 
-    /// hyper asks for bytes. Gives whether it may have any. If its request is whole, it is asking for the next, and
-    /// has so decided to keep the connection.
+    /// hyper asks for bytes, and this gives whether it may have any. Once its request is whole, hyper can only be asking
+    /// for the next one, which shows that it keeps the connection alive.
     pub fn ask_for_bytes(&mut self) -> bool {
         match self.request_mut() {
             Some(request) if request.is_whole() => {

@@ -74,7 +74,7 @@ impl Http2Connection {
             .data_frame_budget(usize::MAX)
             .max_send_buffer_size(SEND_BUFFER)
             .max_header_list_size(settings.max_head_size.max(LARGEST_READ) as u32)
-            // Nor must clients that cancel.
+            // Clients that cancel many requests must not cost the others their connection either.
             .max_concurrent_reset_streams(4096)
             .max_local_error_reset_streams(None)
             .handshake(io)
