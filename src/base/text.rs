@@ -10,6 +10,10 @@ pub fn time(seconds: f64) -> String {
     }
 }
 
+pub fn time_or_dash(seconds: Option<f64>) -> String {
+    seconds.map_or("-".to_owned(), time)
+}
+
 pub fn three_digits(value: f64) -> String {
     let decimals = [99.95, 9.995, 0.9995].into_iter().take_while(|limit| value.abs() < *limit).count();
     if value == 0.0 { "0".to_owned() } else { format!("{value:.decimals$}") }

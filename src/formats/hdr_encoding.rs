@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Buf;
+use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 
 use crate::base::time::{MICROSECOND, Nanos};
@@ -21,7 +22,8 @@ const PLAIN_COOKIE: u32 = 0x1c84_9303;
 const COMPRESSED_COOKIE: u32 = 0x1c84_9304;
 /// Writers differ in these bits of a cookie, which once gave the size of a count.
 const WORD_SIZE_BITS: u32 = 0xf0;
-/// Measured counts are irregular, and compress to about half. Far more than that is no measurement.
+/// A histogram may unpack to this many bytes, plus `GREATEST_EXPANSION` times its packed size. Measured counts are
+/// irregular and compress only to about half, so one that expands far more is no measurement.
 const FREE_BYTES: usize = 10_000;
 const GREATEST_EXPANSION: usize = 16;
 const DAMAGED: &str = "a histogram is damaged";
@@ -37,10 +39,14 @@ pub fn encode(times: &Distribution) -> Result<String> {
 
 fn serialize(times: &Distribution) -> Result<String> {
     let highest = times.percentile(Percentile::MAX).unwrap_or(0).div_ceil(MICROSECOND).max(USUAL_RANGE);
-    let mut histogram = hdrhistogram::Histogram::<u64>::new_with_bounds(1, highest, 3)?;
-    let mut bytes = Vec::new();
+    let mut histogram = Histogram::<u64>::new_with_bounds(1, highest, 3)?;
     times.iter().try_for_each(|(time, count)| histogram.record_n(time.div_ceil(MICROSECOND), count))?;
-    V2DeflateSerializer::new().serialize(&histogram, &mut bytes)?;
+    to_base64(&histogram)
+}
+
+fn to_base64(histogram: &Histogram<u64>) -> Result<String> {
+    let mut bytes = Vec::new();
+    V2DeflateSerializer::new().serialize(histogram, &mut bytes)?;
     Ok(BASE64.encode(bytes))
 }
 
@@ -132,16 +138,9 @@ fn zigzag(bytes: &mut &[u8]) -> Option<i64> {
 
 #[cfg(test)]
 mod tests {
-    use hdrhistogram::Histogram;
     use proptest::prelude::*;
 
     use super::*;
-
-    fn written(histogram: &Histogram<u64>) -> String {
-        let mut bytes = Vec::new();
-        V2DeflateSerializer::new().serialize(histogram, &mut bytes).unwrap();
-        BASE64.encode(bytes)
-    }
 
     proptest! {
         #![proptest_config(crate::testing::seeded(48))]
@@ -160,7 +159,7 @@ mod tests {
             for each in histogram.iter_recorded() {
                 expected.record_many(each.value_iterated_to(), each.count_at_value());
             }
-            prop_assert_eq!(decode(&written(&histogram), 1).unwrap().pack(), expected.pack());
+            prop_assert_eq!(decode(&to_base64(&histogram).unwrap(), 1).unwrap().pack(), expected.pack());
         }
     }
 
@@ -168,8 +167,8 @@ mod tests {
     fn a_wide_histogram_is_read_and_one_that_only_unpacks_widely_is_refused() {
         let mut histogram = Histogram::new_with_bounds(1, 1 << 62, 5).unwrap();
         histogram.record(1 << 61).unwrap();
-        assert_eq!(decode(&written(&histogram), 1).unwrap().count(), 1);
+        assert_eq!(decode(&to_base64(&histogram).unwrap(), 1).unwrap().count(), 1);
         (0..200_000).for_each(|value| histogram.record(value).unwrap());
-        assert!(decode(&written(&histogram), 1).unwrap_err().to_string().contains("limit"));
+        assert!(decode(&to_base64(&histogram).unwrap(), 1).unwrap_err().to_string().contains("limit"));
     }
 }

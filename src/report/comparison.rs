@@ -6,17 +6,19 @@
 use serde::Serialize;
 
 use super::render::page::{Block, Cell, Listing, Row, Tone};
-use crate::base::text::{count, percent, time};
-use crate::base::time::seconds;
+use super::statistics::at_rank;
+use crate::base::text::{percent, time, time_or_dash};
 use crate::diagnose::dataset::Dataset;
 use crate::diagnose::endpoints::{EndpointFacts, side_by_side};
-use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Tally};
+use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Summary, Tally};
 
 const COMPARED: [Percentile; 3] = [Percentile::P50, Percentile::P90, Percentile::P99];
 /// The chance of calling any part worse when nothing has changed.
 const FALSE_ALARMS: f64 = 0.01;
 /// Two runs on one machine differ by this many seconds for no reason.
 const NOISE: f64 = 0.0002;
+/// A part is busy if it had more than one in this many of the baseline's requests.
+const BUSY_ONE_IN: u64 = 10;
 const NAMED_IN_VERDICT: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord, Serialize)]
@@ -28,12 +30,6 @@ enum Change {
     TooFew,
     New,
     Gone,
-}
-
-#[derive(Default)]
-struct Side {
-    honest: Distribution,
-    tally: Tally,
 }
 
 #[derive(Serialize)]
@@ -56,22 +52,16 @@ pub struct Comparison {
     parts: Vec<Part>,
 }
 
-type Key = (&'static str, String);
+/// A part's kind and its name.
+type PartName = (&'static str, String);
 
-fn sides(dataset: &Dataset, endpoints: Vec<EndpointFacts>) -> Vec<(Key, Side)> {
-    let total = dataset.total();
-    let mut all = vec![(("all", "all".to_owned()), Side { honest: total.honest, tally: total.tally })];
+fn summaries(dataset: &Dataset, endpoints: Vec<EndpointFacts>) -> Vec<(PartName, Summary)> {
+    let mut all = vec![(("all", "all".to_owned()), dataset.total())];
     for (name, route) in dataset.routes.iter().filter(|_| dataset.routes.len() > 1) {
-        all.push((
-            ("route", name.clone()),
-            Side { honest: route.summary.honest.clone(), tally: route.summary.tally },
-        ));
+        all.push((("route", name.clone()), route.summary.clone()));
     }
     for each in endpoints {
-        all.push((
-            ("endpoint", each.name),
-            Side { honest: each.summary.honest.unpack(), tally: each.summary.tally },
-        ));
+        all.push((("endpoint", each.name), each.summary.to_summary()));
     }
     all
 }
@@ -79,15 +69,16 @@ fn sides(dataset: &Dataset, endpoints: Vec<EndpointFacts>) -> Vec<(Key, Side)> {
 impl Comparison {
     /// `tolerance` is the share by which a figure may pass the baseline's.
     pub fn of(baseline: &Dataset, current: &Dataset, tolerance: f64) -> Self {
-        let mut pairs = indexmap::IndexMap::<Key, [Side; 2]>::new();
+        let mut pairs = indexmap::IndexMap::<PartName, [Summary; 2]>::new();
         let [before, now] = side_by_side([&baseline.endpoints, &current.endpoints]);
         for (index, dataset, endpoints) in [(1, current, now), (0, baseline, before)] {
-            sides(dataset, endpoints)
-                .into_iter()
-                .for_each(|(key, side)| pairs.entry(key).or_default()[index] = side);
+            for (key, summary) in summaries(dataset, endpoints) {
+                pairs.entry(key).or_default()[index] = summary;
+            }
         }
         pairs.retain(|_, sides| sides.iter().any(|side| side.honest.count() > 0));
-        // Many parts give chance many tries, so each must be surer. A normal tail is below exp(-z²/2) / 2.
+        // Each figure that is compared is one more chance of a false alarm, so z grows with their number.
+        // It is solved from the bound exp(-z²/2) / 2 on the tail of a normal distribution.
         let tries = pairs.len().max(1) * (COMPARED.len() + 1);
         let test = Test { z: (2.0 * (tries as f64 / (2.0 * FALSE_ALARMS)).ln()).sqrt(), tolerance };
         let mut parts: Vec<Part> =
@@ -98,7 +89,7 @@ impl Comparison {
 
     /// A release that answers 404 to an endpoint would otherwise just look quick.
     fn busy_part_that_is_gone(&self) -> Option<&Part> {
-        let least = self.parts.first()?.baseline_count / 10;
+        let least = self.parts.first()?.baseline_count / BUSY_ONE_IN;
         self.parts.iter().find(|part| part.result == Change::Gone && part.baseline_count > least)
     }
 
@@ -147,10 +138,8 @@ impl Comparison {
     pub fn table(&self) -> Block {
         let row = |part: &Part| {
             let times = |percentile: Percentile| {
-                [part.baseline, part.honest].map(|side| match side.get(percentile) {
-                    Some(seconds) => Cell::number(time(seconds), seconds),
-                    None => Cell::number("-".to_owned(), 0.0),
-                })
+                let times = [part.baseline, part.honest].map(|side| side.get(percentile));
+                times.map(|seconds| Cell::number(time_or_dash(seconds), seconds.unwrap_or(0.0)))
             };
             let name = if part.kind == "route" { format!("route {}", part.name) } else { part.name.clone() };
             let result = match part.result {
@@ -161,7 +150,7 @@ impl Comparison {
                 Change::New => "new",
                 Change::Gone => "gone",
             };
-            let mut cells = vec![Cell::text(&name), Cell::number(count(part.count), part.count as f64)];
+            let mut cells = vec![Cell::text(&name), Cell::count(part.count)];
             cells.extend(times(Percentile::P50));
             cells.extend(times(Percentile::P99));
             cells.push(Cell::text(result));
@@ -183,7 +172,7 @@ struct Test {
 }
 
 impl Test {
-    fn part(&self, (kind, name): Key, before: &Side, now: &Side) -> Part {
+    fn part(&self, (kind, name): PartName, before: &Summary, now: &Summary) -> Part {
         let baseline = Percentiles::of(&before.honest);
         let honest = Percentiles::of(&now.honest);
         let mut found: Vec<(Change, String)> = Vec::new();
@@ -225,15 +214,14 @@ impl Test {
         }
     }
 
-    /// Two intervals of z/√2 standard errors each just touch where the difference has z.
+    /// The interval reaches z/√2 standard errors to each side, because two such intervals just touch when the
+    /// difference between the runs is z standard errors.
     fn interval(&self, times: &Distribution, percentile: Percentile) -> [f64; 2] {
         let rank = times.count() as f64 * percentile.share();
         let spread = self.z * (rank * (1.0 - percentile.share()) / 2.0).sqrt();
-        let at = |rank: f64| times.at_ranks([rank as u64]).map(|[time]| seconds(time));
-        [
-            at((rank - spread).floor()).unwrap_or(0.0),
-            at((rank + spread).ceil() + 1.0).unwrap_or(f64::INFINITY),
-        ]
+        let low = at_rank(times, (rank - spread).floor() as u64);
+        let high = at_rank(times, ((rank + spread).ceil() + 1.0) as u64);
+        [low.unwrap_or(0.0), high.unwrap_or(f64::INFINITY)]
     }
 
     /// Failures below 1% move no percentile, so their share is compared too.
@@ -245,7 +233,7 @@ impl Test {
         let [from, to] = [failed(before) / all_before, failed(now) / all_now];
         let pooled = (failed(before) + failed(now)) / (all_before + all_now);
         let margin = self.z * (pooled * (1.0 - pooled) * (1.0 / all_before + 1.0 / all_now)).sqrt();
-        // With few failures the normal curve misleads, so one of them is given away.
+        // With few failures the normal curve misleads, so the higher share is counted with one failure fewer.
         let is_above =
             |high: f64, low: f64, all: f64| high - 1.0 / all > low * (1.0 + self.tolerance) + margin;
         let change = if is_above(to, from, all_now) {

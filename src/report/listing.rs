@@ -1,8 +1,8 @@
-//! The tables of endpoints and of single requests, which a browser can sort.
+//! The tables of endpoints and of single requests, which a browser can sort. A table without rows is `None`.
 
 use super::render::page::{Block, Cell, Listing, Row};
 use super::statistics;
-use crate::base::text::{count, percent, time};
+use crate::base::text::{percent, time};
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::diagnose::verdict::Timeline;
@@ -15,7 +15,7 @@ pub fn no_links(_: &str) -> Option<String> {
     None
 }
 
-pub fn endpoints(all: &[EndpointFacts], most: usize, links: Links<'_>) -> Block {
+pub fn endpoints(all: &[EndpointFacts], most: usize, links: Links<'_>) -> Option<Block> {
     let row = |endpoint: &EndpointFacts| {
         let summary = &endpoint.summary;
         let times = Percentiles::of(&summary.honest.unpack());
@@ -25,30 +25,29 @@ pub fn endpoints(all: &[EndpointFacts], most: usize, links: Links<'_>) -> Block 
             }
             None => Cell::number("-".to_owned(), 0.0),
         };
-        let amount = |number: u64| Cell::number(count(number), number as f64);
-        let failed = summary.tally.failed();
         let phase =
             summary.longest_phase().map(|(phase, share)| format!("{} {}", phase.label(), percent(share)));
         let cells = [
             Cell::text(&endpoint.name),
-            amount(summary.count()),
-            amount(summary.misses),
-            amount(failed),
+            Cell::count(summary.count()),
+            Cell::count(summary.misses),
+            Cell::count(summary.tally.failed()),
             at(Percentile::P50),
             at(Percentile::P99),
             Cell::text(&phase.unwrap_or_default()),
         ];
         Row { link: links(&endpoint.name), cells: cells.into() }
     };
-    Block::Listing(Listing {
+    let listing = Listing {
         header: &["endpoint", "requests", "misses", "failed", "p50", "p99", "longest phase"],
         minor: &["requests", "failed", "p50", "longest phase"],
         rows: all.iter().take(most).map(row).collect(),
         whole: all.len(),
-    })
+    };
+    (!all.is_empty()).then_some(Block::Listing(listing))
 }
 
-/// Its endpoint, or else its method and route.
+/// Names a request by its endpoint, or else by its method and route.
 pub fn title(name: &RequestName, route: &str) -> String {
     let by_route = || name.method.as_ref().map_or(route.to_owned(), |method| format!("{method} on {route}"));
     name.endpoint().unwrap_or_else(by_route)
@@ -64,10 +63,10 @@ pub fn ids(name: &RequestName) -> Cell {
 pub fn latest_failures(all: &[&SlowRequest], most: usize, links: Links<'_>) -> Option<Block> {
     let mut failed: Vec<&SlowRequest> = all.iter().copied().filter(|request| request.has_failed()).collect();
     failed.sort_by(|a, b| b.time.total_cmp(&a.time));
-    (!failed.is_empty()).then(|| requests(&failed, most, links))
+    requests(&failed, most, links)
 }
 
-pub fn requests(all: &[&SlowRequest], most: usize, links: Links<'_>) -> Block {
+pub fn requests(all: &[&SlowRequest], most: usize, links: Links<'_>) -> Option<Block> {
     let row = |request: &&SlowRequest| {
         let longest = request.phases.iter().max_by(|a, b| a.1.total_cmp(b.1));
         let status =
@@ -84,10 +83,11 @@ pub fn requests(all: &[&SlowRequest], most: usize, links: Links<'_>) -> Block {
         ];
         Row { link: request.name.endpoint().and_then(|name| links(&name)), cells: cells.into() }
     };
-    Block::Listing(Listing {
+    let listing = Listing {
         header: &["request", "took", "longest phase", "status", "ended, UTC", "ids"],
         minor: &["longest phase", "ended, UTC"],
         rows: all.iter().take(most).map(row).collect(),
         whole: all.len(),
-    })
+    };
+    (!all.is_empty()).then_some(Block::Listing(listing))
 }

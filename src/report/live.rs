@@ -13,7 +13,7 @@ use super::render::html;
 use super::render::page::{Block, Cell, Listing, Row, Tone};
 use super::sources::snapshot;
 use crate::base::text::{count, several, three_digits, time};
-use crate::base::time::{Nanos, from_duration};
+use crate::base::time::Nanos;
 use crate::diagnose::dataset::{Dataset, Source};
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::findings;
@@ -24,6 +24,8 @@ use crate::measure::{Distribution, Percentiles, Summary};
 
 const ROWS_SHOWN: usize = 500;
 const REQUESTS_SHOWN: usize = 10;
+const NO_ENDPOINTS: &str = "None has had a request lately, or the setting endpoints is false.";
+const NO_SLOWEST: &str = "None is among the last hour's slowest.";
 const NO_ESTIMATE: &str = "No evidence of a pool inside the service. An estimate needs 20 s of traffic in which requests \
                            sometimes wait for a worker, or the setting service_workers.";
 
@@ -69,17 +71,13 @@ pub fn view(
         document.timeline = timeline.unwrap_or_default();
         endpoints.retain(|each| each.route.as_ref() == Some(route));
     }
-    let chosen = dataset_of(&document, humantime::parse_duration(&window.label).ok().map(from_duration))?;
+    let chosen = dataset_of(&document, snapshot::window_length(&window.label))?;
     let total = chosen.total();
     let mut targets = chosen.targets(&total, None);
     targets.sort_by(|a, b| b.missed.cmp(&a.missed).then(b.excess().total_cmp(&a.excess())));
     let objective = chosen.busiest_objective().unwrap_or(Objective::USUAL);
     let verdict = verdict_block(&chosen.verdict(&total, &targets), load(&total, window.seconds));
-    let summary = endpoint.as_ref().map_or(total, |endpoint| Summary {
-        honest: endpoint.summary.honest.unpack(),
-        tally: endpoint.summary.tally,
-        ..Summary::default()
-    });
+    let summary = endpoint.as_ref().map_or(total, |endpoint| endpoint.summary.to_summary());
 
     let is_chosen = |name: &RequestName, of_route: &str| {
         route.is_none_or(|route| route == of_route)
@@ -89,8 +87,7 @@ pub fn view(
         |name: &str| endpoints.iter().any(|each| each.name == name).then(|| link("endpoint", name, choice));
     let mut slowest = everything.slowest.slowest_first();
     slowest.retain(|request| is_chosen(&request.name, &request.route));
-    let text = |words: &str| Block::Text(words.to_owned());
-    let or_text = |has_rows: bool, table: Block, words: &str| if has_rows { table } else { text(words) };
+    let or_text = |block: Option<Block>, words: &str| vec![block.unwrap_or(Block::Text(words.to_owned()))];
     let estimate = document.estimates.as_ref();
     let fragments = [
         ("start", how_to_start(&document)),
@@ -98,31 +95,11 @@ pub fn view(
         ("verdict", vec![verdict]),
         ("views", views(&summary, endpoint.is_none(), chosen.lowest_charge)),
         ("findings", vec![findings_block(findings, targets.iter().any(|target| target.missed))]),
-        (
-            "endpoints",
-            vec![or_text(
-                !endpoints.is_empty(),
-                listing::endpoints(&endpoints, ROWS_SHOWN, &links),
-                "None has had a request lately, or the setting endpoints is false.",
-            )],
-        ),
-        (
-            "slowest",
-            vec![or_text(
-                !slowest.is_empty(),
-                listing::requests(&slowest, REQUESTS_SHOWN, &links),
-                "None is among the last hour's slowest.",
-            )],
-        ),
-        (
-            "failures",
-            vec![listing::latest_failures(&slowest, REQUESTS_SHOWN, &links).unwrap_or(text("None."))],
-        ),
+        ("endpoints", or_text(listing::endpoints(&endpoints, ROWS_SHOWN, &links), NO_ENDPOINTS)),
+        ("slowest", or_text(listing::requests(&slowest, REQUESTS_SHOWN, &links), NO_SLOWEST)),
+        ("failures", or_text(listing::latest_failures(&slowest, REQUESTS_SHOWN, &links), "None.")),
         ("outcomes", vec![outcome_shares(&summary.tally)]),
-        (
-            "phases",
-            vec![phase_shares(&summary.tally).unwrap_or(text("No request has ended in this window."))],
-        ),
+        ("phases", or_text(phase_shares(&summary.tally), "No request has ended in this window.")),
         ("oldest", vec![oldest(&document, endpoint.as_ref(), &links)]),
         ("routes", vec![routes_table(&chosen, &targets, choice)]),
         ("estimate", capacity(&document)),
@@ -225,7 +202,7 @@ fn routes_table(dataset: &Dataset, targets: &[Target], choice: &Choice) -> Block
         let mark = if target.missed { "missed: " } else { "" };
         let cells = [
             Cell::text(name),
-            Cell::number(count(requests), requests as f64),
+            Cell::count(requests),
             Cell::number(target.objective.to_string(), target.objective.seconds),
             Cell::number(format!("{mark}{}", time(reached)), reached),
         ];

@@ -9,7 +9,8 @@ use crate::measure::{MAX_NAME_LENGTH, OTHER, Percentile, RARE};
 use crate::proxy::route::openapi::Api;
 use crate::proxy::route::{Pattern, PatternSet};
 
-const MANY: u64 = 50;
+/// Once an endpoint has this many requests, a place in its path that has only had rare words is a parameter.
+const MANY_REQUESTS: u64 = 50;
 
 fn is_word(segment: &str) -> bool {
     !segment.is_empty() && !segment.starts_with('{')
@@ -36,10 +37,10 @@ pub fn of_api(api: &Api) -> Vec<String> {
 pub fn of_endpoints(dataset: &Dataset) -> (Vec<String>, Vec<String>) {
     let mut endpoints = dataset.endpoints.all();
     endpoints.retain(|each| each.template != OTHER);
-    // A place in which many requests have had a rare word is a parameter, unless the whole path is such.
+    // A path without any fixed word is left as it is.
     for each in endpoints
         .iter_mut()
-        .filter(|each| each.summary.count() >= MANY && each.template.split('/').any(is_word))
+        .filter(|each| each.summary.count() >= MANY_REQUESTS && each.template.split('/').any(is_word))
     {
         each.rename(&each.template.replace(RARE, "/{id}"));
     }

@@ -8,6 +8,8 @@ use crate::measure::{Distribution, Percentile};
 
 /// A percentile with fewer samples above it than this is marked.
 const FEW: u64 = 10;
+/// The chance that is left out at each end of a range of 95% confidence.
+const TAIL: f64 = 0.025;
 /// The most stand-ins that are made for one bucket. Beyond that, each stands for several.
 const MAX_STAND_INS: u64 = 2000;
 
@@ -34,7 +36,7 @@ impl std::fmt::Display for Doubt {
     }
 }
 
-pub fn is_thin(count: u64, percentile: Percentile) -> bool {
+fn is_thin(count: u64, percentile: Percentile) -> bool {
     percentile != Percentile::MAX
         && count.checked_sub(percentile.rank(count)).is_some_and(|above| above < FEW)
 }
@@ -42,6 +44,11 @@ pub fn is_thin(count: u64, percentile: Percentile) -> bool {
 /// A percentile's time, with a `~` where it rests on few samples.
 pub fn marked(seconds: f64, count: u64, percentile: Percentile) -> String {
     format!("{}{}", if is_thin(count, percentile) { "~" } else { "" }, time(seconds))
+}
+
+/// The seconds that the sample of this rank took, if there is such a sample.
+pub fn at_rank(times: &Distribution, rank: u64) -> Option<f64> {
+    times.at_ranks([rank]).map(|[time]| seconds(time))
 }
 
 pub fn doubt(times: &Distribution, percentile: Percentile) -> Option<Doubt> {
@@ -56,23 +63,22 @@ pub fn doubt(times: &Distribution, percentile: Percentile) -> Option<Doubt> {
     let mut most = 0;
     for above in 0..=count {
         sum += chance;
-        fewest += u64::from(sum <= 0.025);
+        fewest += u64::from(sum <= TAIL);
         most = above;
-        if sum >= 0.975 {
+        if sum >= 1.0 - TAIL {
             break;
         }
         chance *= (n - above as f64) / (above as f64 + 1.0) * beyond / (1.0 - beyond);
     }
-    let at = |rank: u64| times.at_ranks([rank]).map(|[time]| seconds(time));
     Some(Doubt {
         percentile: percentile.label(),
         samples_above,
-        low: at(count - most)?,
-        high: at(count + 1 - fewest),
+        low: at_rank(times, count - most)?,
+        high: at_rank(times, count + 1 - fewest),
     })
 }
 
-/// That at least one of so many independent calls is above this percentile.
+/// The chance that at least one of so many independent calls is above this percentile.
 pub fn chance_of_meeting(percentile: Percentile, calls: u32) -> f64 {
     1.0 - percentile.share().powf(calls.into())
 }

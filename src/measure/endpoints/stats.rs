@@ -6,7 +6,7 @@ use crate::base::time::{Nanos, seconds};
 use crate::measure::distribution::Packed;
 use crate::measure::open::InFlight;
 use crate::measure::sample::Phase;
-use crate::measure::summary::Tally;
+use crate::measure::summary::{Summary, Tally};
 use crate::measure::window::STEPS;
 
 /// So many times are gathered before they are packed.
@@ -35,6 +35,11 @@ pub struct EndpointSummary {
 impl EndpointSummary {
     pub fn count(&self) -> u64 {
         self.tally.requests().saturating_add(self.in_flight)
+    }
+
+    /// An endpoint keeps no served view, so that is empty.
+    pub fn to_summary(&self) -> Summary {
+        Summary { honest: self.honest.unpack(), tally: self.tally, ..Summary::default() }
     }
 
     pub fn merge(&mut self, other: &EndpointSummary) {

@@ -10,7 +10,7 @@ use crate::report::statistics;
 pub const SHOWN: [Percentile; 5] =
     [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P99_9, Percentile::MAX];
 
-/// Each marked where it rests on few samples.
+/// The percentiles that tables show. Each is marked if it rests on few samples.
 pub fn cells(times: &Percentiles, samples: u64) -> [String; SHOWN.len()] {
     SHOWN.map(|each| {
         times.get(each).map_or("-".to_owned(), |seconds| statistics::marked(seconds, samples, each))
@@ -43,7 +43,7 @@ pub fn findings_block(findings: Vec<Finding>, is_missed: bool) -> Block {
 pub const VIEWS: &str = "Served is what the requests that succeeded took. Honest is what all callers experienced: a request \
                          that failed, timed out or was shed counts as its timeout, and one in flight at its age.";
 
-/// Says why a p99 is the timeout, where it is.
+/// If the honest p99 is the timeout that unserved requests are charged, this says why.
 pub fn charged_p99(honest: &Percentiles, charge: Option<f64>) -> Option<String> {
     let charge = charge
         .filter(|charge| honest.get(Percentile::P99).is_some_and(|p99| (p99 / charge - 1.0).abs() < 0.02))?;
@@ -55,22 +55,16 @@ pub fn charged_p99(honest: &Percentiles, charge: Option<f64>) -> Option<String> 
 
 pub fn outcome_shares(tally: &Tally) -> Block {
     let part = |outcome: Outcome| {
-        (
-            outcome.label().to_owned(),
-            count(tally.count(outcome)),
-            tally.count(outcome) as f64 / tally.requests().max(1) as f64,
-        )
+        let ended = tally.count(outcome);
+        (outcome.label().to_owned(), count(ended), ended as f64 / tally.requests().max(1) as f64)
     };
     Block::Shares(Outcome::ALL.map(part).into())
 }
 
 pub fn phase_shares(tally: &Tally) -> Option<Block> {
     let part = |phase: Phase| {
-        (
-            phase.label().to_owned(),
-            time(tally.spent(phase) / tally.requests() as f64),
-            tally.spent(phase) / tally.seconds(),
-        )
+        let spent = tally.spent(phase);
+        (phase.label().to_owned(), time(spent / tally.requests() as f64), spent / tally.seconds())
     };
     (tally.seconds() > 0.0).then(|| {
         Block::Shares(Phase::ALL.into_iter().filter(|phase| tally.spent(*phase) > 0.0).map(part).collect())

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::base::time::{MICROSECOND, seconds};
+use crate::base::time::MICROSECOND;
 use crate::diagnose::capacity::Estimate;
 use crate::diagnose::verdict::{Objective, Timeline, WALL_CLOCK_FROM};
 use crate::measure::Summary;
+use crate::report::statistics;
 
 const CURVE_POINTS: u32 = 120;
 const HEAT_ROWS_PER_DOUBLING: f64 = 2.0;
@@ -67,21 +68,12 @@ pub fn percentile_curve(summary: &Summary, objective: Objective) -> Option<Chart
     let reach = (summary.honest.count().checked_ilog10()? + 1).clamp(2, 6);
     let xs: Vec<f64> =
         (0..=CURVE_POINTS).map(|index| f64::from(index * reach) / f64::from(CURVE_POINTS)).collect();
-    let lines = [("served", "served", &summary.served), ("honest", "honest", &summary.honest)].map(
-        |(name, colour, times)| {
-            let rank = |nines: &f64| {
-                ((1.0 - 10f64.powf(-nines)) * times.count() as f64 - 1e-6).ceil().max(1.0) as u64
-            };
-            Line {
-                name,
-                colour,
-                values: xs
-                    .iter()
-                    .map(|nines| times.at_ranks([rank(nines)]).map(|[time]| seconds(time)))
-                    .collect(),
-            }
-        },
-    );
+    let lines = [("served", &summary.served), ("honest", &summary.honest)].map(|(name, times)| {
+        let rank =
+            |nines: &f64| ((1.0 - 10f64.powf(-nines)) * times.count() as f64 - 1e-6).ceil().max(1.0) as u64;
+        let values = xs.iter().map(|nines| statistics::at_rank(times, rank(nines))).collect();
+        Line { name, colour: name, values }
+    });
     Some(Chart {
         title: "Percentiles",
         x: Unit::Nines,

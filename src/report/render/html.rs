@@ -45,22 +45,8 @@ fn block(block: &Block) -> String {
         Block::List(items) => {
             format!("<ul>{}</ul>", items.iter().map(|item| tag("li", item)).collect::<String>())
         }
-        Block::Table(rows) => {
-            let row = |(index, cells): (usize, &Vec<String>)| {
-                format!(
-                    "<tr>{}</tr>",
-                    cells
-                        .iter()
-                        .map(|cell| tag(if index == 0 { "th" } else { "td" }, cell))
-                        .collect::<String>()
-                )
-            };
-            format!(
-                "<div class=\"table\"><table>{}</table></div>",
-                rows.iter().enumerate().map(row).collect::<String>()
-            )
-        }
-        Block::Listing(table) => listing(table),
+        Block::Table(rows) => table(rows),
+        Block::Listing(sortable) => listing(sortable),
         Block::Shares(parts) => {
             format!("<table class=\"shares\">{}</table>", parts.iter().map(share).collect::<String>())
         }
@@ -76,6 +62,14 @@ fn block(block: &Block) -> String {
             format!("<div class=\"charts\">{}</div>", figures.collect::<String>())
         }
     }
+}
+
+fn table(rows: &[Vec<String>]) -> String {
+    let rows = rows.iter().enumerate().map(|(index, cells)| {
+        let kind = if index == 0 { "th" } else { "td" };
+        format!("<tr>{}</tr>", cells.iter().map(|cell| tag(kind, cell)).collect::<String>())
+    });
+    format!("<div class=\"table\"><table>{}</table></div>", rows.collect::<String>())
 }
 
 fn share((name, amount, share): &(String, String, f64)) -> String {

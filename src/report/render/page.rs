@@ -6,8 +6,6 @@ use crate::diagnose::findings::Finding;
 
 const WIDTH: usize = 110;
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
 pub enum Tone {
     Good,
     Bad,
@@ -59,6 +57,10 @@ impl Cell {
     pub fn number(text: String, value: f64) -> Self {
         Cell { text, value: Some(value) }
     }
+
+    pub fn count(count: u64) -> Self {
+        Cell::number(text::count(count), count as f64)
+    }
 }
 
 impl Listing {
@@ -68,7 +70,7 @@ impl Listing {
             .then(|| format!("These are the first {shown} of {}.", text::count(self.whole as u64)))
     }
 
-    /// What plain text has in its place.
+    /// Plain text cannot be sorted, so it gets an ordinary table.
     fn plain(&self) -> Vec<Block> {
         let texts = |row: &Row| row.cells.iter().map(|cell| cell.text.clone()).collect::<Vec<String>>();
         let table = Block::table(self.header, self.rows.iter().map(texts));
@@ -168,8 +170,9 @@ impl Page {
                 }
                 Block::Shares(parts) => parts
                     .iter()
-                    .map(share_row)
-                    .map(|part| format!("- {}: {} ({})\n", escape(&part[0]), part[1], part[2]))
+                    .map(|(name, amount, share)| {
+                        format!("- {}: {amount} ({})\n", escape(name), text::percent(*share))
+                    })
                     .collect(),
                 Block::Findings(all) => all.iter().map(finding).collect::<Vec<String>>().join("\n"),
                 Block::Charts(_) | Block::Listing(_) => return None,

@@ -15,7 +15,7 @@ pub const DURATIONS: [&str; 9] = [
     "metricvalue",
 ];
 
-pub const MOMENTS: [&str; 12] = [
+const MOMENTS: [&str; 12] = [
     "timestamp",
     "time",
     "t",
@@ -33,7 +33,7 @@ pub const MOMENTS: [&str; 12] = [
 const STATISTICS: [&str; 9] =
     ["avg", "average", "mean", "median", "min", "max", "percentile", "pct", "quantile"];
 
-/// The words in lower case. They are split at punctuation, and in camelCase.
+/// A cell's words in lower case. It is split at punctuation, and at the capitals of camelCase.
 pub fn words(cell: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lower = false;

@@ -22,19 +22,19 @@ pub fn recognise(start: &str) -> bool {
 pub(super) fn read(reading: &mut Reading<'_>, input: impl BufRead) -> Result<()> {
     let unit =
         reading.options.unit.context("an interval log does not say its unit; give --unit ns, us, ms or s")?;
-    let mut origin = Origin::default();
+    let mut epoch = Epoch::default();
     let mut first_tag = None;
     for line in files::lines(input) {
         let (number, line) = line?;
         let line = line.trim();
         if let Some(comment) = line.strip_prefix('#') {
-            origin.note(comment);
+            epoch.note(comment);
             continue;
         }
-        if line.is_empty() || line.starts_with("\"StartTimestamp\"") {
+        if line.starts_with("\"StartTimestamp\"") {
             continue;
         }
-        let interval = Interval::parse(line)
+        let interval = IntervalLine::parse(line)
             .with_context(|| format!("line {number} is not `start,length,max,histogram`"))?;
         // Tags often name different measures of the same requests, which must not be merged.
         let tag = interval.tag;
@@ -46,7 +46,7 @@ pub(super) fn read(reading: &mut Reading<'_>, input: impl BufRead) -> Result<()>
             first == tag,
             "line {number} has the tag {tag:?}, and others {first:?}; choose one with --column"
         );
-        let start = origin.place(interval.start);
+        let start = epoch.place(interval.start);
         if !reading.options.period.contains(Some(start))? {
             continue;
         }
@@ -75,12 +75,12 @@ fn time(text: &str) -> Option<f64> {
 
 /// What the intervals' starts are counted from.
 #[derive(Default)]
-struct Origin {
+struct Epoch {
     start_time: f64,
     base_time: Option<f64>,
 }
 
-impl Origin {
+impl Epoch {
     fn note(&mut self, comment: &str) {
         let mut words = comment.split_whitespace();
         let name = words.next().unwrap_or_default();
@@ -96,19 +96,19 @@ impl Origin {
     /// Gives seconds since 1970, where the log allows it.
     fn place(&self, start: f64) -> i64 {
         let is_relative = start < WALL_CLOCK_FROM as f64;
-        let origin = if is_relative { self.base_time.unwrap_or(self.start_time) } else { 0.0 };
-        (origin + start) as i64
+        let epoch = if is_relative { self.base_time.unwrap_or(self.start_time) } else { 0.0 };
+        (epoch + start) as i64
     }
 }
 
-struct Interval<'a> {
+struct IntervalLine<'a> {
     tag: &'a str,
     start: f64,
     length: f64,
     histogram: &'a str,
 }
 
-impl<'a> Interval<'a> {
+impl<'a> IntervalLine<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let (tag, rest) = match line.strip_prefix("Tag=") {
             Some(tagged) => tagged.split_once(',')?,
@@ -127,6 +127,6 @@ impl<'a> Interval<'a> {
             start /= 1000.0;
             length /= 1000.0;
         }
-        Some(Interval { tag, start, length, histogram })
+        Some(IntervalLine { tag, start, length, histogram })
     }
 }

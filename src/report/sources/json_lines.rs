@@ -9,24 +9,24 @@ use super::{access_log, k6, vegeta};
 use crate::base::files;
 
 #[derive(Clone, Copy)]
-pub enum Format {
+pub enum LineKind {
     AccessLog,
     K6,
     Vegeta,
 }
 
-pub fn recognise(start: &str) -> Option<Format> {
+pub fn recognise(start: &str) -> Option<LineKind> {
     start.lines().find_map(|line| {
         let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line).ok()?;
         let has = |keys: [&str; 2]| keys.iter().all(|key| object.contains_key(*key));
         has(["outcome", "phases"])
-            .then_some(Format::AccessLog)
-            .or(has(["metric", "data"]).then_some(Format::K6))
-            .or(has(["latency", "seq"]).then_some(Format::Vegeta))
+            .then_some(LineKind::AccessLog)
+            .or(has(["metric", "data"]).then_some(LineKind::K6))
+            .or(has(["latency", "seq"]).then_some(LineKind::Vegeta))
     })
 }
 
-pub(super) fn read(reading: &mut Reading<'_>, kind: Format, input: impl BufRead) -> Result<()> {
+pub(super) fn read(reading: &mut Reading<'_>, kind: LineKind, input: impl BufRead) -> Result<()> {
     let mut foreign = 0u64;
     let mut cut = None;
     for line in files::lines(input) {
@@ -36,11 +36,11 @@ pub(super) fn read(reading: &mut Reading<'_>, kind: Format, input: impl BufRead)
             return Err(anyhow::Error::context(error, format!("line {number}")));
         }
         let read = match kind {
-            Format::AccessLog if line.starts_with('{') && !line.contains("\"level\":") => {
+            LineKind::AccessLog if line.starts_with('{') && !line.contains("\"level\":") => {
                 access_log::add_line(reading, &line)
             }
-            Format::K6 if line.starts_with('{') => k6::add_json(reading, &line),
-            Format::Vegeta if line.starts_with('{') => vegeta::add_json(reading, &line),
+            LineKind::K6 if line.starts_with('{') => k6::add_json(reading, &line),
+            LineKind::Vegeta if line.starts_with('{') => vegeta::add_json(reading, &line),
             // A container's output also has the program's other messages.
             _ => {
                 foreign += 1;

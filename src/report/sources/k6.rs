@@ -8,11 +8,10 @@ use serde::Deserialize;
 use super::reading::Reading;
 use super::{cells, status};
 use crate::base::time::MILLISECOND;
-use crate::measure::Outcome;
 
 const REQUEST_METRICS: [&str; 2] = ["http_req_duration", "grpc_req_duration"];
 
-/// Whether this metric's points are the samples. They are those of all requests, unless one metric is `chosen`.
+/// Whether this metric's points are samples. Unless one metric is `chosen`, the durations of all requests are.
 pub fn is_wanted(reading: &mut Reading<'_>, metric: &str, chosen: Option<&str>) -> bool {
     if metric == "dropped_iterations" {
         reading.note("k6 ran out of virtual users and dropped iterations, so the slowest moments have too few samples.");
@@ -62,10 +61,6 @@ pub fn add_json(reading: &mut Reading<'_>, line: &str) -> Result<()> {
         return Ok(());
     }
     let time = cells::duration(data.value.context("the point has no value")?, MILLISECOND)?;
-    let outcome = match data.tags.and_then(|tags| tags.status) {
-        None => Outcome::Ok,
-        Some(status) if is_grpc(&metric) => status::of_grpc(status)?,
-        Some(status) => status::of_cell(status)?,
-    };
+    let outcome = status::of_sample(data.tags.and_then(|tags| tags.status), is_grpc(&metric))?;
     reading.sample(data.time.as_deref().and_then(cells::date), time, outcome)
 }

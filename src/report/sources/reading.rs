@@ -9,7 +9,7 @@ use crate::diagnose::period::Period;
 use crate::formats::snapshot::Document;
 use crate::measure::{Outcome, TIMELINE_LENGTH, Tally, honest_time};
 
-/// What settles an ambiguous source.
+/// What the user says about how to read the sources.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub unit: Option<Nanos>,

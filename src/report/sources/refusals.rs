@@ -2,7 +2,6 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::cells::Number;
 use super::heading::{Heading, names_statistic};
 use super::shape::Shape;
 
@@ -106,7 +105,7 @@ pub fn check_table(shape: &Shape, duration: Option<usize>) -> Result<()> {
 }
 
 fn numbers(shape: &Shape, column: usize) -> Vec<f64> {
-    shape.body.iter().filter_map(|(_, cells)| Number::of(cells.get(column)?)?.value(None).ok()).collect()
+    shape.numbers(column).filter_map(|number| number.value(None).ok()).collect()
 }
 
 fn is_rising(numbers: &[f64]) -> bool {

@@ -16,10 +16,10 @@ const NONE: u8 = 0;
 const MOST_TITLE_ROWS: usize = 30;
 
 /// A row's line number, and its cells without the empty ones at the end.
-pub type Row = (u64, Vec<String>);
+pub type NumberedRow = (u64, Vec<String>);
 
 /// The rows that are neither blank nor comments.
-pub fn rows(input: impl Read, delimiter: u8) -> impl Iterator<Item = Result<Row>> {
+pub fn rows(input: impl Read, delimiter: u8) -> impl Iterator<Item = Result<NumberedRow>> {
     let mut record = StringRecord::new();
     // With a last line feed, the reader is always one line past the row that it gave.
     let input = input.chain(&b"\n"[..]).take(0);
@@ -51,7 +51,8 @@ fn has_number(cells: &[String]) -> bool {
     cells.iter().any(|cell| Number::of(cell).is_some())
 }
 
-/// Whether a line has several headings. One that joins its words with `_` has no spaces of its own.
+/// Whether a line has several headings. A heading that joins its words with `_` has no spaces, so beside a `_` a
+/// space parts two headings.
 fn is_several(line: &str) -> bool {
     line.contains([',', ';', '\t', '|']) || (line.contains('_') && line.contains(' '))
 }
@@ -60,7 +61,7 @@ fn is_several(line: &str) -> bool {
 pub struct Shape {
     pub delimiter: u8,
     pub header: Option<Vec<String>>,
-    pub body: Vec<Row>,
+    pub body: Vec<NumberedRow>,
     /// How many cells the usual row has.
     pub width: usize,
     /// Whether the header names durations, and so is surely no title.
@@ -87,12 +88,17 @@ impl Shape {
         }
     }
 
+    /// The cells of a column that hold numbers.
+    pub fn numbers(&self, column: usize) -> impl Iterator<Item = Number> {
+        self.body.iter().filter_map(move |(_, cells)| Number::of(cells.get(column)?))
+    }
+
     fn fitting(&self) -> usize {
         self.body.iter().filter(|(_, cells)| has_number(cells)).count()
     }
 
     fn with(start: &str, delimiter: u8) -> Shape {
-        let mut above: Vec<Row> = rows(start.as_bytes(), delimiter).map_while(Result::ok).collect();
+        let mut above: Vec<NumberedRow> = rows(start.as_bytes(), delimiter).map_while(Result::ok).collect();
         let mut numbered: Vec<&[String]> =
             above.iter().map(|(_, cells)| &cells[..]).filter(|cells| has_number(cells)).collect();
         let begins_with_value =
@@ -133,7 +139,7 @@ impl Shape {
 
     /// Whether `12,5` is more likely one number than a time and a duration: times do not jump about.
     pub fn may_be_one_column(&self) -> bool {
-        let whole = |(_, cells): &Row| {
+        let whole = |(_, cells): &NumberedRow| {
             Some(cells.first()?.parse::<u32>().ok()?)
                 .filter(|_| cells.get(1).is_none_or(|cell| cell.parse::<u32>().is_ok()))
         };

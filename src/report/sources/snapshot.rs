@@ -158,9 +158,13 @@ fn add_endpoints(dataset: &mut Dataset, document: &Document) -> Result<()> {
     Ok(())
 }
 
+/// The length of the window with this label, such as `5m`.
+pub fn window_length(label: &str) -> Option<Nanos> {
+    humantime::parse_duration(label).ok().map(from_duration)
+}
+
 fn choose_window(route: &Route, length: Option<Nanos>) -> Result<&Window> {
-    let is_chosen =
-        |label: &str| length.is_none() || humantime::parse_duration(label).ok().map(from_duration) == length;
+    let is_chosen = |label: &str| length.is_none() || window_length(label) == length;
     route.windows.iter().rfind(|each| is_chosen(&each.window)).with_context(|| {
         let labels: Vec<&str> = route.windows.iter().map(|each| each.window.as_str()).collect();
         format!("it has no such window; give --window one of {}", labels.join(", "))
@@ -174,7 +178,8 @@ fn stuck(route: &Route) -> Stuck {
             oldest_seconds: route.oldest_stuck_seconds,
             silent_seconds: silent.min(route.oldest_stuck_seconds),
         },
-        // The first release's snapshots say only how old the oldest are, and which of them are overdue must do.
+        // The first release's snapshots list only the oldest requests in flight, so those of them that are overdue
+        // count as stuck.
         None => {
             let overdue = route
                 .oldest_in_flight

@@ -12,6 +12,11 @@ const FAILURE_WORDS: [&str; 8] =
     ["err", "error", "errors", "fail", "failed", "failure", "timeout", "exception"];
 const NEGATIONS: [&str; 4] = ["no", "not", "non", "without"];
 
+/// A sample without a status counts as served.
+pub fn of_sample(status: Option<&str>, is_grpc: bool) -> Result<Outcome> {
+    status.map_or(Ok(Outcome::Ok), if is_grpc { of_grpc } else { of_cell })
+}
+
 /// Load testers write 0 for a request that got no answer.
 pub fn of_http(status: u16) -> Outcome {
     match status {
@@ -22,7 +27,7 @@ pub fn of_http(status: u16) -> Outcome {
 }
 
 /// A gRPC status by its number, of which 0 is success, or by its name in any spelling.
-pub fn of_grpc(cell: &str) -> Result<Outcome> {
+fn of_grpc(cell: &str) -> Result<Outcome> {
     let status = cell.parse().ok().and_then(|number: usize| GrpcStatus::ALL.get(number).copied());
     match status.or_else(|| grpc_status_named(cell)) {
         Some(GrpcStatus::Cancelled) => Ok(Outcome::Abandoned),

@@ -18,7 +18,7 @@ const FOOTERS: [&str; 9] = ["total", "totals", "sum", "average", "avg", "mean", 
 
 pub(super) fn read(reading: &mut Reading<'_>, start: &str, input: impl Read) -> Result<()> {
     let options = reading.options;
-    let shape = Shape::of(start, reading.options.decimal_mark);
+    let shape = Shape::of(start, options.decimal_mark);
     if shape.body.is_empty() {
         rows(start.as_bytes(), b',').try_for_each(|row| row.map(drop))?;
     }
@@ -31,12 +31,11 @@ pub(super) fn read(reading: &mut Reading<'_>, start: &str, input: impl Read) -> 
         "line {first_line} may be a time and a duration, or one number; give --column 2 or --decimal comma"
     );
     let columns = Columns::of(&shape, options)?;
-    let numbers =
-        |index: usize| shape.body.iter().filter_map(move |(_, cells)| Number::of(cells.get(index)?));
-    let mut telling =
-        numbers(columns.duration).chain(columns.moment.iter().flat_map(|(index, _)| numbers(*index)));
+    let moments = columns.moment.iter().flat_map(|(index, _)| shape.numbers(*index));
+    let mut telling = shape.numbers(columns.duration).chain(moments);
     let mark = options.decimal_mark.or_else(|| telling.find_map(|each| each.decimal_mark()));
-    let mut table = Table { columns: &columns, mark, plain_commas: shape.delimiter == b',', is_dated: false };
+    let mut reader =
+        RowReader { columns: &columns, mark, plain_commas: shape.delimiter == b',', is_dated: false };
     let mut repeats = shape.header.as_deref().and_then(Repeats::of);
     for row in rows(input, shape.delimiter) {
         let (line, cells) = row?;
@@ -45,18 +44,18 @@ pub(super) fn read(reading: &mut Reading<'_>, start: &str, input: impl Read) -> 
             && Some(&cells) != shape.header.as_ref()
             && !repeats.as_mut().is_some_and(|repeats| repeats.is_repeat(&cells));
         if is_sample {
-            table.add(reading, &cells).with_context(|| format!("line {line}"))?;
+            reader.add(reading, &cells).with_context(|| format!("line {line}"))?;
         }
     }
     if let Some(repeats) = repeats {
         repeats.finish(reading)?;
     }
-    note_limitations(reading, &shape, &table, *first_line);
+    note_limitations(reading, &shape, &reader, *first_line);
     Ok(())
 }
 
-fn note_limitations(reading: &mut Reading<'_>, shape: &Shape, table: &Table<'_>, first_line: u64) {
-    let columns = table.columns;
+fn note_limitations(reading: &mut Reading<'_>, shape: &Shape, reader: &RowReader<'_>, first_line: u64) {
+    let columns = reader.columns;
     let name = shape.header.as_ref().and_then(|header| header.get(columns.duration));
     let name = name.map_or_else(|| (columns.duration + 1).to_string(), |name| format!("{name:?}"));
     let units = [
@@ -67,7 +66,7 @@ fn note_limitations(reading: &mut Reading<'_>, shape: &Shape, table: &Table<'_>,
     ];
     let unit = units.iter().find(|(unit, _)| Some(*unit) == columns.unit).map_or("", |(_, words)| words);
     reading.note(&format!("column {name} was read{unit}, from line {first_line} on."));
-    if !table.is_dated {
+    if !reader.is_dated {
         reading.note("it has no times in seconds or ISO 8601, so nothing is shown over time.");
     }
     if columns.status.or(columns.success).is_none() {
@@ -78,7 +77,7 @@ fn note_limitations(reading: &mut Reading<'_>, shape: &Shape, table: &Table<'_>,
     }
 }
 
-struct Table<'a> {
+struct RowReader<'a> {
     columns: &'a Columns,
     mark: Option<char>,
     /// Commas part the cells, so a point is a decimal mark unless a number shows otherwise.
@@ -86,7 +85,7 @@ struct Table<'a> {
     is_dated: bool,
 }
 
-impl Table<'_> {
+impl RowReader<'_> {
     fn add(&mut self, reading: &mut Reading<'_>, cells: &[String]) -> Result<()> {
         let columns = self.columns;
         let cell = |index: usize| cells.get(index).map_or("", String::as_str);
@@ -126,11 +125,8 @@ impl Table<'_> {
             "it has no time, as the rows above have; remove it if it is no sample"
         );
         self.is_dated = second.is_some();
-        let outcome = match columns.status.map(cell) {
-            None => Outcome::Ok,
-            Some(status) if columns.is_grpc || metric.is_some_and(k6::is_grpc) => status::of_grpc(status)?,
-            Some(status) => status::of_cell(status)?,
-        };
+        let is_grpc = columns.is_grpc || metric.is_some_and(k6::is_grpc);
+        let outcome = status::of_sample(columns.status.map(cell), is_grpc)?;
         // A check that failed counts where the status was good. JMeter also fails a 429, which stays a rejection.
         let checked = columns.success.map(cell).map_or(Ok(Outcome::Ok), status::of_cell)?;
         reading.sample(second, time, if outcome == Outcome::Ok { checked } else { outcome })

@@ -4,7 +4,7 @@ use super::*;
 use crate::base::time::{MILLISECOND, SECOND};
 use crate::measure::Percentile;
 
-fn read_with(bytes: &[u8], options: &Options) -> Result<Dataset> {
+pub(super) fn read_with(bytes: &[u8], options: &Options) -> Result<Dataset> {
     let mut dataset = Dataset::default();
     read(&mut dataset, "file", bytes, options).map(|()| dataset)
 }

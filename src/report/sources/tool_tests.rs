@@ -1,5 +1,6 @@
 //! Each load tester's own ways.
 
+use super::tests::read_with;
 use super::*;
 use crate::base::time::{MICROSECOND, MILLISECOND, SECOND};
 use crate::formats::hdr_encoding;
@@ -10,8 +11,7 @@ const JTL: &str = "timeStamp,elapsed,label,responseCode,responseMessage,threadNa
 fn read_text(text: &str, column: Option<&str>, unit: Option<u64>) -> Result<Dataset> {
     let options =
         Options { column: column.map(str::to_owned), unit, timeout: 60 * SECOND, ..Options::default() };
-    let mut dataset = Dataset::default();
-    read(&mut dataset, "file", text.as_bytes(), &options).map(|()| dataset)
+    read_with(text.as_bytes(), &options)
 }
 
 fn ok_error_rejected(dataset: &Dataset) -> [u64; 3] {

@@ -1,7 +1,7 @@
 //! A report as a page.
 
-use super::{Figures, Grouping, PageOfCalls, Report};
-use crate::base::text::{count, percent, several, time};
+use super::{Grouping, OfSource, PageOfCalls, PartFigures, Report};
+use crate::base::text::{count, percent, several, time, time_or_dash};
 use crate::diagnose::requests::SlowRequest;
 use crate::measure::{Percentile, Percentiles};
 use crate::report::comparison::Comparison;
@@ -34,7 +34,7 @@ impl Report {
             let header = [first, "count", "real mean", "p50", "p95", "p99", "p99.9", "max"];
             blocks.extend([
                 Block::Heading(heading),
-                Block::table(&header, self.parts.iter().map(Figures::row)),
+                Block::table(&header, self.parts.iter().map(PartFigures::row)),
             ]);
         }
         blocks.extend(self.endpoints_and_requests());
@@ -44,7 +44,7 @@ impl Report {
             [
                 target.route.as_deref().unwrap_or("all").to_owned(),
                 target.objective.to_string(),
-                target.reached.map_or("-".to_owned(), time),
+                time_or_dash(target.reached),
                 verdict.to_owned(),
             ]
         });
@@ -57,16 +57,15 @@ impl Report {
         blocks.push(Block::Heading("Capacity"));
         blocks.push(match &self.capacity[..] {
             [] => Block::Text("No source has an estimate. That takes a snapshot of a service in which requests have queued.".to_owned()),
-            all => Block::List(all.iter().map(|each| format!("{}: {}", each.source, each.estimate)).collect()),
+            all => by_source(all),
         });
         if !self.service_cpu.is_empty() {
-            let lines = self.service_cpu.iter().map(|each| format!("{}: {}", each.source, each.load));
-            blocks.push(Block::List(lines.collect()));
+            blocks.push(by_source(&self.service_cpu));
         }
         let busiest = self
             .capacity
             .iter()
-            .map(|each| &each.estimate)
+            .map(|each| &each.figure)
             .max_by(|a, b| a.utilization_ratio.value.total_cmp(&b.utilization_ratio.value));
         blocks.push(Block::Charts(busiest.and_then(charts::capacity_curve).into_iter().collect()));
         self.limitations
@@ -88,23 +87,17 @@ impl Report {
 
     fn endpoints_and_requests(&self) -> Vec<Block> {
         let mut blocks = Vec::new();
-        if !self.endpoints.is_empty() {
-            let most = if self.parts_by == Grouping::Endpoint { usize::MAX } else { ENDPOINTS_SHOWN };
-            blocks.extend([
-                Block::Heading("By endpoint, honest"),
-                listing::endpoints(&self.endpoints, most, &no_links),
-            ]);
+        let most = if self.parts_by == Grouping::Endpoint { usize::MAX } else { ENDPOINTS_SHOWN };
+        if let Some(endpoints) = listing::endpoints(&self.endpoints, most, &no_links) {
+            blocks.extend([Block::Heading("By endpoint, honest"), endpoints]);
             blocks.extend(
                 (self.endpoints.len() > most)
                     .then(|| Block::Text("--by endpoint lists them all.".to_owned())),
             );
         }
         let slowest: Vec<&SlowRequest> = self.slowest.iter().collect();
-        if !slowest.is_empty() {
-            blocks.extend([
-                Block::Heading("Slowest requests"),
-                listing::requests(&slowest, REQUESTS_SHOWN, &no_links),
-            ]);
+        if let Some(requests) = listing::requests(&slowest, REQUESTS_SHOWN, &no_links) {
+            blocks.extend([Block::Heading("Slowest requests"), requests]);
         }
         if let Some(failures) = listing::latest_failures(&slowest, REQUESTS_SHOWN, &no_links) {
             blocks.extend([Block::Heading("Latest failures"), failures]);
@@ -121,7 +114,7 @@ impl Report {
 
     fn views(&self) -> Block {
         let row = |name: &str, samples: u64, mean: Option<f64>, times: &Percentiles| -> Vec<String> {
-            [name.to_owned(), count(samples), mean.map_or("-".to_owned(), time)]
+            [name.to_owned(), count(samples), time_or_dash(mean)]
                 .into_iter()
                 .chain(cells(times, samples))
                 .collect()
@@ -142,7 +135,7 @@ impl Report {
         remarks.push(VIEWS.to_owned());
         remarks.extend(charged_p99(&self.whole.honest, self.charge));
         if self.whole.count > self.whole.served_count {
-            let mean = self.whole.mean.map_or("-".to_owned(), time);
+            let mean = time_or_dash(self.whole.mean);
             remarks.push(format!(
                 "Rejected requests are in neither view. The mean of all real times is {mean}."
             ));
@@ -151,17 +144,15 @@ impl Report {
             format!("The corrected view adds the requests that a tester sending every {} left out while it waited. It is an estimate.", time(view.expected_interval))
         }));
         if let Some(p99) = self.whole.honest.get(Percentile::P99).filter(|p99| *p99 > 0.0) {
-            remarks.extend(self.average_of_p99s.filter(|average| time(*average) != time(p99)).map(
-                |average| {
-                    let error = percent((average / p99 - 1.0).abs());
-                    let side = if average < p99 { "low" } else { "high" };
-                    format!(
-                        "The average of the {} parts' p99s would be {}: {error} too {side}.",
-                        self.parts.len(),
-                        time(average)
-                    )
-                },
-            ));
+            if let Some(average) = self.average_of_p99s.filter(|average| time(*average) != time(p99)) {
+                let error = percent((average / p99 - 1.0).abs());
+                let side = if average < p99 { "low" } else { "high" };
+                remarks.push(format!(
+                    "The average of the {} parts' p99s would be {}: {error} too {side}.",
+                    self.parts.len(),
+                    time(average)
+                ));
+            }
             let PageOfCalls { calls, chance_above_p99: chance } = self.page_of_calls;
             remarks.push(format!(
                 "The chance is {:.1}% that a page of {calls} independent calls has one slower than the p99, {}.",
@@ -173,10 +164,13 @@ impl Report {
     }
 }
 
-impl Figures {
+fn by_source(all: &[OfSource<impl std::fmt::Display>]) -> Block {
+    Block::List(all.iter().map(|each| format!("{}: {}", each.source, each.figure)).collect())
+}
+
+impl PartFigures {
     fn row(&self) -> Vec<String> {
-        let mean = self.mean.map_or("-".to_owned(), time);
-        [self.name.clone(), count(self.count), mean]
+        [self.name.clone(), count(self.count), time_or_dash(self.mean)]
             .into_iter()
             .chain(cells(&self.honest, self.honest_count))
             .collect()

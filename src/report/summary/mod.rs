@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::comparison::Comparison;
 use crate::base::time::{Nanos, seconds};
 use crate::diagnose::capacity::{CpuLoad, Estimate};
-use crate::diagnose::dataset::Dataset;
+use crate::diagnose::dataset::{Dataset, Source};
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::findings::{self, Finding};
 use crate::diagnose::period::Coverage;
@@ -16,7 +16,7 @@ use crate::diagnose::verdict::{Objective, Target, Timeline, Verdict};
 use crate::formats::summary_json;
 use crate::measure::{EndpointSummary, Outcome, Percentile, Percentiles, Summary};
 use crate::report::render::blocks::{SHOWN, outcome_shares, phase_shares};
-use crate::report::render::charts::{self, Chart};
+use crate::report::render::charts;
 use crate::report::render::page::Block;
 use crate::report::statistics::{self, Doubt};
 
@@ -39,7 +39,7 @@ pub struct ReportOptions {
 }
 
 #[derive(Serialize)]
-struct Figures {
+struct PartFigures {
     name: String,
     /// Requests of every outcome, and those still in flight.
     count: u64,
@@ -52,16 +52,16 @@ struct Figures {
     served_count: u64,
     honest_count: u64,
     outcomes: serde_json::Map<String, serde_json::Value>,
-    /// Only an endpoint has this. It has no served view.
+    /// Only an endpoint has this count. An endpoint has no served times.
     #[serde(skip_serializing_if = "Option::is_none")]
     misses: Option<u64>,
     /// The honest view's percentiles that rest on too few samples.
     doubtful: Vec<Doubt>,
 }
 
-impl Figures {
+impl PartFigures {
     fn of(name: &str, summary: &Summary, in_flight: u64) -> Self {
-        Figures {
+        PartFigures {
             name: name.to_owned(),
             count: summary.tally.requests().saturating_add(in_flight),
             mean: summary.tally.mean(),
@@ -78,12 +78,11 @@ impl Figures {
     }
 
     fn of_endpoint(endpoint: &EndpointFacts) -> Self {
-        let EndpointSummary { tally, honest, in_flight, misses, .. } = &endpoint.summary;
-        let summary = Summary { honest: honest.unpack(), tally: *tally, ..Summary::default() };
-        Figures {
+        let EndpointSummary { tally, in_flight, misses, .. } = &endpoint.summary;
+        PartFigures {
             served_count: tally.count(Outcome::Ok),
             misses: Some(*misses),
-            ..Figures::of(&endpoint.name, &summary, *in_flight)
+            ..PartFigures::of(&endpoint.name, &endpoint.summary.to_summary(), *in_flight)
         }
     }
 }
@@ -102,18 +101,19 @@ struct PageOfCalls {
     chance_above_p99: f64,
 }
 
+/// A figure that is shown for each source by itself.
 #[derive(Serialize)]
-struct Capacity {
+struct OfSource<T> {
     source: String,
     #[serde(flatten)]
-    estimate: Estimate,
+    figure: T,
 }
 
-#[derive(Serialize)]
-struct ServiceCpu {
-    source: String,
-    #[serde(flatten)]
-    load: CpuLoad,
+impl<T> OfSource<T> {
+    fn all(dataset: &Dataset, figure: impl Fn(&Source) -> Option<T>) -> Vec<Self> {
+        let of_source = |each: &Source| Some(OfSource { source: each.name.clone(), figure: figure(each)? });
+        dataset.sources.iter().filter_map(of_source).collect()
+    }
 }
 
 #[derive(Serialize)]
@@ -124,16 +124,16 @@ pub struct Report {
     covers: Option<Coverage>,
     pub comparison: Option<Comparison>,
     #[serde(flatten)]
-    whole: Figures,
+    whole: PartFigures,
     parts_by: Grouping,
-    parts: Vec<Figures>,
+    parts: Vec<PartFigures>,
     average_of_p99s: Option<f64>,
     page_of_calls: PageOfCalls,
     corrected: Option<Corrected>,
     targets: Vec<Target>,
     findings: Vec<Finding>,
-    capacity: Vec<Capacity>,
-    service_cpu: Vec<ServiceCpu>,
+    capacity: Vec<OfSource<Estimate>>,
+    service_cpu: Vec<OfSource<CpuLoad>>,
     limitations: Vec<String>,
     slowest: Vec<SlowRequest>,
     #[serde(skip)]
@@ -181,18 +181,11 @@ impl Report {
         let parts = parts(dataset, &endpoints, parts_by);
         let p99s: Vec<f64> = parts.iter().filter_map(|part| part.honest.get(Percentile::P99)).collect();
         let objective = options.objective.or(dataset.busiest_objective()).unwrap_or(Objective::USUAL);
-        let capacity = dataset.sources.iter().filter_map(|each| {
-            Some(Capacity { source: each.name.clone(), estimate: each.estimate.clone()? })
-        });
-        let service_cpu = dataset
-            .sources
-            .iter()
-            .filter_map(|each| Some(ServiceCpu { source: each.name.clone(), load: each.cpu? }));
         let charts = [
             charts::percentile_curve(&total, objective),
             charts::heat_map(&dataset.timeline, objective, None),
         ];
-        let mut details = vec![Block::Charts(charts.into_iter().flatten().collect::<Vec<Chart>>())];
+        let mut details = vec![Block::Charts(charts.into_iter().flatten().collect())];
         details.extend(
             (total.tally.count(Outcome::Ok) < total.tally.requests()).then(|| outcome_shares(&total.tally)),
         );
@@ -207,7 +200,7 @@ impl Report {
             sources: dataset.sources.iter().map(|source| source.name.clone()).collect(),
             covers: dataset.coverage.filter(|_| dataset.timeline.has_one_clock()),
             comparison: None,
-            whole: Figures::of("all", &total, dataset.in_flight()),
+            whole: PartFigures::of("all", &total, dataset.in_flight()),
             parts_by,
             parts,
             average_of_p99s: (p99s.len() > 1).then(|| p99s.iter().sum::<f64>() / p99s.len() as f64),
@@ -226,8 +219,8 @@ impl Report {
             }),
             targets,
             findings: findings::find(dataset, options.objective),
-            capacity: capacity.collect(),
-            service_cpu: service_cpu.collect(),
+            capacity: OfSource::all(dataset, |source| source.estimate.clone()),
+            service_cpu: OfSource::all(dataset, |source| source.cpu),
             limitations,
             slowest: dataset.slowest.slowest_first().into_iter().cloned().collect(),
             details,
@@ -237,22 +230,22 @@ impl Report {
     }
 }
 
-fn parts(dataset: &Dataset, endpoints: &[EndpointFacts], by: Grouping) -> Vec<Figures> {
+fn parts(dataset: &Dataset, endpoints: &[EndpointFacts], by: Grouping) -> Vec<PartFigures> {
     match by {
         Grouping::Source => dataset
             .sources
             .iter()
-            .map(|each| Figures::of(&each.name, &each.summary, each.in_flight))
+            .map(|each| PartFigures::of(&each.name, &each.summary, each.in_flight))
             .collect(),
         Grouping::Route => dataset
             .routes
             .iter()
-            .map(|(name, each)| Figures::of(name, &each.summary, each.in_flight))
+            .map(|(name, each)| PartFigures::of(name, &each.summary, each.in_flight))
             .collect(),
-        Grouping::Endpoint => endpoints.iter().map(Figures::of_endpoint).collect(),
+        Grouping::Endpoint => endpoints.iter().map(PartFigures::of_endpoint).collect(),
         Grouping::Minute => {
             let minutes = dataset.timeline.in_steps_of(60).intervals.into_iter();
-            minutes.map(|(start, summary)| Figures::of(&Timeline::label(start), &summary, 0)).collect()
+            minutes.map(|(start, summary)| PartFigures::of(&Timeline::label(start), &summary, 0)).collect()
         }
     }
 }
