@@ -11,6 +11,8 @@ use parking_lot::{Condvar, Mutex};
 const CAPACITY: usize = 4 << 20;
 /// Lets lines gather, so that a busy log wakes its thread a hundred times a second and not for each line.
 const GATHER: Duration = Duration::from_millis(10);
+/// A pipe takes a write of up to this size whole, so two logs on one pipe do not interleave within a line.
+const PIPE_BUF: usize = 4096;
 
 pub type Sink = Box<dyn Write + Send>;
 
@@ -72,8 +74,7 @@ impl Spool {
                 (std::mem::take(&mut pending.lines), pending.next_sink.take())
             };
             sink = next_sink.unwrap_or(sink);
-            // Whole lines in writes of at most PIPE_BUF, so that two logs on one pipe do not interleave.
-            let mut writer = BufWriter::with_capacity(4096, &mut sink);
+            let mut writer = BufWriter::with_capacity(PIPE_BUF, &mut sink);
             let each_line = || lines.split_inclusive(|byte| *byte == b'\n');
             if each_line().try_for_each(|line| writer.write_all(line)).and_then(|()| writer.flush()).is_err()
             {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::settings::{self, SettingsArgs};
+use super::terminal::{print, warn};
 use crate::admin::export::{Series, SeriesCounts};
 use crate::app;
 use crate::base::files;
@@ -28,14 +29,9 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<()> {
     args.settings.file = args.file.or(args.settings.file);
     let config = Config::load(&args.settings.sources()?)?;
-    settings::misspelt_variables()
-        .chain(config.doubts())
-        .for_each(|doubt| super::terminal::say(&format!("warning: {doubt}")));
+    settings::misspelt_variables().chain(config.doubts()).for_each(warn);
     if matches!(&config.access_log, Some(LogTarget::File(path)) if !files::has_folder(path)) {
-        super::terminal::say(&format!(
-            "warning: {}",
-            config.error("access_log", "its folder does not exist here")
-        ));
+        warn(config.error("access_log", "its folder does not exist here"));
     }
     let routes = text::table(
         ["route", "pool", "objective", "timeout", "clock"],
@@ -52,7 +48,7 @@ pub fn run(mut args: Args) -> Result<()> {
     } else {
         ""
     };
-    super::terminal::print(&format!(
+    print(&format!(
         "The settings are valid.\n{addresses}.\n\n{routes}\n{pools}\n{advice}\
          {as_set} series at most in the text format, or {without_classic_buckets} without classic buckets, \
          and one more for each route, method and code that occurs.\n"

@@ -7,7 +7,7 @@ use crate::config::value;
 use crate::diagnose::verdict::Objective;
 use crate::report::render::page::Page;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     Text,
     #[value(alias = "md")]
@@ -45,6 +45,10 @@ impl OutputArgs {
     }
 }
 
-pub fn percentage(text: &str) -> Result<u16, &'static str> {
-    text.trim_end_matches('%').parse().map_err(|_| "write a whole number of percent, such as 25")
+/// Reads a whole number of percent as a share.
+pub fn percentage(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse::<u16>();
+    percent
+        .map(|percent| f64::from(percent) / 100.0)
+        .map_err(|_| "write a whole number of percent, such as 25")
 }

@@ -41,9 +41,10 @@ fn free_port() -> Result<u16> {
     Ok(listener.local_addr()?.port())
 }
 
-/// The port on which a platform expects the service. Nobody could reach a container's first process on loopback.
+/// The port on which a platform expects the service. A container's first process gets one even without PORT, because
+/// nobody could reach it on loopback.
 fn public_port() -> Result<Option<u16>, SettingsError> {
-    let Some(text) = std::env::var_os("PORT").filter(|text| !text.is_empty()) else {
+    let Some(text) = settings::read_variable("PORT") else {
         return Ok(getpid().is_init().then_some(8080));
     };
     let port = text.to_str().and_then(|text| text.trim().parse().ok());

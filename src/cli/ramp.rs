@@ -11,18 +11,17 @@ use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 
 use super::output::{OutputArgs, percentage};
-use super::terminal::{progress_bar, say};
+use super::terminal::{progress_bar, say, warn};
 use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
 use crate::base::{files, text};
 use crate::config::{SettingsError, value};
 use crate::diagnose::verdict::Objective;
 use crate::formats::snapshot::Document;
+use crate::load;
 use crate::load::ramp::{Ramp, Readings, Step, StepRecorder};
-use crate::load::{self};
 use crate::proxy::upstream::client::{Client, Url};
 use crate::report::sources;
-use crate::sys::clock;
-use crate::sys::runtime;
+use crate::sys::{clock, runtime};
 
 const MAX_RATE: f64 = 1e6;
 const MAX_HOLD: Nanos = 86_400 * SECOND;
@@ -52,7 +51,7 @@ pub struct Args {
     baseline: Option<PathBuf>,
     /// By how many percent a p99 may pass the baseline's
     #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = percentage)]
-    tolerance: u16,
+    tolerance: f64,
     /// Send at even intervals, where real users come in random clumps
     #[arg(long)]
     even: bool,
@@ -90,11 +89,11 @@ pub fn run(args: &Args) -> Result<()> {
     let objective = args.output.objective().unwrap_or(Objective::USUAL);
     let mut ramp = runtime::build()?.block_on(climb(args, Rc::new(client), objective))?;
     if let Some(baseline) = &baseline {
-        ramp.compare(baseline, &args.rates, f64::from(args.tolerance) / 100.0);
+        ramp.compare(baseline, &args.rates, args.tolerance);
     }
     args.output.print(&ramp, Ramp::page)?;
     ensure!(!ramp.interrupted, "interrupted");
-    // Else a second try would pass against the worse run.
+    // A worse run never replaces its own baseline, or a second try would pass against it.
     if let Some(path) = args.save.as_ref().filter(|_| !(ramp.is_worse() && args.save == args.baseline)) {
         std::fs::write(path, serde_json::to_string_pretty(&ramp)? + "\n")
             .with_context(|| format!("cannot write {}", path.display()))?;
@@ -158,10 +157,10 @@ async fn climb(args: &Args, client: Rc<Client>, objective: Objective) -> Result<
         let mut step = run_step(args, &client, number, *rate, objective).await?;
         let after = observe(args, &client.stop)
             .await
-            .and_then(|after| after.inspect_err(|error| say(&format!("warning: {error:#}"))).ok());
+            .and_then(|after| after.inspect_err(|error| warn(format!("{error:#}"))).ok());
         step.sidecar =
             before.as_ref().zip(after.as_ref()).and_then(|(before, after)| Readings::between(before, after));
-        let reached = step.reached.map_or("-".to_owned(), text::time);
+        let reached = text::time_or_dash(step.reached);
         say(&format!(
             "step {number} of {}: {rate} a second, honest {} {reached}",
             args.rates.len(),
@@ -177,11 +176,8 @@ async fn climb(args: &Args, client: Rc<Client>, objective: Objective) -> Result<
 
 async fn observe(args: &Args, stop: &CancellationToken) -> Option<Result<Document>> {
     let admin = args.admin.as_ref()?;
-    Some(
-        stop.run_until_cancelled(sources::fetch_snapshot(admin))
-            .await?
-            .with_context(|| format!("cannot read --admin {admin}")),
-    )
+    let fetched = stop.run_until_cancelled(sources::fetch_snapshot(admin)).await?;
+    Some(fetched.with_context(|| format!("cannot read --admin {admin}")))
 }
 
 async fn run_step(

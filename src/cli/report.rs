@@ -40,7 +40,7 @@ pub struct Args {
     baseline: Vec<String>,
     /// By how many percent a figure may pass the baseline's
     #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = percentage, requires = "baseline")]
-    tolerance: u16,
+    tolerance: f64,
     /// How many calls a page makes
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     calls: u32,
@@ -114,7 +114,7 @@ pub fn run(args: &Args) -> Result<()> {
                 "{name} only slow and unserved requests; a comparison needs access_log_filter = \"all\""
             );
         }
-        report.comparison = Some(Comparison::of(&baseline, &dataset, f64::from(args.tolerance) / 100.0));
+        report.comparison = Some(Comparison::of(&baseline, &dataset, args.tolerance));
     }
     let worse = report.comparison.as_ref().filter(|comparison| comparison.worse).map(Comparison::sentence);
     let verdict = report.verdict.clone();

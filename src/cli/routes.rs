@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::sources::read_all;
-use super::terminal::{print, say};
+use super::terminal::{print, warn};
 use crate::base::files;
 use crate::proxy::route::openapi;
 use crate::report::route_tables;
@@ -32,7 +32,7 @@ pub fn run(args: &Args) -> Result<()> {
             route_tables::of_endpoints(&dataset)
         }
     };
-    skipped.iter().for_each(|sentence| say(&format!("warning: {sentence}")));
+    skipped.iter().for_each(warn);
     ensure!(
         !tables.is_empty(),
         "no endpoint is known. That takes an OpenAPI file, or a snapshot or access log with several requests to one path"
@@ -40,7 +40,8 @@ pub fn run(args: &Args) -> Result<()> {
     print(&tables.join("\n"))
 }
 
-/// A file that cannot be read so is left to the readers of the other sources, which say what is wrong with it.
+/// A file that cannot be read as an OpenAPI document is left to the readers of the other sources, which say
+/// what is wrong with it.
 fn openapi_text(name: &str) -> Option<String> {
     let path = Some(Path::new(name)).filter(|path| path.is_file())?;
     files::read_file(path, openapi::MAX_DOCUMENT_SIZE).ok().filter(|text| openapi::is_document(text))

@@ -1,11 +1,12 @@
 //! The flags and variables of the settings, made from their table.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, value_parser};
 
 use crate::base::text;
-use crate::config::keys::{self, Key, Shape};
+use crate::config::keys::{self, Arity, Key};
 use crate::config::{SettingsError, Sources};
 
 const CONFIG_VARIABLE: &str = "TRUETAIL_CONFIG";
@@ -19,19 +20,20 @@ impl SettingsArgs {
     pub fn sources(&self) -> Result<Sources, SettingsError> {
         let mut variables = Vec::new();
         for key in keys::all() {
-            // Templates leave unset variables empty.
-            if let Some(value) = std::env::var_os(key.variable()).filter(|value| !value.is_empty()) {
-                let value = value
-                    .into_string()
-                    .map_err(|_| SettingsError(format!("{} is not UTF-8", key.variable())))?;
+            let name = keys::variable(key.name);
+            if let Some(value) = read_variable(&name) {
+                let value = value.into_string().map_err(|_| SettingsError(format!("{name} is not UTF-8")))?;
                 variables.push((key.name, value));
             }
         }
-        let from_variable =
-            || std::env::var_os(CONFIG_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let file = self.file.clone().or_else(from_variable);
+        let file = self.file.clone().or_else(|| read_variable(CONFIG_VARIABLE).map(PathBuf::from));
         Ok(Sources { file, flags: self.flags.clone(), variables, defaults: Vec::new() })
     }
+}
+
+/// An empty variable counts as unset, because templates leave unset variables empty.
+pub fn read_variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
 /// Only near misses are named, because Kubernetes sets variables such as TRUETAIL_PORT for a Service of that name.
@@ -39,7 +41,7 @@ pub fn misspelt_variables() -> impl Iterator<Item = String> {
     std::env::vars_os().filter_map(|(name, _)| {
         let name = name.into_string().ok().filter(|name| !name.starts_with("TRUETAIL_SERVICE_PORT"))?;
         let near = text::nearest(name.strip_prefix("TRUETAIL_")?, keys::all().map(|key| key.name))?;
-        let meant = format!("TRUETAIL_{}", near.to_uppercase());
+        let meant = keys::variable(near);
         (meant != name && name != "TRUETAIL_SERVICE_HOST")
             .then(|| format!("{name} is ignored; did you mean {meant}?"))
     })
@@ -49,12 +51,15 @@ fn flag(key: &Key, heading: &'static str) -> Arg {
     let help = key
         .default
         .map_or_else(|| key.help.to_owned(), |default| format!("{} [default: {default}]", key.help));
-    let arg =
-        Arg::new(key.name).long(key.flag()).help(help).help_heading(heading).allow_negative_numbers(true);
-    match key.shape {
-        Shape::One(placeholder) => arg.value_name(placeholder).overrides_with(key.name),
-        Shape::List(placeholder) => arg.value_name(placeholder).action(ArgAction::Append),
-        Shape::Switch(placeholder) => {
+    let arg = Arg::new(key.name)
+        .long(keys::flag(key.name))
+        .help(help)
+        .help_heading(heading)
+        .allow_negative_numbers(true);
+    match key.arity {
+        Arity::One(placeholder) => arg.value_name(placeholder).overrides_with(key.name),
+        Arity::List(placeholder) => arg.value_name(placeholder).action(ArgAction::Append),
+        Arity::Switch(placeholder) => {
             arg.value_name(placeholder).overrides_with(key.name).num_args(0..=1).default_missing_value("true")
         }
     }
@@ -79,10 +84,8 @@ impl clap::Args for SettingsArgs {
 impl FromArgMatches for SettingsArgs {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |key: &Key| {
-            Some((
-                key.name,
-                matches.get_many::<String>(key.name)?.cloned().collect::<Vec<String>>().join(","),
-            ))
+            let values: Vec<String> = matches.get_many(key.name)?.cloned().collect();
+            Some((key.name, values.join(",")))
         };
         Ok(SettingsArgs {
             file: matches.get_one("config").cloned(),

@@ -1,5 +1,6 @@
 //! What the subcommands write for people: results to standard output, and progress to standard error.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Result;
@@ -17,6 +18,10 @@ pub fn print(text: &str) -> Result<()> {
 pub fn say(text: &str) {
     // With standard error gone, there is nobody left to tell.
     let _ = writeln!(io::stderr(), "{text}");
+}
+
+pub fn warn(problem: impl Display) {
+    say(&format!("warning: {problem}"));
 }
 
 /// It is drawn only on a terminal.

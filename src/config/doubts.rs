@@ -1,5 +1,6 @@
 //! Settings of routes and pools that are allowed, but probably not meant.
 
+use super::keys::QUEUE_KEYS;
 use super::routes::{PoolConfig, RouteConfig};
 use super::table::{Origin, Table};
 use crate::base::text::setting;
@@ -30,7 +31,7 @@ pub fn of_routes(routes: &[RouteConfig], pools: &[PoolConfig]) -> impl Iterator<
 }
 
 pub fn of_pools(top: &Table, routes: &[RouteConfig], pools: &[PoolConfig]) -> impl Iterator<Item = String> {
-    let idle = ["max_queue", "queue_timeout", "queue_order", "dry_run"]
+    let idle = QUEUE_KEYS
         .into_iter()
         .filter_map(|key| top.get(key))
         .filter(|entry| pools.iter().all(is_unlimited) && !matches!(entry.origin, Origin::Default))

@@ -127,11 +127,8 @@ impl Reader {
             let place = self.error(&section.span(), format!("this [[{name}]]")).0;
             let mut table = Table { place, ..Table::default() };
             for (key, value) in section.get_ref().as_table().ok_or_else(wrong_shape)? {
-                table.insert(self.entry(
-                    self.known(key, known, &format!(" in a [[{name}]]"))?,
-                    key.span(),
-                    value,
-                )?);
+                let known_key = self.known(key, known, &format!(" in a [[{name}]]"))?;
+                table.insert(self.entry(known_key, key.span(), value)?);
             }
             Ok(table)
         };

@@ -1,7 +1,8 @@
 //! Every top-level setting. This one table gives the flags, the variables, the file's keys and the defaults.
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
+/// How many values a key takes.
+#[derive(Clone, Copy)]
+pub enum Arity {
     /// The key takes one value, for which the help text shows this placeholder.
     One(&'static str),
     List(&'static str),
@@ -11,30 +12,28 @@ pub enum Shape {
 
 pub struct Key {
     pub name: &'static str,
-    pub shape: Shape,
+    pub arity: Arity,
     pub default: Option<&'static str>,
     pub help: &'static str,
 }
 
-impl Key {
-    pub fn flag(&self) -> String {
-        self.name.replace('_', "-")
-    }
-
-    pub fn variable(&self) -> String {
-        format!("TRUETAIL_{}", self.name.to_uppercase())
-    }
+pub fn flag(key: &str) -> String {
+    key.replace('_', "-")
 }
 
-const fn key(name: &'static str, shape: Shape, default: &'static str, help: &'static str) -> Key {
-    Key { name, shape, default: if default.is_empty() { None } else { Some(default) }, help }
+pub fn variable(key: &str) -> String {
+    format!("TRUETAIL_{}", key.to_uppercase())
 }
 
-const ADDRESS: Shape = Shape::One("ADDRESS");
-const TIME: Shape = Shape::One("TIME");
-const COUNT: Shape = Shape::One("N");
-const FILE: Shape = Shape::One("FILE");
-const SWITCH: Shape = Shape::Switch("BOOL");
+const fn key(name: &'static str, arity: Arity, default: &'static str, help: &'static str) -> Key {
+    Key { name, arity, default: if default.is_empty() { None } else { Some(default) }, help }
+}
+
+const ADDRESS: Arity = Arity::One("ADDRESS");
+const TIME: Arity = Arity::One("TIME");
+const COUNT: Arity = Arity::One("N");
+const FILE: Arity = Arity::One("FILE");
+const SWITCH: Arity = Arity::Switch("BOOL");
 
 #[rustfmt::skip]
 pub const GROUPS: [(&str, &[Key]); 8] = [
@@ -44,49 +43,49 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("admin", ADDRESS, "127.0.0.1:9925", "Where /metrics, the health checks and the live page are"),
         key("tls_cert", FILE, "", "Certificate chain in PEM; makes the traffic port speak TLS"),
         key("tls_key", FILE, "", "Its private key in PEM"),
-        key("trusted_proxies", Shape::List("RANGES"), "", "Peers whose X-Forwarded headers are believed, such as 10.0.0.0/8, or none [default: every peer]"),
+        key("trusted_proxies", Arity::List("RANGES"), "", "Peers whose X-Forwarded headers are believed, such as 10.0.0.0/8, or none [default: every peer]"),
         key("proxy_protocol", SWITCH, "false", "Connections begin with a PROXY header, version 1 or 2, which names the client"),
         key("upstream_ca", FILE, "", "Authorities to trust for an https:// service, instead of the system's"),
     ]),
     ("Objective", &[
         key("timeout", TIME, "60s", "Longest wait on the service without progress; also the charge for an unserved request"),
         key("objective", TIME, "500ms", "A slower request misses the objective"),
-        key("objective_ratio", Shape::One("RATIO"), "0.99", "The share of requests that should meet it"),
-        key("unserved", Shape::List("OUTCOMES"), "error,timeout,shed,abandoned", "Outcomes that the honest view charges"),
+        key("objective_ratio", Arity::One("RATIO"), "0.99", "The share of requests that should meet it"),
+        key("unserved", Arity::List("OUTCOMES"), "error,timeout,shed,abandoned", "Outcomes that the honest view charges"),
         key("abandon_grace", TIME, "", "A client that leaves sooner is not held against the service [default: one that is merely impatient]"),
         key("count_client_time", SWITCH, "false", "Count the wait for a slow client's upload or download against the objective"),
-        key("error_codes", Shape::List("CODES"), "", "Statuses that are errors, besides 5xx"),
+        key("error_codes", Arity::List("CODES"), "", "Statuses that are errors, besides 5xx"),
     ]),
     ("Routes and endpoints", &[
         key("openapi", FILE, "", "A Swagger 2.0 or OpenAPI 3 document, whose operations become routes"),
-        key("probe_paths", Shape::List("PATHS"), "", "Health checks, which are counted and not timed"),
+        key("probe_paths", Arity::List("PATHS"), "", "Health checks, which are counted and not timed"),
         key("endpoints", SWITCH, "true", "Learn path templates from traffic; false keeps all paths off the admin port"),
-        key("request_id_header", Shape::One("NAME"), "X-Request-Id", "Header whose value is shown and logged with a request, or off"),
+        key("request_id_header", Arity::One("NAME"), "X-Request-Id", "Header whose value is shown and logged with a request, or off"),
     ]),
     ("Admission", &[
         key("max_concurrency", COUNT, "", "Most requests at the service at once, or auto for a limit only in an overload [default: none]"),
         key("max_queue", COUNT, "1024", "Most requests that wait for a slot"),
         key("queue_timeout", TIME, "10s", "Longest wait for a slot, from the request's arrival"),
-        key("queue_order", Shape::One("ORDER"), "", "fifo, or adaptive to refuse those that would be late [default: adaptive with auto, else fifo]"),
+        key("queue_order", Arity::One("ORDER"), "", "fifo, or adaptive to refuse those that would be late [default: adaptive with auto, else fifo]"),
         key("dry_run", SWITCH, "false", "Let every request through, and count those that max_concurrency would shed"),
         key("service_workers", COUNT, "", "The service's worker count, where it is known [default: inferred]"),
     ]),
     ("Measurement", &[
-        key("windows", Shape::List("TIMES"), "10s,1m,5m", "Lengths of the sliding windows"),
-        key("series", Shape::One("WHICH"), "full", "full, or lean for coarser buckets and less detail by route"),
-        key("buckets", Shape::List("TIMES"), "", "Classic histogram bounds [default: eight a decade, and reaching far past the timeouts]"),
+        key("windows", Arity::List("TIMES"), "10s,1m,5m", "Lengths of the sliding windows"),
+        key("series", Arity::One("WHICH"), "full", "full, or lean for coarser buckets and less detail by route"),
+        key("buckets", Arity::List("TIMES"), "", "Classic histogram bounds [default: eight a decade, and reaching far past the timeouts]"),
         key("classic_buckets", SWITCH, "true", "Export classic buckets; false leaves only native histograms"),
         key("native_schema", COUNT, "5", "Native histograms have 2^N buckets for each doubling"),
-        key("request_start_header", Shape::One("NAME"), "", "Header in which a load balancer stamps a request's arrival"),
+        key("request_start_header", Arity::One("NAME"), "", "Header in which a load balancer stamps a request's arrival"),
         key("send_request_start", SWITCH, "false", "Tell the service when each request arrived, in X-Request-Start"),
         key("server_timing", SWITCH, "false", "Add the phases to responses, as Server-Timing"),
     ]),
     ("Connections", &[
         key("workers", COUNT, "1", "Threads that carry traffic, or auto to follow the CPU quota"),
         key("max_connections", COUNT, "65536", "Most connections from clients"),
-        key("max_memory", Shape::One("SIZE"), "", "Shed new requests to keep resident memory below this, or none [default: 80% of the cgroup's limit, or 20% if truetail runs the service]"),
+        key("max_memory", Arity::One("SIZE"), "", "Shed new requests to keep resident memory below this, or none [default: 80% of the cgroup's limit, or 20% if truetail runs the service]"),
         key("max_streams", COUNT, "", "Most requests at once on one HTTP/2 connection [default: 2048, or all pools' limits and queues]"),
-        key("max_head_size", Shape::One("SIZE"), "64KiB", "Largest request line and headers"),
+        key("max_head_size", Arity::One("SIZE"), "64KiB", "Largest request line and headers"),
         key("client_timeout", TIME, "60s", "Longest wait for a whole head, or on a client's body or reading without progress"),
         key("client_idle_timeout", TIME, "620s", "How long a client's connection stays open between requests"),
         key("upstream_idle_timeout", TIME, "1s", "How long an unused connection to the service is kept"),
@@ -99,16 +98,19 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("final_scrape", TIME, "0s", "Then wait this long for one more scrape"),
     ]),
     ("Logs", &[
-        key("log_format", Shape::One("FORMAT"), "text", "text or json"),
-        key("log_level", Shape::One("LEVEL"), "info", "error, warn, info or debug"),
-        key("access_log", Shape::Switch("FILE"), "off", "Where to log each request as JSON: off, stdout, stderr or a file"),
-        key("access_log_filter", Shape::One("WHICH"), "all", "all, or slow for only the slow and the unserved"),
+        key("log_format", Arity::One("FORMAT"), "text", "text or json"),
+        key("log_level", Arity::One("LEVEL"), "info", "error, warn, info or debug"),
+        key("access_log", Arity::Switch("FILE"), "off", "Where to log each request as JSON: off, stdout, stderr or a file"),
+        key("access_log_filter", Arity::One("WHICH"), "all", "all, or slow for only the slow and the unserved"),
     ]),
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Key> {
     GROUPS.iter().flat_map(|(_, keys)| keys.iter())
 }
+
+/// The keys of a pool's queue. A pool inherits them from the top level.
+pub const QUEUE_KEYS: [&str; 4] = ["max_queue", "queue_timeout", "queue_order", "dry_run"];
 
 pub const POOL_KEYS: [&str; 6] =
     ["name", "max_concurrency", "max_queue", "queue_timeout", "queue_order", "dry_run"];

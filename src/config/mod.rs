@@ -33,6 +33,9 @@ use crate::sys::net::tls;
 const MAX_WINDOWS: usize = 8;
 const MAX_BOUNDS: usize = 1000;
 const MAX_WORKERS: usize = 256;
+/// Without the setting, an HTTP/2 connection may have this many streams, or more if the pools admit more.
+const USUAL_STREAMS: usize = 2048;
+const MAX_STREAMS: usize = 1_000_000;
 
 /// Where the settings come from. A reload reads the file again.
 #[derive(Clone, Debug, Default)]
@@ -119,9 +122,9 @@ impl Config {
             .map(|(key, value)| Setting::new(key, value, Origin::Default));
         defaults.chain(file.top.entries.into_values()).for_each(|entry| top.insert(entry));
         for (given, origin) in [(&sources.variables, Origin::Variable), (&sources.flags, Origin::Flag)] {
-            given
-                .iter()
-                .for_each(|(key, value)| top.insert(Setting::new(key, value.clone(), origin.clone())));
+            for (key, value) in given {
+                top.insert(Setting::new(key, value.clone(), origin.clone()));
+            }
         }
         let pools = routes::pools(&top, file.pools)?;
         let Routes { all: routes, router, skipped } = routes::routes(&top, file.routes, &pools)?;
@@ -250,8 +253,8 @@ fn proxy_settings(top: &Table, pools: &[PoolConfig]) -> Result<proxy::Settings> 
         upstream_idle_timeout: top.one("upstream_idle_timeout", time)?,
         max_head_size: top.one("max_head_size", value::size(1 << 10..=4 << 20))?,
         max_streams: top
-            .optional("max_streams", whole(1..=1_000_000))?
-            .unwrap_or((admitted + 1).clamp(2048, 1_000_000)),
+            .optional("max_streams", whole(1..=MAX_STREAMS))?
+            .unwrap_or((admitted + 1).clamp(USUAL_STREAMS, MAX_STREAMS)),
         request_start_header: top.optional("request_start_header", or_word("off", header_name))?.flatten(),
         request_id_header: top.one("request_id_header", or_word("off", header_name))?,
         preserve_header_case: top.one("preserve_header_case", switch)?,
@@ -324,19 +327,16 @@ fn server_tls(top: &Table) -> Result<Option<Arc<ServerConfig>>> {
 }
 
 fn upstream_tls(top: &Table, upstream: &Address) -> Result<Option<ClientConfig>> {
-    let config = match (top.get("upstream_ca"), upstream.scheme) {
+    match (top.get("upstream_ca"), upstream.scheme) {
         (Some(ca), Scheme::Https) => {
-            tls::client(Some(&ca.path()?)).map_err(|error| ca.error(format!("{error:#}")))?
+            tls::client(Some(&ca.path()?)).map(Some).map_err(|error| ca.error(format!("{error:#}")))
         }
-        (Some(ca), _) => {
-            return Err(ca.error("the service is not reached by TLS; begin `upstream` with https://"));
-        }
+        (Some(ca), _) => Err(ca.error("the service is not reached by TLS; begin `upstream` with https://")),
         (None, Scheme::Https) => {
-            tls::client(None).map_err(|error| SettingsError(format!("{error:#} in `upstream_ca`")))?
+            tls::client(None).map(Some).map_err(|error| SettingsError(format!("{error:#} in `upstream_ca`")))
         }
-        (None, _) => return Ok(None),
-    };
-    Ok(Some(config))
+        (None, _) => Ok(None),
+    }
 }
 
 fn access_log(entry: &Setting) -> Result<Option<LogTarget>> {

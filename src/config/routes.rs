@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::keys::QUEUE_KEYS;
 use super::table::{Result, Table};
 use super::value::{self, choice, whole};
 use crate::base::{files, text};
@@ -41,7 +42,7 @@ pub fn pools(top: &Table, tables: Vec<Table>) -> Result<Vec<PoolConfig>> {
     let mut pools = vec![pool(DEFAULT.to_owned(), top)?];
     let mut names = HashSet::new();
     for mut table in tables {
-        table.inherit(top, &["max_queue", "queue_timeout", "queue_order", "dry_run"]);
+        table.inherit(top, &QUEUE_KEYS);
         pools.push(pool(new_name(&table, "pool", &mut names)?, &table)?);
     }
     Ok(pools)
@@ -62,7 +63,7 @@ fn pool(name: String, table: &Table) -> Result<PoolConfig> {
     Ok(PoolConfig { name, limits })
 }
 
-fn concurrency(text: &str) -> std::result::Result<Concurrency, String> {
+fn concurrency(text: &str) -> Result<Concurrency, String> {
     choice(&[("auto", Concurrency::Auto), ("none", Concurrency::Unlimited)])(text)
         .or_else(|_| whole(1..=MAX_WAITING)(text).map(Concurrency::Fixed))
         .map_err(|problem| format!("{problem}, \"auto\" or \"none\""))

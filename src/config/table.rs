@@ -5,19 +5,14 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::keys;
+
 /// A setting that cannot be used. It says where, what, and how to mend it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct SettingsError(pub String);
 
-impl fmt::Display for SettingsError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for SettingsError {}
-
-pub type Result<T> = std::result::Result<T, SettingsError>;
+pub type Result<T, E = SettingsError> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug)]
 pub enum Origin {
@@ -30,7 +25,7 @@ pub enum Origin {
 #[derive(Clone, Debug)]
 pub struct Setting {
     pub key: &'static str,
-    /// One, unless it is a list in a file.
+    /// There is one value, unless a file gives a list.
     pub values: Vec<String>,
     pub is_list: bool,
     pub origin: Origin,
@@ -46,20 +41,20 @@ impl Setting {
         let value = excerpt(&self.values.join(","));
         SettingsError(match &self.origin {
             Origin::Default => format!("{key} = {value} (the default): {problem}"),
-            Origin::Flag => format!("--{} {value}: {problem}", key.replace('_', "-")),
-            Origin::Variable => format!("TRUETAIL_{}={value}: {problem}", key.to_uppercase()),
+            Origin::Flag => format!("--{} {value}: {problem}", keys::flag(key)),
+            Origin::Variable => format!("{}={value}: {problem}", keys::variable(key)),
             Origin::File { path, line } => format!("{}:{line}: {key} = {value}: {problem}", path.display()),
         })
     }
 
-    pub fn one<T>(&self, parse: impl Fn(&str) -> std::result::Result<T, String>) -> Result<T> {
+    pub fn one<T>(&self, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
         match &self.values[..] {
             [value] if !self.is_list => parse(value.trim()).map_err(|problem| self.error(problem)),
             _ => Err(self.error("this takes one value, not a list")),
         }
     }
 
-    pub fn list<T>(&self, parse: impl Fn(&str) -> std::result::Result<T, String>) -> Result<Vec<T>> {
+    pub fn list<T>(&self, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
         let items = self
             .values
             .iter()
@@ -108,23 +103,15 @@ impl Table {
         })
     }
 
-    pub fn one<T>(&self, key: &str, parse: impl Fn(&str) -> std::result::Result<T, String>) -> Result<T> {
+    pub fn one<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
         self.require(key)?.one(parse)
     }
 
-    pub fn optional<T>(
-        &self,
-        key: &str,
-        parse: impl Fn(&str) -> std::result::Result<T, String>,
-    ) -> Result<Option<T>> {
+    pub fn optional<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
         self.get(key).map(|entry| entry.one(parse)).transpose()
     }
 
-    pub fn list<T>(
-        &self,
-        key: &str,
-        parse: impl Fn(&str) -> std::result::Result<T, String>,
-    ) -> Result<Vec<T>> {
+    pub fn list<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
         self.get(key).map_or(Ok(Vec::new()), |entry| entry.list(parse))
     }
 

@@ -50,7 +50,7 @@ pub fn whole<T: FromStr + PartialOrd + Display>(range: RangeInclusive<T>) -> imp
     }
 }
 
-/// `None` for the word that stands for no number.
+/// Also accepts one word, such as `auto`, in place of a value, and gives `None` for it.
 pub fn or_word<T>(
     word: &'static str,
     parse: impl Fn(&str) -> Result<T>,

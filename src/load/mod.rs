@@ -33,7 +33,7 @@ pub fn poisson(rate: f64, length: Nanos, seed: u64) -> impl Iterator<Item = Nano
     moments(Some(seed)).map(move |moment| from_seconds(moment / rate)).take_while(move |due| *due < length)
 }
 
-/// So many times within `length`: as independent users would send, or without a seed evenly.
+/// Gives `count` times within `length`. With a seed they fall as independent users would send, and without one evenly.
 pub fn exactly(count: u64, length: Nanos, seed: Option<u64>) -> impl Iterator<Item = Nanos> + Send {
     let end = moments(seed).nth(count as usize).unwrap_or(1.0);
     moments(seed).take(count as usize).map(move |moment| (moment / end * length as f64) as Nanos)

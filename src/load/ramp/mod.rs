@@ -19,6 +19,8 @@ use crate::report::render::page::{Block, Page, Tone};
 const VERSION: u32 = 1;
 /// A difference below this is the machine's noise, whatever its share.
 const NOISE_SECONDS: f64 = 0.002;
+/// A step is worse than the baseline if its share of 2xx fell by more than this, since other answers can be quick too.
+const SUCCESS_SHARE_TOLERANCE: f64 = 0.05;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ramp {
@@ -46,7 +48,7 @@ struct Comparison {
 impl Ramp {
     pub fn new(url: String, hold: f64, objective: Objective, steps: Vec<Step>, interrupted: bool) -> Self {
         let good = steps.iter().take_while(|step| step.met && step.complete).count();
-        // From before the knee if there is one, since that is what makes it a prediction.
+        // An estimate from before the knee is preferred, because only that is a prediction.
         let estimate = steps[..good]
             .iter()
             .rev()
@@ -91,7 +93,7 @@ impl Ramp {
             let is_slower =
                 before.zip(now).is_some_and(|(before, now)| now > before * (1.0 + tolerance) + NOISE_SECONDS);
             let is_worse = |old: &Step, new: &Step| {
-                is_slower || !new.met || new.success_share() < old.success_share() - 0.05
+                is_slower || !new.met || new.success_share() < old.success_share() - SUCCESS_SHARE_TOLERANCE
             };
             let worse =
                 old.is_some_and(|old| old.met && new.map_or(!self.interrupted, |new| is_worse(old, new)));
@@ -189,12 +191,14 @@ impl Ramp {
         for step in &self.steps {
             let at = format!("At {}", step.offered);
             let lag = time(step.generator_lag_p99.unwrap_or(0.0));
-            notes.extend(step.generator_behind.then(|| {
-                format!(
+            if step.generator_behind {
+                notes.push(format!(
                     "{at}, the generator itself fell behind (p99 {lag} late), which is part of the times."
-                )
-            }));
-            notes.extend((!step.littles_law.steady).then(|| format!("{at}, Little's Law does not hold: a queue was still growing, and a longer step would be worse.")));
+                ));
+            }
+            if !step.littles_law.steady {
+                notes.push(format!("{at}, Little's Law does not hold: a queue was still growing, and a longer step would be worse."));
+            }
             let odd = step
                 .endings
                 .iter()

@@ -3,7 +3,7 @@
 use super::step::Step;
 use crate::base::text::{percent, three_digits, time};
 
-/// From how many times the first step's mean the latency has risen.
+/// Latency has risen if the last step's mean is at least this many times the first step's.
 const RISE: f64 = 1.25;
 
 /// Names the figure that accounts for most of the rise in mean latency, from the first step to the last.

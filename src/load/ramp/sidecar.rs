@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text::{percent, three_digits};
 use crate::diagnose::capacity::Estimate;
-use crate::formats::snapshot::{Document, System};
+use crate::formats::snapshot::{Document, Pool, System};
 
 /// Means over the step.
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,12 +26,9 @@ impl Readings {
     pub fn between(before: &Document, after: &Document) -> Option<Self> {
         let seconds = Some(after.time - before.time)
             .filter(|seconds| *seconds > 0.0 && before.started == after.started)?;
-        let pools = || {
-            after
-                .pools
-                .iter()
-                .filter_map(|new| Some((before.pools.iter().find(|old| old.name == new.name)?, new)))
-        };
+        let earlier = |new: &Pool| before.pools.iter().find(|old| old.name == new.name);
+        let pools = || after.pools.iter().filter_map(|new| Some((earlier(new)?, new)));
+        let active = pools().map(|(old, new)| new.active_seconds_total - old.active_seconds_total);
         let grown =
             |figure: &dyn Fn(&System) -> Option<f64>| Some(figure(&after.system)? - figure(&before.system)?);
         let drops = |system: &System| {
@@ -41,10 +38,7 @@ impl Readings {
                 .reduce(u64::saturating_add)
         };
         Some(Readings {
-            at_service: pools()
-                .map(|(old, new)| new.active_seconds_total - old.active_seconds_total)
-                .sum::<f64>()
-                / seconds,
+            at_service: active.sum::<f64>() / seconds,
             queued_by_pool: pools()
                 .map(|(old, new)| {
                     (new.name.clone(), (new.queued_seconds_total - old.queued_seconds_total) / seconds)
