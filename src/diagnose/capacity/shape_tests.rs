@@ -2,9 +2,8 @@
 
 use fastrand::Rng;
 
-use super::simulation::{Fate, Workers, estimate, record};
+use super::simulation::{Fate, Workers, record};
 use super::*;
-use crate::base::time::from_seconds;
 use crate::measure::Reason;
 use crate::testing::Shape;
 
@@ -110,8 +109,7 @@ fn sweep(service: Service) -> Vec<Estimate> {
     let mut all = Vec::new();
     for shape in [Shape::Fixed, Shape::Exponential, Shape::LogNormal] {
         let cells = [0.75, 0.9].map(|busy| {
-            let run =
-                |seed| estimate(&mut record(&service.run(seed, shape, busy, 0.0..120.0), 120.0), 120.0, None);
+            let run = |seed| record(&service.run(seed, shape, busy, 0.0..120.0), 120.0).estimate(None);
             let found: Vec<Estimate> = SEEDS.filter_map(run).collect();
             let close = found.iter().filter(|estimate| error(estimate) <= 0.15).count();
             let cell =
@@ -171,11 +169,8 @@ fn the_objective_holds_below_an_inner_pools_knee_and_fails_above() {
     let service = Service { outside: 0.02, ..DATABASE };
     for shape in [Shape::Fixed, Shape::Exponential] {
         let at = |busy| record(&service.run(SEEDS.start, shape, busy, 0.0..200.0), 200.0);
-        let knee = estimate(&mut at(0.75), 200.0, None).unwrap().knee_rps.unwrap().value / service.capacity();
-        let misses = |busy| {
-            let totals = &at(busy).snapshot(from_seconds(200.0)).routes[0].totals;
-            totals.objective_misses as f64 / totals.objective_requests as f64
-        };
+        let knee = at(0.75).estimate(None).unwrap().knee_rps.unwrap().value / service.capacity();
+        let misses = |busy| at(busy).missed_share();
         assert!(misses(0.9 * knee) < 0.01 && misses(1.1 * knee) > 0.01, "{shape:?}: {knee}");
     }
 }
@@ -207,9 +202,7 @@ fn a_wavering_dependency_is_no_pool() {
             requests.push((now, Fate { route, ..Fate::served_in(mean * factor * shape.draw(random)) }));
             now += Shape::Exponential.draw(random) / (rate * (1.0 + waves * (0.8 * now).sin()));
         }
-        claims.extend(
-            estimate(&mut record(&requests, 60.0), 60.0, None).map(|each| (seed, lasts, each.to_string())),
-        );
+        claims.extend(record(&requests, 60.0).estimate(None).map(|each| (seed, lasts, each.to_string())));
     }
     println!("{} of {runs} runs with a wavering dependency claimed a pool", claims.len());
     assert!(claims.len() as u64 * 100 <= runs, "{claims:#?}");
@@ -221,8 +214,8 @@ fn after_a_peak(service: Service, later: Vec<(f64, Fate)>, at: f64) -> Option<Es
     let mut estimator = Estimator::default();
     let looks = (1..=24).map(|look| f64::from(look) * 20.0).filter(|look| *look < at).chain([at]);
     let update = |look| {
-        let mut ledger = record(&requests, look);
-        estimator.update(&ledger.snapshot(from_seconds(look)), &ledger.visits(), None)
+        let mut run = record(&requests, look);
+        estimator.update(&run.snapshot(), &run.ledger.visits(), None)
     };
     looks.map(update).collect::<Vec<_>>().pop().unwrap()
 }
@@ -252,13 +245,13 @@ fn an_estimate_is_remembered_for_a_day_while_the_service_stays_the_same() {
 #[test]
 #[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn under_a_limit_that_is_always_reached_the_rate_served_is_the_capacity() {
-    let shed = Fate { failure: Some(Reason::QueueFull), ..Fate::default() };
+    let shed = Fate::failed(Reason::QueueFull, 0.0);
     let admitted = Fate { queue: 0.1, ..Fate::served_in(0.02) };
     let full = |from: u32| {
         (from * 600..(from + 400) * 600)
             .map(|each| (f64::from(each) / 600.0, if each % 3 == 0 { admitted } else { shed }))
     };
-    let from_the_start = estimate(&mut record(&Vec::from_iter(full(0)), 30.0), 30.0, None).unwrap();
+    let from_the_start = record(&Vec::from_iter(full(0)), 30.0).estimate(None).unwrap();
     let known = after_a_peak(WORKERS, full(600).collect(), 1000.0).unwrap();
     for estimate in [&from_the_start, &known] {
         assert!(

@@ -9,7 +9,8 @@ use super::estimate::Estimate;
 use super::estimator::Estimator;
 use crate::base::time::{MILLISECOND, SECOND, from_seconds};
 use crate::measure::{
-    Buckets, ClientTime, Event, Kind, Layout, Ledger, Phase, Phases, Reason, Rules, Sample, Ticket, fixtures,
+    Buckets, ClientTime, Event, Kind, Layout, Ledger, Phase, Phases, Reason, Rules, Sample, Snapshot, Ticket,
+    fixtures,
 };
 use crate::testing::Shape;
 
@@ -26,6 +27,15 @@ impl Workers {
         }
         self.0.push(Reverse(start + from_seconds(work)));
         (start - from_seconds(now)) as f64 / 1e9
+    }
+}
+
+/// A service with `count(now)` workers, whose times have this shape and this mean.
+pub fn pool(count: impl Fn(f64) -> usize, shape: Shape, mean: f64) -> impl FnMut(f64, &mut Rng) -> Fate {
+    let mut workers = Workers::default();
+    move |now, random| {
+        let work = mean * shape.draw(random);
+        Fate::served_in(workers.wait(count(now), now, work) + work)
     }
 }
 
@@ -46,22 +56,44 @@ impl Fate {
     pub fn served_in(service: f64) -> Self {
         Fate { service, ..Fate::default() }
     }
+
+    pub fn failed(reason: Reason, service: f64) -> Self {
+        Fate { failure: Some(reason), ..Fate::served_in(service) }
+    }
 }
 
-pub const ROUTES: [&str; 2] = ["default", "export"];
+const ROUTES: [&str; 2] = ["default", "export"];
 
-/// The estimate of an estimator that remembers nothing.
-pub fn estimate(ledger: &mut Ledger, at: f64, service_workers: Option<u32>) -> Option<Estimate> {
-    Estimator::default().update(&ledger.snapshot(from_seconds(at)), &ledger.visits(), service_workers)
+/// The ledger after `length` seconds of a simulation.
+pub struct Run {
+    pub ledger: Ledger,
+    length: f64,
 }
 
-/// Poisson arrivals from time 0, at `rate(now)`, and the ledger as of `length`.
+impl Run {
+    pub fn snapshot(&mut self) -> Snapshot {
+        self.ledger.snapshot(from_seconds(self.length))
+    }
+
+    /// The estimate of an estimator that remembers nothing.
+    pub fn estimate(&mut self, service_workers: Option<u32>) -> Option<Estimate> {
+        Estimator::default().update(&self.snapshot(), &self.ledger.visits(), service_workers)
+    }
+
+    /// The share of the first route's requests that missed the objective.
+    pub fn missed_share(&mut self) -> f64 {
+        let totals = &self.snapshot().routes[0].totals;
+        totals.objective_misses as f64 / totals.objective_requests as f64
+    }
+}
+
+/// Poisson arrivals at `rate(now)`, from time 0 until `length`.
 pub fn simulate(
     seed: u64,
     length: f64,
     rate: impl Fn(f64) -> f64,
     mut fate: impl FnMut(f64, &mut Rng) -> Fate,
-) -> Ledger {
+) -> Run {
     let mut random = Rng::with_seed(seed);
     let mut requests = Vec::new();
     let mut now = 0.0;
@@ -74,8 +106,8 @@ pub fn simulate(
     }
 }
 
-/// The ledger as of `length`, after requests with these arrivals and fates.
-pub fn record(requests: &[(f64, Fate)], length: f64) -> Ledger {
+/// Gives a ledger the events of these requests, up to `length`. Each request is its arrival and its fate.
+pub fn record(requests: &[(f64, Fate)], length: f64) -> Run {
     let buckets = Buckets { bounds: vec![SECOND], native_schema: 0 };
     let mut ledger = Ledger::new(Layout {
         buckets,
@@ -113,5 +145,5 @@ pub fn record(requests: &[(f64, Fate)], length: f64) -> Ledger {
     for (at, index) in order.into_iter().take_while(|(at, _)| *at < from_seconds(length)) {
         ledger.apply(at, Ticket { worker: 0, number: events[index].1 }, events[index].2.clone());
     }
-    ledger
+    Run { ledger, length }
 }

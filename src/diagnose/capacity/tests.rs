@@ -1,45 +1,11 @@
 use fastrand::Rng;
 
-use super::simulation::{Fate, Workers, estimate, simulate};
+use super::simulation::{Fate, pool, simulate};
 use super::*;
-use crate::base::time::from_seconds;
-use crate::measure::{Ledger, Reason, Snapshot};
+use crate::measure::Reason;
 use crate::testing::Shape;
 
 const SERVICE_TIME: f64 = 0.02;
-
-fn observe(
-    seed: u64,
-    length: f64,
-    rate: impl Fn(f64) -> f64,
-    fate: impl FnMut(f64, &mut Rng) -> Fate,
-) -> Run {
-    Run { ledger: simulate(seed, length, rate, fate), length }
-}
-
-struct Run {
-    ledger: Ledger,
-    length: f64,
-}
-
-impl Run {
-    fn estimate(&mut self, service_workers: Option<u32>) -> Option<Estimate> {
-        estimate(&mut self.ledger, self.length, service_workers)
-    }
-
-    fn snapshot(&mut self) -> Snapshot {
-        self.ledger.snapshot(from_seconds(self.length))
-    }
-}
-
-/// A service with `count(now)` workers.
-fn pool(count: impl Fn(f64) -> usize, shape: Shape, mean: f64) -> impl FnMut(f64, &mut Rng) -> Fate {
-    let mut workers = Workers::default();
-    move |now, random| {
-        let work = mean * shape.draw(random);
-        Fate::served_in(workers.wait(count(now), now, work) + work)
-    }
-}
 
 fn is_near(found: f64, expected: f64, tolerance: f64) -> bool {
     (found / expected - 1.0).abs() <= tolerance
@@ -55,7 +21,7 @@ fn sweep(workers: usize, length: f64) {
     for shape in Shape::ALL {
         let cells = [0.5, 0.7, 0.85, 0.95, 1.2].map(|busy| {
             let run =
-                |seed| observe(seed, length, |_| busy * capacity, pool(|_| workers, shape, SERVICE_TIME));
+                |seed| simulate(seed, length, |_| busy * capacity, pool(|_| workers, shape, SERVICE_TIME));
             let estimates: Vec<Estimate> = (0..runs).filter_map(|seed| run(seed).estimate(None)).collect();
             let errors = estimates.iter().map(|each| (each.capacity_rps.value / capacity - 1.0).abs());
             let given = estimates.len() as u64;
@@ -77,6 +43,15 @@ fn sweep(workers: usize, length: f64) {
 }
 
 #[test]
+fn one_worker_is_found_when_busy_and_when_overloaded() {
+    for (shape, rate) in Shape::ALL.into_iter().zip([42.5, 60.0, 42.5, 60.0]) {
+        let estimate = simulate(1, 120.0, |_| rate, pool(|_| 1, shape, SERVICE_TIME)).estimate(None);
+        assert!(is_near(estimate.unwrap().capacity_rps.value, 1.0 / SERVICE_TIME, 0.15), "{shape:?}");
+    }
+}
+
+#[test]
+#[ignore = "a long sweep, which `cargo sweeps` runs"]
 fn one_worker_is_found() {
     sweep(1, 120.0);
 }
@@ -128,7 +103,7 @@ fn a_service_without_a_pool_is_not_given_one() {
             };
             let fate =
                 |now, random: &mut Rng| Fate::served_in(trouble(now, SERVICE_TIME * shape.draw(random)));
-            let mut run = observe(seed, [25.0, 90.0][seed as usize / 24], rate, fate);
+            let mut run = simulate(seed, [25.0, 90.0][seed as usize / 24], rate, fate);
             claims.extend(run.estimate(None).map(|_| (name, seed)));
         }
     }
@@ -139,7 +114,7 @@ fn a_service_without_a_pool_is_not_given_one() {
 #[test]
 fn the_first_answer_comes_after_twenty_seconds_and_names_the_pool() {
     let after =
-        |length| observe(1, length, |_| 140.0, pool(|_| 4, Shape::Exponential, SERVICE_TIME)).estimate(None);
+        |length| simulate(1, length, |_| 140.0, pool(|_| 4, Shape::Exponential, SERVICE_TIME)).estimate(None);
     assert!(after(15.0).is_none());
     let estimate = after(20.0).unwrap();
     assert_eq!(estimate.workers.unwrap().value, 4.0);
@@ -152,12 +127,9 @@ fn the_first_answer_comes_after_twenty_seconds_and_names_the_pool() {
 #[test]
 fn the_objective_holds_below_the_predicted_knee_and_fails_above() {
     for shape in [Shape::Fixed, Shape::Exponential] {
-        let at = |rate: f64| observe(3, 290.0, |_| rate, pool(|_| 4, shape, SERVICE_TIME));
+        let at = |rate: f64| simulate(3, 290.0, |_| rate, pool(|_| 4, shape, SERVICE_TIME));
         let knee = at(130.0).estimate(None).unwrap().knee_rps.unwrap().value;
-        let misses = |rate: f64| {
-            let totals = &at(rate).snapshot().routes[0].totals;
-            totals.objective_misses as f64 / totals.objective_requests as f64
-        };
+        let misses = |rate: f64| at(rate).missed_share();
         assert!(misses(0.93 * knee) < 0.01 && misses(1.07 * knee) > 0.01, "{shape:?}: {knee}");
     }
 }
@@ -171,7 +143,7 @@ fn it_follows_a_service_that_is_scaled() {
         for seed in 0..5 {
             let rate = |now| if now < 200.0 { 37.5 * before as f64 } else { rate_after };
             let count = |now| if now < 200.0 { before } else { after };
-            let mut run = observe(seed, 235.0, rate, pool(count, Shape::Exponential, SERVICE_TIME));
+            let mut run = simulate(seed, 235.0, rate, pool(count, Shape::Exponential, SERVICE_TIME));
             let capacity = after as f64 / SERVICE_TIME;
             let found = run.estimate(None);
             let is_right = found
@@ -184,7 +156,7 @@ fn it_follows_a_service_that_is_scaled() {
 
 #[test]
 fn twenty_connections_held_for_50_ms_serve_400_a_second() {
-    let mut idle = observe(1, 20.0, |_| 10.0, pool(|_| 20, Shape::Fixed, 0.05));
+    let mut idle = simulate(1, 20.0, |_| 10.0, pool(|_| 20, Shape::Fixed, 0.05));
     assert!(idle.estimate(None).is_none());
     assert!(is_near(idle.estimate(Some(20)).unwrap().capacity_rps.value, 400.0, 0.01));
 }
@@ -192,13 +164,13 @@ fn twenty_connections_held_for_50_ms_serve_400_a_second() {
 #[test]
 fn shed_requests_count_as_load_and_quick_errors_not_as_capacity() {
     let mut serve = pool(|_| 4, Shape::Exponential, SERVICE_TIME);
-    let mut run = observe(
+    let mut run = simulate(
         1,
         90.0,
         |_| 300.0,
         |now, random| match random.bool() {
-            true => Fate { failure: Some(Reason::QueueFull), ..Fate::default() },
-            false if now > 60.0 => Fate { failure: Some(Reason::ServiceStatus), ..Fate::served_in(1e-4) },
+            true => Fate::failed(Reason::QueueFull, 0.0),
+            false if now > 60.0 => Fate::failed(Reason::ServiceStatus, 1e-4),
             false => serve(now, random),
         },
     );
@@ -210,12 +182,12 @@ fn shed_requests_count_as_load_and_quick_errors_not_as_capacity() {
 #[test]
 fn work_that_goes_on_after_its_client_left_adds_no_capacity() {
     let mut serve = pool(|_| 4, Shape::Exponential, SERVICE_TIME);
-    let mut run = observe(
+    let mut run = simulate(
         1,
         120.0,
         |now| if now < 40.0 { 150.0 } else { 400.0 },
         |now, random| match serve(now, random) {
-            fate if fate.service > 0.5 => Fate { failure: Some(Reason::ClientLeft), ..Fate::served_in(0.5) },
+            fate if fate.service > 0.5 => Fate::failed(Reason::ClientLeft, 0.5),
             fate => fate,
         },
     );
@@ -226,7 +198,7 @@ fn work_that_goes_on_after_its_client_left_adds_no_capacity() {
 fn littles_law_holds_when_steady_and_is_flagged_in_a_hang() {
     let little = |hang_from: f64| {
         let fate = |now, _: &mut Rng| Fate::served_in(if now < hang_from { 0.25 } else { 100.0 });
-        Little::of(&observe(1, 40.0, |_| 400.0, fate).snapshot().traffic).unwrap()
+        Little::of(&simulate(1, 40.0, |_| 400.0, fate).snapshot().traffic).unwrap()
     };
     let steady = little(99.0);
     let hanging = little(35.0);

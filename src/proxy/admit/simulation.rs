@@ -40,7 +40,7 @@ pub struct Scenario {
     pub closed_loop: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Request {
     pub arrival: f64,
     pub demand: Demand,
@@ -172,16 +172,7 @@ impl Run {
 
     fn arrive(&mut self, demand: Demand, is_looping: bool) {
         let index = self.requests.len();
-        let request = Request {
-            arrival: self.now,
-            demand,
-            is_refused: false,
-            answered: None,
-            admitted: 0,
-            slot: None,
-            is_looping,
-        };
-        self.requests.push(request);
+        self.requests.push(Request { arrival: self.now, demand, is_looping, ..Request::default() });
         let now = from_seconds(self.now);
         let applicant =
             Applicant { arrival: now, objective: from_seconds(OBJECTIVE), priority: demand.priority };
