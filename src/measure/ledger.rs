@@ -15,7 +15,7 @@ use super::sample::{Kind, Phase, Reason, Sample};
 use super::summary::{Summary, Tally};
 use super::traffic::{Stretch, Traffic};
 use super::visits::{Group, PastVisit, VisitLog};
-use super::window::{STEPS, Slot, Window, summarise};
+use super::window::{Slot, step_of, summarise};
 use crate::base::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,12 @@ impl RouteId {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PoolId(u32);
+
+impl PoolId {
+    fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// Names one request from its `Began` to its `Ended`. Its worker then uses the number again.
 #[derive(Clone, Copy, Debug)]
@@ -81,12 +87,12 @@ pub struct Layout {
 impl Layout {
     /// The number of the longest window's present step.
     fn longest_step(&self, now: Nanos) -> u64 {
-        now / self.windows.last().map_or(1, |length| (length / STEPS).max(1))
+        now / self.windows.last().map_or(1, |length| step_of(*length))
     }
 
     /// How far back each window reaches at `now`.
     pub fn covered(&self, now: Nanos) -> impl Iterator<Item = Nanos> {
-        self.windows.iter().map(move |length| Window::covered(*length, now))
+        self.windows.iter().map(move |length| length + now % step_of(*length))
     }
 }
 
@@ -121,6 +127,13 @@ pub struct Snapshot {
     pub pools: Vec<PoolStats>,
     /// One stretch a second, newest first.
     pub traffic: Vec<Stretch>,
+}
+
+impl Snapshot {
+    /// All routes but the probes.
+    pub fn timed_routes(&self) -> impl Iterator<Item = &RouteSnapshot> {
+        self.routes.iter().filter(|route| !route.probe)
+    }
 }
 
 /// The last five minutes, still packed, so that the ledger need not be held while they are read.
@@ -174,9 +187,9 @@ impl Ledger {
             self.routes.push(RouteStats::new(name.to_owned(), rules.clone(), &self.layout.windows));
             RouteId(self.routes.len() as u32 - 1)
         });
-        let route = &mut self.routes[id.0 as usize];
+        let route = &mut self.routes[id.index()];
         route.rules = rules.clone();
-        route.pool = pool.0 as usize;
+        route.pool = pool.index();
         route.probe = probe;
         id
     }
@@ -210,15 +223,15 @@ impl Ledger {
             Event::Began { route, pool, kind, started, identity } => {
                 match kind {
                     Kind::Timed => self.traffic.arrive(self.now, at.saturating_sub(started)),
-                    Kind::Stream | Kind::Unclocked => self.routes[route.0 as usize].totals.streams_open += 1,
+                    Kind::Stream | Kind::Unclocked => self.routes[route.index()].totals.streams_open += 1,
                     Kind::Invalid | Kind::Probe => {}
                 }
                 let request = OpenRequest::new(started, self.now);
                 *self.entry(ticket) = Some(Open { route, pool, kind, request, identity, has_taught: false });
             }
             Event::WouldShed => {
-                if let Some(route) = self.entry(ticket).as_ref().map(|open| open.route) {
-                    self.routes[route.index()].totals.would_shed += 1;
+                if let Some(open) = find(&mut self.open, ticket) {
+                    self.routes[open.route.index()].totals.would_shed += 1;
                 }
             }
             Event::ServiceMoved { kept_moving } => self.note_progress(ticket, kept_moving),
@@ -247,17 +260,14 @@ impl Ledger {
     }
 
     fn note_progress(&mut self, ticket: Ticket, kept_moving: bool) {
-        let now = self.now;
-        let Some(open) = self.entry(ticket) else { return };
-        open.request.note_progress(now, kept_moving);
-        let Open { route, pool, .. } = *open;
-        self.routes[route.0 as usize].answered_at = Some(now);
-        self.pools[pool.0 as usize].moved_at = now;
+        let Some(open) = find(&mut self.open, ticket) else { return };
+        open.request.note_progress(self.now, kept_moving);
+        self.routes[open.route.index()].answered_at = Some(self.now);
+        self.pools[open.pool.index()].moved_at = self.now;
     }
 
     fn note_client(&mut self, ticket: Ticket, so_far: Nanos, goes_on: bool) {
-        let table = self.open.get_mut(ticket.worker as usize);
-        let Some(Some(open)) = table.and_then(|table| table.get_mut(ticket.number as usize)) else { return };
+        let Some(open) = find(&mut self.open, ticket) else { return };
         open.request.note_client(self.now, so_far, goes_on);
         if let Stage::Active(visit) = &mut open.request.stage {
             self.traffic.await_client(self.now, visit, goes_on);
@@ -266,9 +276,8 @@ impl Ledger {
 
     /// Takes a request out of the stage that it is in, and into the one that `event` begins.
     fn step(&mut self, ticket: Ticket, event: &Event) {
-        let table = self.open.get_mut(ticket.worker as usize);
-        let Some(Some(open)) = table.and_then(|table| table.get_mut(ticket.number as usize)) else { return };
-        let pool = &mut self.pools[open.pool.0 as usize];
+        let Some(open) = find(&mut self.open, ticket) else { return };
+        let pool = &mut self.pools[open.pool.index()];
         let left = match open.request.stage {
             Stage::Queued => {
                 pool.queued.leave(self.now);
@@ -294,7 +303,7 @@ impl Ledger {
             }
             Event::Answered => {
                 pool.moved_at = self.now;
-                self.routes[open.route.0 as usize].answered_at = Some(self.now);
+                self.routes[open.route.index()].answered_at = Some(self.now);
                 left
             }
             _ => left,
@@ -317,7 +326,7 @@ impl Ledger {
         if !matches!(open.kind, Kind::Timed | Kind::Invalid) {
             return;
         }
-        for (histogram, phase) in self.pools[open.pool.0 as usize].phases.iter_mut().zip(Phase::ALL) {
+        for (histogram, phase) in self.pools[open.pool.index()].phases.iter_mut().zip(Phase::ALL) {
             histogram.record(buckets.place(sample.phases[phase]));
         }
         let is_missed = judgement.is_missed;
@@ -359,7 +368,7 @@ impl Ledger {
         let mut in_flight = Vec::new();
         for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
             let route = open.route.index();
-            let moved_at = self.pools[open.pool.0 as usize].moved_at;
+            let moved_at = self.pools[open.pool.index()].moved_at;
             let request = open.request.at(self.now, &self.routes[route].rules, moved_at);
             // An endpoint that only ever hangs would else have no name until its requests time out.
             let hangs = request.judgement.is_missed && request.phase == Phase::Upstream;
@@ -392,20 +401,19 @@ impl Ledger {
         self.now = self.now.max(now);
         let mut in_flight = vec![Vec::new(); self.routes.len()];
         for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
-            let route = &mut self.routes[open.route.0 as usize];
-            let request = open.request.at(self.now, &route.rules, self.pools[open.pool.0 as usize].moved_at);
+            let route = &mut self.routes[open.route.index()];
+            let request = open.request.at(self.now, &route.rules, self.pools[open.pool.index()].moved_at);
             if request.judgement.is_missed {
                 route.totals.count_objective(&request.judgement, &mut open.request.counted);
             }
-            in_flight[open.route.0 as usize].push(request);
+            in_flight[open.route.index()].push(request);
         }
         for pool in &mut self.pools {
             pool.active.advance(self.now);
             pool.queued.advance(self.now);
         }
-        let mut routes: Vec<RouteSnapshot> =
-            self.routes.iter_mut().map(|route| route.snapshot(self.now)).collect();
-        routes.iter_mut().zip(in_flight).for_each(|(route, open)| route.in_flight = open);
+        let routes = self.routes.iter_mut().zip(in_flight);
+        let routes = routes.map(|(route, open)| route.snapshot(self.now, open)).collect();
         Snapshot {
             now: self.now,
             answered_at: self.answered_at(),
@@ -415,4 +423,9 @@ impl Ledger {
             traffic: self.traffic.history(self.now),
         }
     }
+}
+
+/// This takes only the table, so that the ledger's other fields can be changed while the request is borrowed.
+fn find(open: &mut [Vec<Option<Open>>], ticket: Ticket) -> Option<&mut Open> {
+    open.get_mut(ticket.worker as usize)?.get_mut(ticket.number as usize)?.as_mut()
 }

@@ -43,6 +43,7 @@ pub use notable::NotableRequest;
 pub use remarks::{Counter, Remarks};
 pub use route_stats::{RouteSnapshot, TIMELINE_LENGTH, TIMELINE_STEP};
 pub use rules::{Judgement, Rules, honest_time};
+pub(crate) use sample::labels;
 pub use sample::{
     ClientTime, Code, GrpcStatus, Kind, Mark, Method, Outcome, Phase, Phases, Reason, Sample, Trace, TraceId,
 };

@@ -72,7 +72,7 @@ pub struct RouteStats {
     /// This feeds the heat map and the findings.
     timeline: Window,
     batch: Batch,
-    /// The first end of any window's step.
+    /// When the next step of any window begins. A batch must not reach across that.
     batch_ends: Nanos,
 }
 
@@ -170,7 +170,7 @@ impl RouteStats {
         self.timeline.slots(now)
     }
 
-    pub fn snapshot(&mut self, now: Nanos) -> RouteSnapshot {
+    pub fn snapshot(&mut self, now: Nanos, in_flight: Vec<InFlight>) -> RouteSnapshot {
         self.empty_batch();
         RouteSnapshot {
             name: self.name.clone(),
@@ -179,7 +179,7 @@ impl RouteStats {
             probe: self.probe,
             totals: self.totals.clone(),
             answered_at: self.answered_at,
-            in_flight: Vec::new(),
+            in_flight,
             windows: self.windows.iter_mut().map(|window| window.slots(now)).collect(),
         }
     }

@@ -26,6 +26,7 @@ macro_rules! labels {
         }
     };
 }
+pub(crate) use labels;
 
 labels! {
     /// How a request ended. Each has exactly one.

@@ -96,6 +96,11 @@ impl Stretch {
         self.bins.iter().map(|bin| bin.dwell).sum()
     }
 
+    /// The times of all answered visits.
+    pub fn times(&self) -> Moments {
+        self.times_below(f64::INFINITY)
+    }
+
     /// The times of the answered visits that found a level below this one.
     pub fn times_below(&self, level: f64) -> Moments {
         let mut times = Moments::default();

@@ -89,7 +89,12 @@ impl Batch {
     }
 }
 
-/// Covers at least its length, and at most a tenth more.
+/// The step by which a window of this length slides.
+pub fn step_of(length: Nanos) -> Nanos {
+    (length / STEPS).max(1)
+}
+
+/// It covers at least its length, and at most a tenth more.
 #[derive(Debug)]
 pub struct Window {
     step: Nanos,
@@ -102,16 +107,11 @@ pub struct Window {
 
 impl Window {
     pub fn new(length: Nanos) -> Self {
-        Window::with_steps((length / STEPS).max(1), STEPS)
+        Window::with_steps(step_of(length), STEPS)
     }
 
     pub fn with_steps(step: Nanos, steps: u64) -> Self {
         Window { step, steps, open: None, open_until: 0, closed: VecDeque::new() }
-    }
-
-    /// How far back a window of this length reaches at `now`.
-    pub fn covered(length: Nanos, now: Nanos) -> Nanos {
-        length + now % Window::new(length).step
     }
 
     /// The batch's requests must all have ended within one step, which is no earlier than that of the last batch.

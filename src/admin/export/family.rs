@@ -2,6 +2,9 @@
 
 use crate::measure::{Buckets, Histogram};
 
+/// Every histogram has a sum, a count and an infinite bucket.
+const FIXED_SERIES: usize = 3;
+
 pub type Labels = Vec<(&'static str, String)>;
 
 #[derive(Debug)]
@@ -27,10 +30,6 @@ pub struct Families {
 }
 
 impl Families {
-    pub fn new(buckets: Buckets, classic_buckets: bool) -> Self {
-        Families { all: Vec::new(), buckets, classic_buckets }
-    }
-
     /// A counter if the name ends in `_total`, and else a gauge. A family without series is left out.
     pub fn numbers(
         &mut self,
@@ -69,7 +68,7 @@ impl Families {
         let finite_buckets = if self.classic_buckets { self.buckets.bounds.len() } else { 0 };
         let count = |family: &Family| match &family.values {
             Values::Counters(series) | Values::Gauges(series) => series.len(),
-            Values::Histograms(series) => series.len() * (finite_buckets + 3),
+            Values::Histograms(series) => series.len() * (finite_buckets + FIXED_SERIES),
         };
         self.all.iter().map(count).sum()
     }

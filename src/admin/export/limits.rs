@@ -28,9 +28,8 @@ fn is_dry_run(gate: &GateStatus) -> bool {
 
 pub(super) fn add(families: &mut Families, snapshot: &Snapshot, gates: &HashMap<String, GateStatus>) {
     let in_dry_run = snapshot
-        .routes
-        .iter()
-        .filter(|route| !route.probe && gates.get(&snapshot.pools[route.pool].name).is_some_and(is_dry_run));
+        .timed_routes()
+        .filter(|route| gates.get(&snapshot.pools[route.pool].name).is_some_and(is_dry_run));
     families.numbers(
         "would_shed_total",
         "Requests that max_concurrency would have shed, if this were no dry run.",

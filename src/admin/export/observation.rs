@@ -34,7 +34,8 @@ pub struct SeriesCounts {
 
 impl Observation {
     pub(super) fn families(&self) -> Families {
-        let mut families = Families::new(self.snapshot.layout.buckets.clone(), self.classic_buckets);
+        let buckets = self.snapshot.layout.buckets.clone();
+        let mut families = Families { all: Vec::new(), buckets, classic_buckets: self.classic_buckets };
         requests::add(&mut families, &self.snapshot, self.series);
         limits::add(&mut families, &self.snapshot, &self.gates);
         self.estimate.as_ref().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
@@ -44,7 +45,7 @@ impl Observation {
         families
     }
 
-    /// For an observation before any traffic: the series in the text format, with all that may appear later.
+    /// Counts the series of the text format before any traffic, and adds those that may appear later.
     pub fn most_series(mut self) -> SeriesCounts {
         self.host = Default::default();
         // An automatic limit has its series only while it is in force.

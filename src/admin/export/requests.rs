@@ -19,7 +19,7 @@ type Group<'a> = (Labels, Vec<&'a RouteSnapshot>);
 pub fn add(families: &mut Families, snapshot: &Snapshot, series: Series) {
     let groups: Vec<Group<'_>> = match series {
         Series::Full => by_route(snapshot, |route| vec![route]).collect(),
-        Series::Lean => vec![(Labels::new(), timed(snapshot).collect())],
+        Series::Lean => vec![(Labels::new(), snapshot.timed_routes().collect())],
     };
     add_requests(families, snapshot, &groups);
     match series {
@@ -35,16 +35,11 @@ pub fn add(families: &mut Families, snapshot: &Snapshot, series: Series) {
     add_pools(families, &snapshot.pools);
 }
 
-/// All routes but the probes.
-fn timed(snapshot: &Snapshot) -> impl Iterator<Item = &RouteSnapshot> {
-    snapshot.routes.iter().filter(|route| !route.probe)
-}
-
 fn by_route<'a, T>(
     snapshot: &'a Snapshot,
     value: impl Fn(&'a RouteSnapshot) -> T,
 ) -> impl Iterator<Item = (Labels, T)> {
-    timed(snapshot).map(move |route| (labels([("route", &route.name)]), value(route)))
+    snapshot.timed_routes().map(move |route| (labels([("route", &route.name)]), value(route)))
 }
 
 fn with<const N: usize>(common: &Labels, more: [(&'static str, &str); N]) -> Labels {
@@ -78,7 +73,7 @@ fn add_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_
             sum.merge(&route.totals.by_outcome[outcome])
         }),
     );
-    let phases = timed(snapshot).flat_map(|route| {
+    let phases = snapshot.timed_routes().flat_map(|route| {
         let spent = |phase: Phase| route.totals.phase_nanos[phase as usize] as f64 / 1e9;
         Phase::ALL.map(|phase| (labels([("route", &route.name), ("phase", phase.label())]), spent(phase)))
     });
@@ -106,7 +101,7 @@ fn add_reasons(families: &mut Families, name: &str, groups: &[Group<'_>]) {
 
 /// The alerts need each route's failures, also where the reasons are only for all routes together.
 fn add_failures_by_outcome(families: &mut Families, snapshot: &Snapshot) {
-    let failures = timed(snapshot).flat_map(|route| {
+    let failures = snapshot.timed_routes().flat_map(|route| {
         Outcome::ALL.into_iter().filter(|outcome| *outcome != Outcome::Ok).map(|outcome| {
             let reasons = Reason::ALL.into_iter().filter(|reason| reason.outcome() == outcome);
             let count: u64 = reasons.map(|reason| route.totals.failures[reason as usize]).sum();
@@ -117,26 +112,23 @@ fn add_failures_by_outcome(families: &mut Families, snapshot: &Snapshot) {
 }
 
 fn add_open_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_>]) {
-    families.numbers(
+    let mut add = |name: &str, help: &'static str, value: fn(&RouteSnapshot) -> f64| {
+        families.numbers(name, help, by_route(snapshot, value));
+    };
+    add(
         "inflight_requests",
         "Requests that have begun and not ended: queued ones included, open streams not.",
-        by_route(snapshot, |route| route.in_flight.len() as f64),
+        |route| route.in_flight.len() as f64,
     );
-    families.numbers(
-        "inflight_oldest_seconds",
-        "Age of the oldest request in flight, or 0.",
-        by_route(snapshot, |route| seconds(route.oldest_in_flight())),
-    );
-    families.numbers(
+    add("inflight_oldest_seconds", "Age of the oldest request in flight, or 0.", |route| {
+        seconds(route.oldest_in_flight())
+    });
+    add(
         "inflight_stuck_requests",
         "Overdue requests with no progress from the service for as long as the objective.",
-        by_route(snapshot, |route| route.stuck().count() as f64),
+        |route| route.stuck().count() as f64,
     );
-    families.numbers(
-        "streams_open",
-        "Open streams.",
-        by_route(snapshot, |route| route.totals.streams_open as f64),
-    );
+    add("streams_open", "Open streams.", |route| route.totals.streams_open as f64);
     families.numbers(
         "streams_total",
         "Ended streams.",
@@ -145,36 +137,31 @@ fn add_open_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Gro
 }
 
 fn add_objective(families: &mut Families, snapshot: &Snapshot) {
-    families.numbers(
+    let mut add = |name: &str, help: &'static str, value: fn(&RouteSnapshot) -> f64| {
+        families.numbers(name, help, by_route(snapshot, value));
+    };
+    add(
         "objective_requests_total",
         "Requests of the honest view, each counted at its end or as soon as it is overdue.",
-        by_route(snapshot, |route| route.totals.objective_requests as f64),
+        |route| route.totals.objective_requests as f64,
     );
-    families.numbers(
+    add(
         "objective_misses_total",
         "Those of them that were unserved, or slower than the objective.",
-        by_route(snapshot, |route| route.totals.objective_misses as f64),
+        |route| route.totals.objective_misses as f64,
     );
-    families.numbers(
-        "objective_long_replies_total",
-        "Misses whose reply began in time and kept moving.",
-        by_route(snapshot, |route| route.totals.objective_long_replies as f64),
-    );
-    families.numbers(
+    add("objective_long_replies_total", "Misses whose reply began in time and kept moving.", |route| {
+        route.totals.objective_long_replies as f64
+    });
+    add(
         "objective_excused_total",
         "Requests that were slower than the objective only through their client.",
-        by_route(snapshot, |route| route.totals.objective_excused as f64),
+        |route| route.totals.objective_excused as f64,
     );
-    families.numbers(
-        "objective_seconds",
-        "The latency objective.",
-        by_route(snapshot, |route| seconds(route.rules.objective)),
-    );
-    families.numbers(
-        "objective_ratio",
-        "The share of requests that should meet the objective.",
-        by_route(snapshot, |route| route.rules.objective_ratio),
-    );
+    add("objective_seconds", "The latency objective.", |route| seconds(route.rules.objective));
+    add("objective_ratio", "The share of requests that should meet the objective.", |route| {
+        route.rules.objective_ratio
+    });
 }
 
 fn add_windows(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_>]) {

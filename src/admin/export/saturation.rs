@@ -4,7 +4,8 @@ use super::family::{Families, labels};
 use crate::diagnose::capacity::{CpuLoad, Estimate, Figure};
 use crate::measure::host::{AcceptQueue, Figures, Process, ServiceCpu};
 
-/// The estimates, the service's CPU, both accept queues, throttling, and the process.
+/// The series that exist only where their figures are known: those of the estimates, the service's CPU, both accept
+/// queues, throttling, and the process.
 pub const OPTIONAL_SERIES: usize = 7 + 5 + 6 + 3 + 6;
 
 pub fn add_estimate(families: &mut Families, estimate: &Estimate) {

@@ -3,7 +3,7 @@
 use super::estimate::{Estimate, RECENT_SECONDS};
 use super::figure::Figure;
 use super::fit::{MIN_SECONDS, is_usable};
-use super::pool::{Baseline, Form, Pool};
+use super::pool::{Baseline, Pool};
 use super::search::{self, Recent};
 use crate::base::time::{Nanos, SECOND, seconds};
 use crate::measure::{Group, Moments, PastVisit, Snapshot, Stretch};
@@ -19,6 +19,10 @@ const STANDARD_ERRORS: f64 = 3.0;
 const HELD_BACK: f64 = 0.5;
 /// A pool whose capacity is this close to the rate served under a limit is what the limit keeps full.
 const SAME_CAPACITY: f64 = 0.15;
+/// The users' present share is taken over at least this many visits.
+const VISITS_FOR_SHARE: usize = 2000;
+/// With fewer visits of their own than this, that share cannot be told.
+const FEWEST_FOR_SHARE: usize = 50;
 
 #[derive(Clone, Debug, Default)]
 pub struct Estimator {
@@ -34,8 +38,7 @@ impl Estimator {
         visits: &[PastVisit],
         service_workers: Option<u32>,
     ) -> Option<Estimate> {
-        let timed = snapshot.routes.iter().filter(|route| !route.probe);
-        let rules = &timed.max_by_key(|route| route.recent_requests())?.rules;
+        let rules = &snapshot.timed_routes().max_by_key(|route| route.recent_requests())?.rules;
         let recent = Recent { now: snapshot.now, history: &snapshot.traffic, visits };
         let estimate = |pool: &Pool, theirs: &[Stretch], seen_at: Nanos| {
             let share =
@@ -44,11 +47,8 @@ impl Estimator {
             Estimate { age_seconds, ..Estimate::of(pool, share, recent.history, theirs, rules) }
         };
 
-        // A setting that was taken away leaves nothing behind.
-        self.known.take_if(|(pool, seen_at)| {
-            recent.now > *seen_at + REMEMBERED_FOR
-                || matches!(pool.form, Form::Workers { is_configured: true, .. })
-        });
+        // A configured pool is never remembered, so that it goes when its setting is taken away.
+        self.known.take_if(|(pool, seen_at)| recent.now > *seen_at + REMEMBERED_FOR || pool.is_configured());
         let found = search::find(recent, service_workers);
         if let Some(served) = served_at_limit(recent.history) {
             let pool = found.as_ref().map(|(pool, _)| pool).or(self.known.as_ref().map(|(pool, _)| pool));
@@ -60,7 +60,7 @@ impl Estimator {
         }
         if let Some((pool, theirs)) = found {
             let seen_at = last_busy(recent, &pool);
-            // As its evidence leaves the last five minutes, a pool is fitted to less and less.
+            // After a peak, its seconds leave the history and each new fit is weaker. So the earlier one is kept.
             let is_fading = self.known.as_ref().is_some_and(|(known, known_at)| {
                 let is_weaker = pool.capacity.margin() >= known.capacity.margin() || pool.baseline.is_none();
                 let is_over = seen_at + FADES_AFTER < recent.now && seen_at < *known_at + FADES_AFTER;
@@ -94,9 +94,9 @@ fn present_share(visits: &[PastVisit], users: &[Group]) -> Option<f64> {
     let newest = visits.last()?.began;
     let recent =
         visits.iter().rev().take_while(|visit| visit.began + RECENT_SECONDS as u64 * SECOND > newest);
-    let latest = &visits[visits.len().saturating_sub(recent.count().max(2000))..];
+    let latest = &visits[visits.len().saturating_sub(recent.count().max(VISITS_FOR_SHARE))..];
     let theirs = latest.iter().filter(|visit| users.contains(&visit.group)).count();
-    (theirs >= 50).then(|| theirs as f64 / latest.len() as f64)
+    (theirs >= FEWEST_FOR_SHARE).then(|| theirs as f64 / latest.len() as f64)
 }
 
 /// When the service last had at least two thirds of the load that showed the pool.
@@ -106,8 +106,7 @@ fn last_busy(recent: Recent<'_>, pool: &Pool) -> Nanos {
     let busiest = recent.history.chunks(STEP).map(visits).max().unwrap_or(0);
     let steps =
         recent.history.chunks(STEP).position(|seconds| 3 * visits(seconds) >= 2 * busiest).unwrap_or(0);
-    let is_configured = matches!(pool.form, Form::Workers { is_configured: true, .. });
-    if is_configured { recent.now } else { recent.now.saturating_sub((steps * STEP) as u64 * SECOND) }
+    if pool.is_configured() { recent.now } else { recent.now.saturating_sub((steps * STEP) as u64 * SECOND) }
 }
 
 /// The last seconds, if a limit was reached in them nearly throughout while the service answered.
@@ -126,17 +125,7 @@ fn kept_full(pool: Option<&Pool>, served: Stretch) -> Pool {
     let capacity = Figure::around(rate, 0.03 + 2.0 / (served.departures as f64).sqrt());
     match pool.filter(|pool| (rate * pool.share / pool.capacity.value - 1.0).abs() <= SAME_CAPACITY) {
         Some(pool) => Pool { capacity: capacity.times(pool.share), ..pool.clone() },
-        None => Pool {
-            capacity,
-            form: Form::Unknown,
-            users: None,
-            share: 1.0,
-            service_variability: 1.0,
-            arrival_variability: 1.0,
-            seconds: served.length().round(),
-            requests: served.departures,
-            baseline: None,
-        },
+        None => Pool::with_capacity(capacity, served.length().round(), served.departures),
     }
 }
 
@@ -156,7 +145,7 @@ fn still_agrees(baseline: Baseline, history: &[Stretch]) -> bool {
 /// Whether the present load would queue at the remembered pool, and does not. The service has then grown.
 fn should_have_shown(remembered: &Estimate, history: &[Stretch]) -> bool {
     let Some(model) = remembered.model() else { return false };
-    let times = history.iter().take(RECENT_SECONDS).collect::<Stretch>().times_below(f64::INFINITY);
+    let times = history.iter().take(RECENT_SECONDS).collect::<Stretch>().times();
     let rate = (times.count / RECENT_SECONDS as f64 / model.share).min(0.99 * model.capacity);
     let unqueued = model.unqueued().mean_seconds;
     let predicted_wait = model.mean_time(rate) - unqueued;

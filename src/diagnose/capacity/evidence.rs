@@ -10,8 +10,10 @@ const MIN_BLOCKS: usize = 10;
 /// longer than the block.
 const MIN_SLOPE: f64 = 0.2;
 const MAX_SLOPE: f64 = 3.0;
+/// Slopes are clipped to this, so that no block counts for more than another.
+const CLIPPED_SLOPE: f64 = 0.7;
 const MIN_STANDARD_ERRORS: f64 = 4.5;
-/// What chance does to a mean of one visit, at the very most. It shrinks with the root of their number.
+/// Chance moves the logarithm of a mean time by at most this, divided by the root of the number of visits.
 const CHANCE_CHANGE: f64 = 6.0;
 const MIN_CHANGE: f64 = 0.15;
 
@@ -27,7 +29,7 @@ fn rises_within_blocks(seconds: &[&Stretch], workers: f64, capacity: f64, longes
     let mut block = Stretch::default();
     for second in seconds {
         block.merge(second);
-        let long_enough = block.length() >= block.times_below(f64::INFINITY).mean().min(longest);
+        let long_enough = block.length() >= block.times().mean().min(longest);
         if block.visits >= VISITS_PER_BLOCK && long_enough {
             slopes
                 .extend(slope_from(&std::mem::take(&mut block), workers - 1.0).map(|slope| slope * capacity));
@@ -37,9 +39,8 @@ fn rises_within_blocks(seconds: &[&Stretch], workers: f64, capacity: f64, longes
         return false;
     }
     slopes.sort_by(f64::total_cmp);
-    // The slopes are clipped, so that no block counts for more than another.
     let count = slopes.len() as f64;
-    let clipped = slopes.iter().map(|slope| slope.clamp(-0.7, 0.7));
+    let clipped = slopes.iter().map(|slope| slope.clamp(-CLIPPED_SLOPE, CLIPPED_SLOPE));
     let mean = clipped.clone().sum::<f64>() / count;
     let error = (clipped.map(|slope| (slope - mean).powi(2)).sum::<f64>() / (count * (count - 1.0))).sqrt();
     (MIN_SLOPE..MAX_SLOPE).contains(&slopes[slopes.len() * 2 / 5]) && mean >= MIN_STANDARD_ERRORS * error

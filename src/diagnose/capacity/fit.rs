@@ -6,17 +6,19 @@
 
 use super::evidence;
 use super::figure::Figure;
+use super::pool::{Form, Pool};
 use crate::measure::{Moments, Stretch};
 
 /// A fit covers one of these numbers of seconds. The longest over which the service did not change is used.
 pub const SPANS: [usize; 5] = [20, 40, 80, 160, 300];
-/// The whole seconds that 20 s of traffic are sure to have filled.
+/// The first estimate is due after 20 s of traffic, which are sure to have filled only this many whole seconds.
 pub const MIN_SECONDS: usize = 19;
 const MIN_VISITS: u64 = 30;
 const MAX_UNANSWERED_SHARE: f64 = 0.05;
 const MAX_REFUSED_SHARE: f64 = 0.25;
 /// A longer span that moves the capacity by more than this, beyond its margin, describes another service.
 const CHANGE: f64 = 0.03;
+/// While the queue never empties, the latest seconds replace the fit if they move the capacity by more than this.
 const SWAMPED_CHANGE: f64 = 0.07;
 const JACKKNIFE_GROUPS: usize = 10;
 /// Student's t for 95% and that many groups.
@@ -24,106 +26,91 @@ const STUDENT: f64 = 2.26;
 /// No figure is claimed to be better than this: the model itself is not.
 const MIN_MARGIN: f64 = 0.03;
 
-#[derive(Debug)]
-pub struct Fit {
-    pub workers: Option<Figure>,
-    pub is_configured: bool,
-    pub capacity: Figure,
-    pub service_margin: f64,
-    pub service_variability: f64,
-    pub seconds: f64,
-    pub requests: u64,
+/// `history` has one stretch a second, newest first. The pool still lacks its baseline and its arrivals' variability.
+pub fn best(history: &[Stretch], configured: Option<u32>) -> Option<Pool> {
+    if history.len() < MIN_SECONDS {
+        return None;
+    }
+    // The newest seconds may have visits that are still open, and so lack their slowest.
+    let usable: Vec<&Stretch> = history.iter().filter(|second| is_usable(second)).collect();
+    let mut best = None::<Pool>;
+    let mut newer = 0;
+    for span in SPANS.map(|span| span.min(usable.len())) {
+        let sum = |seconds: &[&Stretch]| seconds.iter().copied().collect::<Stretch>();
+        if span == newer || evidence::of_change(&sum(&usable[..newer]), &sum(&usable[newer..span])) {
+            break;
+        }
+        match (&best, fit(&usable[..span], configured, false)) {
+            (Some(shorter), Some(longer)) if contradicts(shorter, &longer) => break,
+            (_, Some(longer)) => best = Some(longer),
+            (_, None) => {}
+        }
+        newer = span;
+    }
+    // A queue that never empties is weak evidence by itself, but it shows a known pool's capacity directly.
+    let best = best?;
+    let latest = &usable[..SPANS[0].min(usable.len())];
+    let is_swamped =
+        |workers: Figure| latest.iter().all(|second| second.times_below(2.0 * workers.high).count == 0.0);
+    let swamped = best.workers().is_some_and(is_swamped).then(|| fit(latest, configured, true)).flatten();
+    Some(
+        swamped
+            .filter(|swamped| (swamped.capacity.value / best.capacity.value - 1.0).abs() > SWAMPED_CHANGE)
+            .unwrap_or(best),
+    )
 }
 
-impl Fit {
-    /// `history` has one stretch a second, newest first.
-    pub fn best(history: &[Stretch], configured: Option<u32>) -> Option<Fit> {
-        if history.len() < MIN_SECONDS {
-            return None;
-        }
-        // The newest seconds may have visits that are still open, and so lack their slowest.
-        let usable: Vec<&Stretch> = history.iter().filter(|second| is_usable(second)).collect();
-        let mut best = None::<Fit>;
-        let mut newer = 0;
-        for span in SPANS.map(|span| span.min(usable.len())) {
-            let sum = |seconds: &[&Stretch]| seconds.iter().copied().collect::<Stretch>();
-            if span == newer || evidence::of_change(&sum(&usable[..newer]), &sum(&usable[newer..span])) {
-                break;
-            }
-            match (&best, Fit::of(&usable[..span], configured, false)) {
-                (Some(shorter), Some(longer)) if shorter.contradicts(&longer) => break,
-                (_, Some(longer)) => best = Some(longer),
-                (_, None) => {}
-            }
-            newer = span;
-        }
-        // A queue that never empties is weak evidence by itself, but it shows a known pool's capacity directly.
-        let best = best?;
-        let latest = &usable[..SPANS[0].min(usable.len())];
-        let is_swamped =
-            |workers: Figure| latest.iter().all(|second| second.times_below(2.0 * workers.high).count == 0.0);
-        let swamped =
-            best.workers.is_some_and(is_swamped).then(|| Fit::of(latest, configured, true)).flatten();
-        Some(
-            swamped
-                .filter(|swamped| (swamped.capacity.value / best.capacity.value - 1.0).abs() > SWAMPED_CHANGE)
-                .unwrap_or(best),
-        )
-    }
+fn contradicts(shorter: &Pool, longer: &Pool) -> bool {
+    let Figure { low, high, .. } = shorter.capacity;
+    !(low / (1.0 + CHANGE)..=high * (1.0 + CHANGE)).contains(&longer.capacity.value)
+}
 
-    fn contradicts(&self, other: &Fit) -> bool {
-        !(self.capacity.low / (1.0 + CHANGE)..=self.capacity.high * (1.0 + CHANGE))
-            .contains(&other.capacity.value)
+fn fit(seconds: &[&Stretch], configured: Option<u32>, is_known_pool: bool) -> Option<Pool> {
+    let whole: Stretch = seconds.iter().copied().collect();
+    if whole.departures < MIN_VISITS {
+        return None;
     }
-
-    fn of(seconds: &[&Stretch], configured: Option<u32>, is_known_pool: bool) -> Option<Fit> {
-        let whole: Stretch = seconds.iter().copied().collect();
-        if whole.departures < MIN_VISITS {
-            return None;
-        }
-        let solve = |stretch: &Stretch| {
-            let workers = configured.map(f64::from).or_else(|| crossing(stretch))?;
-            Some((workers, workers / busy_seconds_each(stretch, workers)))
-        };
-        let (workers, capacity) = solve(&whole).filter(|(_, capacity)| capacity.is_normal())?;
-        if configured.is_none() && !is_known_pool && !evidence::of_pool(seconds, workers.round(), capacity) {
-            return None;
-        }
-        let group = seconds.len().div_ceil(JACKKNIFE_GROUPS);
-        let without = |left_out: usize| -> Stretch {
-            seconds
-                .chunks(group)
-                .enumerate()
-                .filter(|(each, _)| *each != left_out)
-                .flat_map(|(_, kept)| kept)
-                .copied()
-                .collect()
-        };
-        let replicas: Vec<(f64, f64)> =
-            (0..seconds.len().div_ceil(group)).filter_map(|each| solve(&without(each))).collect();
-        let margin = |of: fn(&(f64, f64)) -> f64| jackknife_margin(replicas.iter().map(of));
-        let unqueued = whole.times_below(workers.round());
-        let count = match configured {
-            Some(_) => Some(Figure::around(workers, 0.0)),
-            None => worker_count(&whole, Figure::around(workers, margin(|each| each.0))),
-        };
-        let is_measured = count.is_some() && unqueued.count >= MIN_VISITS as f64;
-        Some(Fit {
-            workers: count,
-            is_configured: configured.is_some(),
-            capacity: Figure::around(capacity, margin(|each| each.1)),
-            service_margin: margin(|each| each.0 / each.1),
-            service_variability: if is_measured { unqueued.variability() } else { 1.0 },
-            seconds: seconds.len() as f64,
-            requests: whole.departures,
-        })
+    let solve = |stretch: &Stretch| {
+        let workers = configured.map(f64::from).or_else(|| crossing(stretch))?;
+        Some((workers, workers / busy_seconds_each(stretch, workers)))
+    };
+    let (workers, capacity) = solve(&whole).filter(|(_, capacity)| capacity.is_normal())?;
+    if configured.is_none() && !is_known_pool && !evidence::of_pool(seconds, workers.round(), capacity) {
+        return None;
     }
+    let group = seconds.len().div_ceil(JACKKNIFE_GROUPS);
+    let without = |left_out: usize| -> Stretch {
+        seconds
+            .chunks(group)
+            .enumerate()
+            .filter(|(each, _)| *each != left_out)
+            .flat_map(|(_, kept)| kept)
+            .copied()
+            .collect()
+    };
+    let replicas: Vec<(f64, f64)> =
+        (0..seconds.len().div_ceil(group)).filter_map(|each| solve(&without(each))).collect();
+    let margin = |of: fn(&(f64, f64)) -> f64| jackknife_margin(replicas.iter().map(of));
+    let unqueued = whole.times_below(workers.round());
+    let count = match configured {
+        Some(_) => Some(Figure::around(workers, 0.0)),
+        None => worker_count(&whole, Figure::around(workers, margin(|each| each.0))),
+    };
+    let is_measured = count.is_some() && unqueued.count >= MIN_VISITS as f64;
+    let service_margin = margin(|each| each.0 / each.1);
+    let form = |count| Form::Workers { count, is_configured: configured.is_some(), service_margin };
+    let capacity = Figure::around(capacity, margin(|each| each.1));
+    Some(Pool {
+        form: count.map_or(Form::Unknown, form),
+        service_variability: if is_measured { unqueued.variability() } else { 1.0 },
+        ..Pool::with_capacity(capacity, seconds.len() as f64, whole.departures)
+    })
 }
 
 /// A visit that was cut may go on at the service unseen, and a refusal says nothing of the time that work takes.
 pub fn is_usable(second: &Stretch) -> bool {
     let visits = second.visits as f64;
-    let answered = second.times_below(f64::INFINITY).count;
+    let answered = second.times().count;
     second.visits + second.departures > 0
         && visits - answered <= MAX_UNANSWERED_SHARE * visits
         && second.refusals as f64 <= MAX_REFUSED_SHARE * second.departures as f64
@@ -160,7 +147,7 @@ fn crossing(stretch: &Stretch) -> Option<f64> {
 fn worker_count(stretch: &Stretch, crossing: Figure) -> Option<Figure> {
     let whole = |count: f64| count.round().max(1.0);
     let workers = whole(crossing.value);
-    let unqueued = stretch.times_below(whole(crossing.value));
+    let unqueued = stretch.times_below(workers);
     if stretch.times_below(0.75 * workers).count == 0.0 {
         return None;
     }

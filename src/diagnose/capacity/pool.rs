@@ -17,10 +17,40 @@ pub struct Pool {
     pub share: f64,
     pub service_variability: f64,
     pub arrival_variability: f64,
+    /// The evidence covers so many seconds and requests.
     pub seconds: f64,
     pub requests: u64,
     /// What its users take at low load. Without that, nothing can tell later that the service is still the same.
     pub baseline: Option<Baseline>,
+}
+
+impl Pool {
+    /// A pool of which only the capacity is known. All requests are taken to use it, and to be exponential in their
+    /// gaps and their times.
+    pub fn with_capacity(capacity: Figure, seconds: f64, requests: u64) -> Self {
+        Pool {
+            capacity,
+            form: Form::Unknown,
+            users: None,
+            share: 1.0,
+            service_variability: 1.0,
+            arrival_variability: 1.0,
+            seconds,
+            requests,
+            baseline: None,
+        }
+    }
+
+    pub fn workers(&self) -> Option<Figure> {
+        match self.form {
+            Form::Workers { count, .. } => Some(count),
+            Form::Inner(_) | Form::Unknown => None,
+        }
+    }
+
+    pub fn is_configured(&self) -> bool {
+        matches!(self.form, Form::Workers { is_configured: true, .. })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

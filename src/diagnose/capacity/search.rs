@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::evidence;
 use super::figure::Figure;
-use super::fit::{Fit, MIN_SECONDS, SPANS};
-use super::inner::{self, InnerPool, Sample, Users};
+use super::fit::{self, MIN_SECONDS, SPANS};
+use super::inner::{self, InnerPool, Sample};
 use super::pool::{Baseline, Form, Inner, Pool};
 use super::queueing::Times;
 use super::turns;
@@ -44,7 +44,8 @@ impl<'a> Recent<'a> {
         self.visits.iter().filter(|visit| groups.contains(&visit.group)).copied().collect()
     }
 
-    /// The visits since the service last changed, without those at either end, which lack their slowest or quickest.
+    /// The visits since the service last changed. Both ends are left out, because a visit is logged only when it ends:
+    /// the oldest stretch lacks its quick visits, and the newest its slow ones.
     fn settled(&self) -> &[PastVisit] {
         let sum = |from: usize, to: usize| self.history.iter().take(to).skip(from).collect::<Stretch>();
         let changed =
@@ -63,10 +64,7 @@ impl<'a> Recent<'a> {
 /// `None` without evidence of a pool.
 pub fn find(recent: Recent<'_>, configured: Option<u32>) -> Option<Found<'_>> {
     if configured.is_some() {
-        return Some((
-            of_workers(&Fit::best(recent.history, configured)?, recent.history),
-            recent.history.into(),
-        ));
+        return Some((of_workers(recent.history, configured)?, recent.history.into()));
     }
     if recent.history.len() < MIN_SECONDS {
         return None;
@@ -78,7 +76,7 @@ pub fn find(recent: Recent<'_>, configured: Option<u32>) -> Option<Found<'_>> {
 
 /// A pool that only some groups use shows when levels are counted over those alone.
 fn of_some<'a>(recent: Recent<'a>, sample: &Sample) -> Option<Found<'a>> {
-    let Users(users) = Users::find(sample)?;
+    let users = inner::find_users(sample)?;
     let visits = recent.visits_of(&users);
     let history = history_of(&visits, recent.now);
     let theirs = sample.of_groups(&users);
@@ -87,19 +85,18 @@ fn of_some<'a>(recent: Recent<'a>, sample: &Sample) -> Option<Found<'a>> {
 }
 
 fn of_all(recent: Recent<'_>, sample: Option<&Sample>) -> Option<Pool> {
-    let Some(fit) = Fit::best(recent.history, None) else { return of_inner(recent.history, sample?) };
-    let pool = of_workers(&fit, recent.history);
-    let since = recent.now.saturating_sub(fit.seconds as u64 * SECOND);
+    let Some(pool) = of_workers(recent.history, None) else { return of_inner(recent.history, sample?) };
+    let since = recent.now.saturating_sub(pool.seconds as u64 * SECOND);
     let visits = &recent.visits[recent.visits.partition_point(|visit| visit.began < since)..];
-    let whole: Stretch = recent.history.iter().take(fit.seconds as usize).collect();
+    let whole: Stretch = recent.history.iter().take(pool.seconds as usize).collect();
     let are_real = |workers: Figure| {
         turns::are_taken(visits, &whole, workers)
             && !sample.is_some_and(|sample| inner::fits_better_than(sample, workers.value as usize))
     };
-    let Some(workers) = fit.workers.filter(|workers| !are_real(*workers)) else {
+    let Some(workers) = pool.workers().filter(|workers| !are_real(*workers)) else {
         return Some(pool);
     };
-    // The count is that of no real workers, but the knee and the capacity that go with it are close.
+    // These are no real workers, so their count is not shown. The knee and the capacity that follow from it are close.
     let uncounted = || {
         let inner =
             |baseline: Baseline| Inner { assumed_workers: workers.value as u32, unqueued: baseline.times };
@@ -111,21 +108,14 @@ fn of_all(recent: Recent<'_>, sample: Option<&Sample>) -> Option<Pool> {
     Some(sample.and_then(|sample| of_inner(recent.history, sample)).unwrap_or_else(uncounted))
 }
 
-fn of_workers(fit: &Fit, history: &[Stretch]) -> Pool {
-    let whole: Stretch = history.iter().take(fit.seconds as usize).collect();
-    let form =
-        |count| Form::Workers { count, is_configured: fit.is_configured, service_margin: fit.service_margin };
-    Pool {
-        capacity: fit.capacity,
-        form: fit.workers.map_or(Form::Unknown, form),
-        users: None,
-        share: 1.0,
-        service_variability: fit.service_variability,
+fn of_workers(history: &[Stretch], configured: Option<u32>) -> Option<Pool> {
+    let pool = fit::best(history, configured)?;
+    let whole: Stretch = history.iter().take(pool.seconds as usize).collect();
+    Some(Pool {
         arrival_variability: arrival_variability(history),
-        seconds: fit.seconds,
-        requests: fit.requests,
-        baseline: fit.workers.and_then(|workers| baseline(&whole, workers.value)),
-    }
+        baseline: pool.workers().and_then(|workers| baseline(&whole, workers.value)),
+        ..pool
+    })
 }
 
 fn of_inner(history: &[Stretch], sample: &Sample) -> Option<Pool> {
@@ -133,22 +123,18 @@ fn of_inner(history: &[Stretch], sample: &Sample) -> Option<Pool> {
     let whole: Stretch = history.iter().take(sample.seconds.ceil() as usize + 1).collect();
     let baseline = baseline(&whole, 0.0)?;
     Some(Pool {
-        capacity: found.capacity,
         form: Form::Inner(Inner { assumed_workers: found.likely_workers as u32, unqueued: baseline.times }),
-        users: None,
-        share: 1.0,
         service_variability: found.variability,
         arrival_variability: arrival_variability(history),
-        seconds: sample.seconds.round(),
-        requests: sample.count() as u64,
         // Chance must not leave an estimate behind for a whole day.
         baseline: found.is_certain.then_some(baseline),
+        ..Pool::with_capacity(found.capacity, sample.seconds.round(), sample.count() as u64)
     })
 }
 
 /// The times of the visits that found fewer than `workers`, or else of those that found the lowest levels.
 fn baseline(whole: &Stretch, workers: f64) -> Option<Baseline> {
-    let wanted = UNQUEUED_SHARE * whole.times_below(f64::INFINITY).count;
+    let wanted = UNQUEUED_SHARE * whole.times().count;
     let mut levels = whole.levels().map(|(level, _)| level + 1.0);
     let below_level = if workers > 0.0 {
         workers

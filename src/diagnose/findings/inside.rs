@@ -2,7 +2,6 @@
 
 use super::finding::{Finding, FindingKind, share};
 use crate::base::text::{count, percent, three_digits, time};
-use crate::base::time::from_seconds;
 use crate::diagnose::capacity::{CpuLoad, Estimate};
 use crate::diagnose::dataset::{Dataset, Source};
 
@@ -66,9 +65,7 @@ fn short_of_cpu(cpu: &CpuLoad, dataset: &Dataset) -> Option<Finding> {
             "Raise its CPU request, or move it to a machine with room.",
         )
     };
-    let routes = dataset.routes.values();
-    let late = routes.map(|route| route.summary.judged().count_above(from_seconds(route.objective.seconds)));
-    let late = late.fold(0, u64::saturating_add);
+    let late = dataset.routes.values().map(|route| route.late()).fold(0, u64::saturating_add);
     let requests = dataset.total().honest.count();
     let state = if kind == FindingKind::Throttled { "throttled" } else { "out of CPU" };
     Some(Finding {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::finding::{Finding, FindingKind, share};
 use crate::base::text::{count, percent, several, time};
-use crate::base::time::from_seconds;
 use crate::diagnose::dataset::{Dataset, LimitedPool};
 use crate::diagnose::verdict::{RouteFacts, Timeline};
 use crate::measure::{Phase, Tally};
@@ -45,10 +44,7 @@ fn sum<'a>(routes: impl IntoIterator<Item = &'a Named<'a>>) -> Tally {
 }
 
 fn late(routes: &[Named<'_>]) -> u64 {
-    let each = routes
-        .iter()
-        .map(|(_, route)| route.summary.judged().count_above(from_seconds(route.objective.seconds)));
-    each.fold(0, u64::saturating_add)
+    routes.iter().map(|(_, route)| route.late()).fold(0, u64::saturating_add)
 }
 
 fn waits_in_queue((_, route): &Named<'_>) -> bool {

@@ -2,6 +2,7 @@
 
 use super::objective::{Objective, Target};
 use super::timeline::Timeline;
+use crate::base::time::from_seconds;
 use crate::measure::Summary;
 
 /// A service may pause for this many seconds, however short its objective, before it counts as silent.
@@ -46,6 +47,11 @@ impl RouteFacts {
             in_flight: 0,
             stuck: Stuck::default(),
         }
+    }
+
+    /// How many of its requests took longer than the objective, without their clients' own time.
+    pub fn late(&self) -> u64 {
+        self.summary.judged().count_above(from_seconds(self.objective.seconds))
     }
 
     /// Whether requests are stuck, and none is answered.

@@ -1,41 +1,21 @@
 //! Why an automatic limit changed.
 
 use crate::base::time::Nanos;
+use crate::measure::labels;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Why {
-    Overload,
-    RoomToSpare,
-    MoreThroughput,
-    OnlyLatency,
-    Shrunk,
-    NoPool,
-    Over,
+labels! {
+    Why {
+        Overload = "overload",
+        RoomToSpare = "room_to_spare",
+        MoreThroughput = "more_throughput",
+        OnlyLatency = "only_latency",
+        Shrunk = "shrunk",
+        NoPool = "no_pool",
+        Over = "over",
+    }
 }
 
 impl Why {
-    pub const ALL: [Why; 7] = [
-        Why::Overload,
-        Why::RoomToSpare,
-        Why::MoreThroughput,
-        Why::OnlyLatency,
-        Why::Shrunk,
-        Why::NoPool,
-        Why::Over,
-    ];
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Why::Overload => "overload",
-            Why::RoomToSpare => "room_to_spare",
-            Why::MoreThroughput => "more_throughput",
-            Why::OnlyLatency => "only_latency",
-            Why::Shrunk => "shrunk",
-            Why::NoPool => "no_pool",
-            Why::Over => "over",
-        }
-    }
-
     pub fn description(self) -> &'static str {
         match self {
             Why::Overload => "set, because a backlog grew while the service answered no faster",

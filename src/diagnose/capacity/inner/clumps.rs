@@ -10,7 +10,7 @@ use crate::measure::Moments;
 
 /// The arrivals that are a visit's clump. This and the other spans are in mean times of a visit, from its arrival.
 const CLUMP: Range<f64> = -1.25..0.5;
-/// The clump is compared with these arrivals, so that a wave of load is none.
+/// The clump is compared with these arrivals, so that a wave of load does not pass for a clump.
 const SURROUNDINGS: [Range<f64>; 2] = [-12.0..-6.0, 0.5..12.0];
 /// Parts of the sample that are this many mean times long are taken to be independent.
 const PART: f64 = 4.0;

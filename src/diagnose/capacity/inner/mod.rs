@@ -14,13 +14,14 @@ mod users;
 use self::replay::Replay;
 pub use self::sample::Sample;
 use self::throughput::Throughput;
-pub use self::users::Users;
+pub use self::users::find_users;
 use super::figure::Figure;
 
 /// The evidence from clumps, in standard errors, that leaves no doubt.
 const CERTAIN: f64 = 4.5;
-/// Less will do for a slight bend in the throughput's curve. A pool that bends it more also gives more evidence, in
-/// step with the root of the gain in log-likelihood, and a wavering dependency gives none.
+/// Weaker evidence will do where the throughput's curve bends only slightly. A pool that bends it more also gives more
+/// evidence, and a wavering dependency gives none. So the evidence that is asked for begins at the first figure, and
+/// rises by the second times the root of the gain in log-likelihood.
 const FAINTEST: f64 = 1.8;
 const STRENGTH_FOR_GAIN: f64 = 0.13;
 /// Further below its capacity, a pool makes too few requests wait to be measured.
@@ -29,7 +30,8 @@ const LEAST_BUSY: f64 = 0.4;
 const TRUSTED_REPLAY: f64 = 0.03;
 /// A replay tells worker counts apart only if it leaves at most this share unexplained.
 const TELLING_REPLAY: f64 = 0.75;
-/// Fewer workers fit better if they leave less than this share of what the many leave. Real workers give about 1.
+/// Fewer workers fit better if their replay leaves less than this share of the variance that the larger count leaves
+/// unexplained. Where the larger count is real, that share is about 1.
 const CLEARLY_BETTER: f64 = 0.88;
 /// The least gain in log-likelihood over a service without a pool.
 const LEAST_GAIN: f64 = 5.0;

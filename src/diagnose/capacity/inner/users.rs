@@ -16,39 +16,33 @@ const SPARED: f64 = 0.3;
 const STANDARD_ERRORS: f64 = 3.0;
 
 /// The groups that use a pool, where some others clearly do not. The busiest is first.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Users(pub Vec<Group>);
-
-impl Users {
-    pub fn find(sample: &Sample) -> Option<Self> {
-        let mut counts = BTreeMap::<Group, usize>::new();
-        sample.groups.iter().for_each(|group| *counts.entry(*group).or_default() += 1);
-        let mut groups: Vec<Group> =
-            counts.keys().copied().filter(|group| counts[group] as f64 >= MIN_VISITS).collect();
-        groups.sort_by_key(|group| std::cmp::Reverse(counts[group]));
-        if groups.len() < 2 {
-            return None;
-        }
-        let alone = |only: Group| sample.of_groups(&[only]);
-        let tried =
-            groups.iter().take(TRIED_ALONE).map(|only| (clumps::strength(&alone(*only)), Some(*only)));
-        let (strength, only) =
-            tried.chain([(clumps::strength(sample), None)]).max_by(|a, b| a.0.total_cmp(&b.0))?;
-        if strength < FAINTEST_SIGN {
-            return None;
-        }
-        let rises = rises(sample, only.map(alone).as_ref().unwrap_or(sample));
-        let clearest =
-            groups.iter().map(|group| &rises[group]).max_by(|a, b| a.clarity().total_cmp(&b.clarity()))?;
-        let is_spared = |rise: &Rise| {
-            rise.slope() < SPARED * clearest.slope()
-                && clearest.slope() - rise.slope() > STANDARD_ERRORS * rise.error()
-        };
-        let is_user = |rise: &Rise| rise.slope() >= SPARED * clearest.slope() && rise.clarity() >= 2.0;
-        let has_spared = groups.iter().any(|group| is_spared(&rises[group]));
-        groups.retain(|group| is_user(&rises[group]));
-        (has_spared && !groups.is_empty()).then_some(Users(groups))
+pub fn find_users(sample: &Sample) -> Option<Vec<Group>> {
+    let mut counts = BTreeMap::<Group, usize>::new();
+    sample.groups.iter().for_each(|group| *counts.entry(*group).or_default() += 1);
+    let mut groups: Vec<Group> =
+        counts.keys().copied().filter(|group| counts[group] as f64 >= MIN_VISITS).collect();
+    groups.sort_by_key(|group| std::cmp::Reverse(counts[group]));
+    if groups.len() < 2 {
+        return None;
     }
+    let alone = |only: Group| sample.of_groups(&[only]);
+    let tried = groups.iter().take(TRIED_ALONE).map(|only| (clumps::strength(&alone(*only)), Some(*only)));
+    let (strength, only) =
+        tried.chain([(clumps::strength(sample), None)]).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    if strength < FAINTEST_SIGN {
+        return None;
+    }
+    let rises = rises(sample, only.map(alone).as_ref().unwrap_or(sample));
+    let clearest =
+        groups.iter().map(|group| &rises[group]).max_by(|a, b| a.clarity().total_cmp(&b.clarity()))?;
+    let is_spared = |rise: &Rise| {
+        rise.slope() < SPARED * clearest.slope()
+            && clearest.slope() - rise.slope() > STANDARD_ERRORS * rise.error()
+    };
+    let is_user = |rise: &Rise| rise.slope() >= SPARED * clearest.slope() && rise.clarity() >= 2.0;
+    let has_spared = groups.iter().any(|group| is_spared(&rises[group]));
+    groups.retain(|group| is_user(&rises[group]));
+    (has_spared && !groups.is_empty()).then_some(groups)
 }
 
 /// For each group, how its times follow the number of the crowd's visits that were inside when it arrived.
