@@ -1,7 +1,7 @@
 //! The running proxy, as the admin port sees it.
 
 use crate::admin::export::Observation;
-use crate::measure::Timeline;
+use crate::measure::PackedTimeline;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
@@ -17,7 +17,7 @@ pub trait Monitored: 'static {
     fn observe(&self, depth: Depth) -> Observation;
 
     /// The timeline of one route, or of all together.
-    fn timeline(&self, route: Option<&str>) -> Timeline;
+    fn timeline(&self, route: Option<&str>) -> PackedTimeline;
 
     /// The error says what is wrong.
     fn health(&self) -> Result<(), &'static str>;

@@ -23,7 +23,7 @@ use crate::admin::{Depth, Monitored};
 use crate::base::time::{Nanos, SECOND, seconds};
 use crate::config::{Config, Drain, LogTarget, SettingsError, Sources, keys};
 use crate::formats::access_entry::AccessLogFilter;
-use crate::measure::{Details, Ledger, Snapshot, Timeline};
+use crate::measure::{Details, Ledger, PackedTimeline, Snapshot};
 use crate::proxy::admit::GateStatus;
 use crate::proxy::record::{Records, SharedLedger};
 use crate::proxy::upstream::{Contact, Service};
@@ -269,7 +269,7 @@ impl Monitored for State {
         }
     }
 
-    fn timeline(&self, route: Option<&str>) -> Timeline {
+    fn timeline(&self, route: Option<&str>) -> PackedTimeline {
         self.shared.records.ledger.lock().timeline(route)
     }
 

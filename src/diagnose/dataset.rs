@@ -57,7 +57,7 @@ pub struct Dataset {
     pub limitations: BTreeSet<String>,
     /// The least that any source charges for an unserved request, in seconds.
     pub lowest_charge: Option<f64>,
-    /// Each snapshot's process, and the time that it covers.
+    /// For each snapshot: when its process started, which names that process, and the start and end of what it covers.
     pub covered: Vec<(f64, f64, f64)>,
 }
 

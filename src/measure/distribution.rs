@@ -1,7 +1,7 @@
 //! An HDR histogram of three significant digits, in microseconds.
 //!
 //! Its buckets are exactly those of the `hdrhistogram` crate, which we use to exchange it. That crate's
-//! dense array takes 184 KiB, too much for each of the dozens of window slots of each route.
+//! dense array takes 184 KiB, too much for each of the dozens of window steps of each route.
 
 use std::sync::Arc;
 

@@ -19,7 +19,7 @@ pub struct Buckets {
 
 /// Where one time falls in a layout.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct BucketPlace {
     time: Nanos,
     classic: usize,
     native: u16,
@@ -40,15 +40,15 @@ impl Buckets {
         rising(decades(&[10, 20, 30, 50], longest_wait).chain(far_bounds(longest_wait)).chain(exact))
     }
 
-    pub fn place(&self, time: Nanos) -> Place {
+    pub fn place(&self, time: Nanos) -> BucketPlace {
         if time == 0 {
-            return Place { time, classic: 0, native: 0 };
+            return BucketPlace { time, classic: 0, native: 0 };
         }
         let position = seconds(time).log2() * self.per_octave();
         // This rounds up. `ceil` would be a call into the C library.
         let whole = position as i32;
         let native = whole + i32::from(position > f64::from(whole)) + self.native_offset();
-        Place { time, classic: self.classic_index(time), native: native as u16 }
+        BucketPlace { time, classic: self.classic_index(time), native: native as u16 }
     }
 
     fn classic_index(&self, time: Nanos) -> usize {
@@ -103,7 +103,7 @@ pub struct Histogram {
 
 impl Histogram {
     #[inline]
-    pub fn record(&mut self, place: Place) {
+    pub fn record(&mut self, place: BucketPlace) {
         self.add_classic(place.classic, 1);
         match place.time {
             0 => self.zeros += 1,
@@ -112,7 +112,7 @@ impl Histogram {
         self.sum += u128::from(place.time);
     }
 
-    pub fn record_traced(&mut self, place: Place, trace: Option<TraceId>, ended: Nanos) {
+    pub fn record_traced(&mut self, place: BucketPlace, trace: Option<TraceId>, ended: Nanos) {
         self.record(place);
         if let Some(trace) = trace {
             self.exemplars.insert(place.classic, Exemplar { trace, time: place.time, ended });

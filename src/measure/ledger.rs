@@ -15,7 +15,7 @@ use super::sample::{Kind, Phase, Reason, Sample};
 use super::summary::{Summary, Tally};
 use super::traffic::{Stretch, Traffic};
 use super::visits::{Group, PastVisit, VisitLog};
-use super::window::{Slot, step_of, summarise};
+use super::window::{PackedStep, step_of, summarise};
 use crate::base::time::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,12 +137,12 @@ impl Snapshot {
 }
 
 /// The last five minutes, still packed, so that the ledger need not be held while they are read.
-pub struct Timeline(BTreeMap<u64, Vec<Slot>>);
+pub struct PackedTimeline(BTreeMap<u64, Vec<PackedStep>>);
 
-impl Timeline {
+impl PackedTimeline {
     /// The steps that had traffic, by their start.
     pub fn steps(&self) -> impl Iterator<Item = (Nanos, Summary)> {
-        self.0.iter().map(|(number, slots)| (number * TIMELINE_STEP, summarise(slots, [])))
+        self.0.iter().map(|(number, steps)| (number * TIMELINE_STEP, summarise(steps, [])))
     }
 }
 
@@ -387,13 +387,13 @@ impl Ledger {
     }
 
     /// The timeline of one route, or of all together.
-    pub fn timeline(&mut self, route: Option<&str>) -> Timeline {
-        let mut steps = BTreeMap::<u64, Vec<Slot>>::new();
+    pub fn timeline(&mut self, route: Option<&str>) -> PackedTimeline {
+        let mut steps = BTreeMap::<u64, Vec<PackedStep>>::new();
         let chosen = self.routes.iter_mut().filter(|each| route.is_none_or(|name| name == each.name));
-        for slot in chosen.flat_map(|route| route.timeline(self.now)) {
-            steps.entry(slot.number).or_default().push(slot);
+        for step in chosen.flat_map(|route| route.timeline(self.now)) {
+            steps.entry(step.number).or_default().push(step);
         }
-        Timeline(steps)
+        PackedTimeline(steps)
     }
 
     /// Everything as of `now`, with what is still in flight: overdue requests become misses here.

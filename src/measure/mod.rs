@@ -37,7 +37,7 @@ pub use endpoints::{
 pub use histogram::{Buckets, Exemplar, Histogram};
 pub use identity::Identity;
 pub use leavers::RecentEndings;
-pub use ledger::{Event, Layout, Ledger, PoolId, PoolStats, RouteId, Snapshot, Ticket, Timeline};
+pub use ledger::{Event, Layout, Ledger, PackedTimeline, PoolId, PoolStats, RouteId, Snapshot, Ticket};
 pub use limits::{MAX_KNOWN_ROUTES, MAX_NAME_LENGTH, MAX_ROUTES};
 pub use notable::NotableRequest;
 pub use remarks::{Counter, Remarks};

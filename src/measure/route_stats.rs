@@ -7,7 +7,7 @@ use super::open::{Counted, InFlight};
 use super::rules::{Judgement, Rules};
 use super::sample::{Code, Kind, Mark, Method, Outcome, Phase, Reason, Sample};
 use super::summary::{Summary, Tally};
-use super::window::{Batch, Slot, Window, add_slots, summarise};
+use super::window::{Batch, PackedStep, Window, add_steps, summarise};
 use crate::base::time::{Nanos, SECOND};
 
 pub const TIMELINE_STEP: Nanos = 2 * SECOND;
@@ -165,9 +165,9 @@ impl RouteStats {
         }
     }
 
-    pub fn timeline(&mut self, now: Nanos) -> Vec<Slot> {
+    pub fn timeline(&mut self, now: Nanos) -> Vec<PackedStep> {
         self.empty_batch();
-        self.timeline.slots(now)
+        self.timeline.packed_steps(now)
     }
 
     pub fn snapshot(&mut self, now: Nanos, in_flight: Vec<InFlight>) -> RouteSnapshot {
@@ -180,7 +180,7 @@ impl RouteStats {
             totals: self.totals.clone(),
             answered_at: self.answered_at,
             in_flight,
-            windows: self.windows.iter_mut().map(|window| window.slots(now)).collect(),
+            windows: self.windows.iter_mut().map(|window| window.packed_steps(now)).collect(),
         }
     }
 }
@@ -200,23 +200,23 @@ pub struct RouteSnapshot {
     pub totals: RouteTotals,
     pub answered_at: Option<Nanos>,
     pub in_flight: Vec<InFlight>,
-    windows: Vec<Vec<Slot>>,
+    windows: Vec<Vec<PackedStep>>,
 }
 
 impl RouteSnapshot {
     /// The summaries, in the order of the layout's windows. Each is unpacked only when it is asked for.
     pub fn windows(&self) -> impl Iterator<Item = Summary> {
-        self.windows.iter().map(|slots| summarise(slots, self.in_flight.iter().map(|each| each.judgement)))
+        self.windows.iter().map(|steps| summarise(steps, self.in_flight.iter().map(|each| each.judgement)))
     }
 
     /// Adds one of its windows to a summary of several routes.
     pub fn add_window(&self, index: usize, summary: &mut Summary) {
-        add_slots(summary, &self.windows[index], self.in_flight.iter().map(|each| each.judgement));
+        add_steps(summary, &self.windows[index], self.in_flight.iter().map(|each| each.judgement));
     }
 
     /// How many requests ended in the longest window.
     pub fn recent_requests(&self) -> u64 {
-        self.windows.last().into_iter().flatten().map(|slot| slot.requests).sum()
+        self.windows.last().into_iter().flatten().map(|step| step.requests).sum()
     }
 
     pub fn stuck(&self) -> impl Iterator<Item = &InFlight> {

@@ -28,13 +28,13 @@ struct Ended<D> {
 /// One step at rest. A route has nearly 200, and most of their counts are small or zero. Serialised, those take a
 /// byte or two, and a snapshot can share the whole.
 #[derive(Clone, Debug)]
-pub struct Slot {
+pub struct PackedStep {
     pub number: u64,
     pub requests: u64,
     ended: Arc<[u8]>,
 }
 
-impl Slot {
+impl PackedStep {
     fn new(number: u64, ended: &Ended<Distribution>) -> Self {
         let packed = Ended {
             served: ended.served.pack(),
@@ -43,11 +43,11 @@ impl Slot {
             remarks: ended.remarks.pack(),
         };
         let bytes = postcard::to_allocvec(&packed).expect("numbers and lists of known length can be written");
-        Slot { number, requests: ended.tally.requests(), ended: bytes.into() }
+        PackedStep { number, requests: ended.tally.requests(), ended: bytes.into() }
     }
 
     fn ended(&self) -> Ended<Packed> {
-        postcard::from_bytes(&self.ended).expect("only `Slot::new` writes these bytes")
+        postcard::from_bytes(&self.ended).expect("only `PackedStep::new` writes these bytes")
     }
 }
 
@@ -102,7 +102,7 @@ pub struct Window {
     /// The requests of the step that ends at `open_until`.
     open: Option<Ended<Distribution>>,
     open_until: Nanos,
-    closed: VecDeque<Slot>,
+    closed: VecDeque<PackedStep>,
 }
 
 impl Window {
@@ -130,36 +130,40 @@ impl Window {
         (now / self.step + 1) * self.step
     }
 
-    pub fn slots(&mut self, now: Nanos) -> Vec<Slot> {
+    pub fn packed_steps(&mut self, now: Nanos) -> Vec<PackedStep> {
         self.slide(now);
-        self.closed.iter().cloned().chain(self.open_slot()).collect()
+        self.closed.iter().cloned().chain(self.open_step()).collect()
     }
 
-    fn open_slot(&self) -> Option<Slot> {
-        self.open.as_ref().map(|ended| Slot::new(self.open_until / self.step - 1, ended))
+    fn open_step(&self) -> Option<PackedStep> {
+        self.open.as_ref().map(|ended| PackedStep::new(self.open_until / self.step - 1, ended))
     }
 
     fn slide(&mut self, now: Nanos) {
         if now < self.open_until {
             return;
         }
-        self.closed.extend(self.open_slot());
+        self.closed.extend(self.open_step());
         self.open = None;
         self.open_until = self.end_of_step(now);
         let number = now / self.step;
-        while self.closed.pop_front_if(|slot| slot.number + self.steps < number).is_some() {}
+        while self.closed.pop_front_if(|step| step.number + self.steps < number).is_some() {}
     }
 }
 
-/// Both views of some slots. `in_flight` has what would be made of each open request, were it served now.
-pub fn summarise(slots: &[Slot], in_flight: impl IntoIterator<Item = Judgement>) -> Summary {
+/// Both views of some steps. `in_flight` has what would be made of each open request, were it served now.
+pub fn summarise(steps: &[PackedStep], in_flight: impl IntoIterator<Item = Judgement>) -> Summary {
     let mut summary = Summary::default();
-    add_slots(&mut summary, slots, in_flight);
+    add_steps(&mut summary, steps, in_flight);
     summary
 }
 
-pub fn add_slots(summary: &mut Summary, slots: &[Slot], in_flight: impl IntoIterator<Item = Judgement>) {
-    for ended in slots.iter().map(Slot::ended) {
+pub fn add_steps(
+    summary: &mut Summary,
+    steps: &[PackedStep],
+    in_flight: impl IntoIterator<Item = Judgement>,
+) {
+    for ended in steps.iter().map(PackedStep::ended) {
         summary.served.merge(&ended.served);
         summary.honest.merge(&ended.served);
         summary.honest.merge(&ended.others);
@@ -208,9 +212,9 @@ mod tests {
             }
             now += silence;
             log.retain(|(ended, ..)| *ended >= (now / SECOND - 10) * SECOND);
-            let slots = window.slots(now);
-            prop_assert!(slots.len() <= 11);
-            let summary = summarise(&slots, ages.iter().copied().map(counted));
+            let steps = window.packed_steps(now);
+            prop_assert!(steps.len() <= 11);
+            let summary = summarise(&steps, ages.iter().copied().map(counted));
             assert_agrees(&summary.served, log.iter().filter(|each| each.2).map(|each| each.1).collect());
             assert_agrees(&summary.honest, log.iter().map(|each| each.1).chain(ages).collect());
         }

@@ -14,10 +14,10 @@ pub enum Series {
 }
 
 /// The routes that share their detailed series, and the labels of those.
-type Group<'a> = (Labels, Vec<&'a RouteSnapshot>);
+type RouteGroup<'a> = (Labels, Vec<&'a RouteSnapshot>);
 
 pub fn add(families: &mut Families, snapshot: &Snapshot, series: Series) {
-    let groups: Vec<Group<'_>> = match series {
+    let groups: Vec<RouteGroup<'_>> = match series {
         Series::Full => by_route(snapshot, |route| vec![route]).collect(),
         Series::Lean => vec![(Labels::new(), snapshot.timed_routes().collect())],
     };
@@ -48,7 +48,7 @@ fn with<const N: usize>(common: &Labels, more: [(&'static str, &str); N]) -> Lab
 
 /// `add` adds one route's value for an outcome to its group's.
 fn by_outcome<T: Default>(
-    groups: &[Group<'_>],
+    groups: &[RouteGroup<'_>],
     add: fn(&mut T, &RouteSnapshot, usize),
 ) -> impl Iterator<Item = (Labels, T)> {
     groups.iter().flat_map(move |(common, routes)| {
@@ -60,7 +60,7 @@ fn by_outcome<T: Default>(
     })
 }
 
-fn add_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_>]) {
+fn add_requests(families: &mut Families, snapshot: &Snapshot, groups: &[RouteGroup<'_>]) {
     families.histograms(
         "honest_duration_seconds",
         "What callers experienced: an unserved request is charged at least its route's timeout. Take percentiles here.",
@@ -89,7 +89,7 @@ fn add_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_
     families.numbers("requests_total", "Ended requests, probes included.", requests);
 }
 
-fn add_reasons(families: &mut Families, name: &str, groups: &[Group<'_>]) {
+fn add_reasons(families: &mut Families, name: &str, groups: &[RouteGroup<'_>]) {
     let failures = groups.iter().flat_map(|(common, routes)| {
         Reason::ALL.map(|reason| {
             let count: u64 = routes.iter().map(|route| route.totals.failures[reason as usize]).sum();
@@ -111,7 +111,7 @@ fn add_failures_by_outcome(families: &mut Families, snapshot: &Snapshot) {
     families.numbers("failures_total", "Requests that were not ok.", failures);
 }
 
-fn add_open_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_>]) {
+fn add_open_requests(families: &mut Families, snapshot: &Snapshot, groups: &[RouteGroup<'_>]) {
     let mut add = |name: &str, help: &'static str, value: fn(&RouteSnapshot) -> f64| {
         families.numbers(name, help, by_route(snapshot, value));
     };
@@ -164,7 +164,7 @@ fn add_objective(families: &mut Families, snapshot: &Snapshot) {
     });
 }
 
-fn add_windows(families: &mut Families, snapshot: &Snapshot, groups: &[Group<'_>]) {
+fn add_windows(families: &mut Families, snapshot: &Snapshot, groups: &[RouteGroup<'_>]) {
     let mut durations = Vec::new();
     let mut counts = Vec::new();
     for (group, routes) in groups {

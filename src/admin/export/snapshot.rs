@@ -9,12 +9,12 @@ use crate::diagnose::capacity::Little;
 use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::formats::endpoint_json::Endpoint;
 use crate::formats::snapshot::{Document, InFlight, Interval, Pool, Route, System, Window};
-use crate::measure::{OpenDetail, RouteSnapshot, Summary, TIMELINE_STEP, Templates, Timeline};
+use crate::measure::{OpenDetail, PackedTimeline, RouteSnapshot, Summary, TIMELINE_STEP, Templates};
 use crate::sys::clock;
 
 const OLDEST_SHOWN: usize = 5;
 
-pub fn document(observation: &Observation, timeline: &Timeline) -> Document {
+pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Document {
     let Observation { snapshot, host, proxy_stats, details, .. } = observation;
     let (endpoints, templates) = details.endpoints().unzip();
     let templates = templates.as_ref();
@@ -102,7 +102,7 @@ fn route_of(
     }
 }
 
-pub fn intervals(timeline: &Timeline) -> Vec<Interval> {
+pub fn intervals(timeline: &PackedTimeline) -> Vec<Interval> {
     // One offset for all, so that rounding cannot make two intervals meet or part.
     let now = clock::now();
     let length = seconds(TIMELINE_STEP) as i64;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::figure::Figure;
-use super::pool::{Form, Inner, Pool};
+use super::pool::{Form, Inner, ServicePool};
 use super::queueing::Model;
 use crate::base::text::{percent, several, three_digits, time};
 use crate::base::time::seconds;
@@ -55,7 +55,13 @@ pub struct UsedBy {
 
 impl Estimate {
     /// `share` is that of the pool's users now, and `users` has the seconds of `history` with their visits alone.
-    pub(super) fn of(pool: &Pool, share: f64, history: &[Stretch], users: &[Stretch], rules: &Rules) -> Self {
+    pub(super) fn of(
+        pool: &ServicePool,
+        share: f64,
+        history: &[Stretch],
+        users: &[Stretch],
+        rules: &Rules,
+    ) -> Self {
         let objective_seconds = seconds(rules.objective);
         let objective_ratio = rules.objective_ratio;
         let recent: Stretch = history.iter().take(RECENT_SECONDS).collect();

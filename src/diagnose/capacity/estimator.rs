@@ -3,7 +3,7 @@
 use super::estimate::{Estimate, RECENT_SECONDS};
 use super::figure::Figure;
 use super::fit::{MIN_SECONDS, is_usable};
-use super::pool::{Baseline, Pool};
+use super::pool::{Baseline, ServicePool};
 use super::search::{self, Recent};
 use crate::base::time::{Nanos, SECOND, seconds};
 use crate::measure::{Group, Moments, PastVisit, Snapshot, Stretch};
@@ -27,7 +27,7 @@ const FEWEST_FOR_SHARE: usize = 50;
 #[derive(Clone, Debug, Default)]
 pub struct Estimator {
     /// The last pool for which there was evidence, and when there was.
-    known: Option<(Pool, Nanos)>,
+    known: Option<(ServicePool, Nanos)>,
 }
 
 impl Estimator {
@@ -40,7 +40,7 @@ impl Estimator {
     ) -> Option<Estimate> {
         let rules = &snapshot.timed_routes().max_by_key(|route| route.recent_requests())?.rules;
         let recent = Recent { now: snapshot.now, history: &snapshot.traffic, visits };
-        let estimate = |pool: &Pool, theirs: &[Stretch], seen_at: Nanos| {
+        let estimate = |pool: &ServicePool, theirs: &[Stretch], seen_at: Nanos| {
             let share =
                 pool.users.as_ref().and_then(|users| present_share(visits, users)).unwrap_or(pool.share);
             let age_seconds = seconds(recent.now - seen_at);
@@ -100,7 +100,7 @@ fn present_share(visits: &[PastVisit], users: &[Group]) -> Option<f64> {
 }
 
 /// When the service last had at least two thirds of the load that showed the pool.
-fn last_busy(recent: Recent<'_>, pool: &Pool) -> Nanos {
+fn last_busy(recent: Recent<'_>, pool: &ServicePool) -> Nanos {
     const STEP: usize = 5;
     let visits = |seconds: &[Stretch]| seconds.iter().map(|second| second.visits).sum::<u64>();
     let busiest = recent.history.chunks(STEP).map(visits).max().unwrap_or(0);
@@ -120,12 +120,12 @@ fn served_at_limit(history: &[Stretch]) -> Option<Stretch> {
 }
 
 /// Under a limit that is always reached the level never varies, and the rate served is itself the capacity.
-fn kept_full(pool: Option<&Pool>, served: Stretch) -> Pool {
+fn kept_full(pool: Option<&ServicePool>, served: Stretch) -> ServicePool {
     let rate = served.departures as f64 / served.length();
     let capacity = Figure::around(rate, 0.03 + 2.0 / (served.departures as f64).sqrt());
     match pool.filter(|pool| (rate * pool.share / pool.capacity.value - 1.0).abs() <= SAME_CAPACITY) {
-        Some(pool) => Pool { capacity: capacity.times(pool.share), ..pool.clone() },
-        None => Pool::with_capacity(capacity, served.length().round(), served.departures),
+        Some(pool) => ServicePool { capacity: capacity.times(pool.share), ..pool.clone() },
+        None => ServicePool::with_capacity(capacity, served.length().round(), served.departures),
     }
 }
 

@@ -6,7 +6,7 @@
 
 use super::evidence;
 use super::figure::Figure;
-use super::pool::{Form, Pool};
+use super::pool::{Form, ServicePool};
 use crate::measure::{Moments, Stretch};
 
 /// A fit covers one of these numbers of seconds. The longest over which the service did not change is used.
@@ -27,13 +27,13 @@ const STUDENT: f64 = 2.26;
 const MIN_MARGIN: f64 = 0.03;
 
 /// `history` has one stretch a second, newest first. The pool still lacks its baseline and its arrivals' variability.
-pub fn best(history: &[Stretch], configured: Option<u32>) -> Option<Pool> {
+pub fn best(history: &[Stretch], configured: Option<u32>) -> Option<ServicePool> {
     if history.len() < MIN_SECONDS {
         return None;
     }
     // The newest seconds may have visits that are still open, and so lack their slowest.
     let usable: Vec<&Stretch> = history.iter().filter(|second| is_usable(second)).collect();
-    let mut best = None::<Pool>;
+    let mut best = None::<ServicePool>;
     let mut newer = 0;
     for span in SPANS.map(|span| span.min(usable.len())) {
         let sum = |seconds: &[&Stretch]| seconds.iter().copied().collect::<Stretch>();
@@ -60,12 +60,12 @@ pub fn best(history: &[Stretch], configured: Option<u32>) -> Option<Pool> {
     )
 }
 
-fn contradicts(shorter: &Pool, longer: &Pool) -> bool {
+fn contradicts(shorter: &ServicePool, longer: &ServicePool) -> bool {
     let Figure { low, high, .. } = shorter.capacity;
     !(low / (1.0 + CHANGE)..=high * (1.0 + CHANGE)).contains(&longer.capacity.value)
 }
 
-fn fit(seconds: &[&Stretch], configured: Option<u32>, is_known_pool: bool) -> Option<Pool> {
+fn fit(seconds: &[&Stretch], configured: Option<u32>, is_known_pool: bool) -> Option<ServicePool> {
     let whole: Stretch = seconds.iter().copied().collect();
     if whole.departures < MIN_VISITS {
         return None;
@@ -100,10 +100,10 @@ fn fit(seconds: &[&Stretch], configured: Option<u32>, is_known_pool: bool) -> Op
     let service_margin = margin(|each| each.0 / each.1);
     let form = |count| Form::Workers { count, is_configured: configured.is_some(), service_margin };
     let capacity = Figure::around(capacity, margin(|each| each.1));
-    Some(Pool {
+    Some(ServicePool {
         form: count.map_or(Form::Unknown, form),
         service_variability: if is_measured { unqueued.variability() } else { 1.0 },
-        ..Pool::with_capacity(capacity, seconds.len() as f64, whole.departures)
+        ..ServicePool::with_capacity(capacity, seconds.len() as f64, whole.departures)
     })
 }
 

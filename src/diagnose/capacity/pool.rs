@@ -7,7 +7,7 @@ use super::queueing::Times;
 use crate::measure::Group;
 
 #[derive(Clone, Debug)]
-pub struct Pool {
+pub struct ServicePool {
     /// This counts only the requests that use the pool.
     pub capacity: Figure,
     pub form: Form,
@@ -24,11 +24,11 @@ pub struct Pool {
     pub baseline: Option<Baseline>,
 }
 
-impl Pool {
+impl ServicePool {
     /// A pool of which only the capacity is known. All requests are taken to use it, and to be exponential in their
     /// gaps and their times.
     pub fn with_capacity(capacity: Figure, seconds: f64, requests: u64) -> Self {
-        Pool {
+        ServicePool {
             capacity,
             form: Form::Unknown,
             users: None,

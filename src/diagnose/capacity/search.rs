@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use super::evidence;
 use super::figure::Figure;
 use super::fit::{self, MIN_SECONDS, SPANS};
-use super::inner::{self, InnerPool, Sample};
-use super::pool::{Baseline, Form, Inner, Pool};
+use super::inner::{self, InnerPool, VisitSample};
+use super::pool::{Baseline, Form, Inner, ServicePool};
 use super::queueing::Times;
 use super::turns;
 use crate::base::time::{Nanos, SECOND};
@@ -29,11 +29,11 @@ pub struct Recent<'a> {
 }
 
 /// A pool, and the history of those who use it.
-pub type Found<'a> = (Pool, Cow<'a, [Stretch]>);
+pub type Found<'a> = (ServicePool, Cow<'a, [Stretch]>);
 
 impl<'a> Recent<'a> {
     /// The history as it would be with only the pool's users.
-    pub fn history_at(&self, pool: &Pool) -> Cow<'a, [Stretch]> {
+    pub fn history_at(&self, pool: &ServicePool) -> Cow<'a, [Stretch]> {
         match &pool.users {
             Some(users) => history_of(&self.visits_of(users), self.now).into(),
             None => self.history.into(),
@@ -69,22 +69,22 @@ pub fn find(recent: Recent<'_>, configured: Option<u32>) -> Option<Found<'_>> {
     if recent.history.len() < MIN_SECONDS {
         return None;
     }
-    let sample = Sample::of(recent.settled());
+    let sample = VisitSample::of(recent.settled());
     let of_some = sample.as_ref().and_then(|sample| of_some(recent, sample));
     of_some.or_else(|| Some((of_all(recent, sample.as_ref())?, recent.history.into())))
 }
 
 /// A pool that only some groups use shows when levels are counted over those alone.
-fn of_some<'a>(recent: Recent<'a>, sample: &Sample) -> Option<Found<'a>> {
+fn of_some<'a>(recent: Recent<'a>, sample: &VisitSample) -> Option<Found<'a>> {
     let users = inner::find_users(sample)?;
     let visits = recent.visits_of(&users);
     let history = history_of(&visits, recent.now);
     let theirs = sample.of_groups(&users);
     let pool = of_all(Recent { now: recent.now, history: &history, visits: &visits }, Some(&theirs))?;
-    Some((Pool { users: Some(users), share: theirs.rate() / sample.rate(), ..pool }, history.into()))
+    Some((ServicePool { users: Some(users), share: theirs.rate() / sample.rate(), ..pool }, history.into()))
 }
 
-fn of_all(recent: Recent<'_>, sample: Option<&Sample>) -> Option<Pool> {
+fn of_all(recent: Recent<'_>, sample: Option<&VisitSample>) -> Option<ServicePool> {
     let Some(pool) = of_workers(recent.history, None) else { return of_inner(recent.history, sample?) };
     let since = recent.now.saturating_sub(pool.seconds as u64 * SECOND);
     let visits = &recent.visits[recent.visits.partition_point(|visit| visit.began < since)..];
@@ -103,32 +103,37 @@ fn of_all(recent: Recent<'_>, sample: Option<&Sample>) -> Option<Pool> {
         let baseline = baseline(&whole, 0.0);
         let capacity =
             Figure::spanning(pool.capacity.value, [pool.capacity.low / 1.1, pool.capacity.high * 1.05]);
-        Pool { capacity, form: baseline.map(inner).map_or(Form::Unknown, Form::Inner), baseline, ..pool }
+        ServicePool {
+            capacity,
+            form: baseline.map(inner).map_or(Form::Unknown, Form::Inner),
+            baseline,
+            ..pool
+        }
     };
     Some(sample.and_then(|sample| of_inner(recent.history, sample)).unwrap_or_else(uncounted))
 }
 
-fn of_workers(history: &[Stretch], configured: Option<u32>) -> Option<Pool> {
+fn of_workers(history: &[Stretch], configured: Option<u32>) -> Option<ServicePool> {
     let pool = fit::best(history, configured)?;
     let whole: Stretch = history.iter().take(pool.seconds as usize).collect();
-    Some(Pool {
+    Some(ServicePool {
         arrival_variability: arrival_variability(history),
         baseline: pool.workers().and_then(|workers| baseline(&whole, workers.value)),
         ..pool
     })
 }
 
-fn of_inner(history: &[Stretch], sample: &Sample) -> Option<Pool> {
+fn of_inner(history: &[Stretch], sample: &VisitSample) -> Option<ServicePool> {
     let found = InnerPool::find(sample)?;
     let whole: Stretch = history.iter().take(sample.seconds.ceil() as usize + 1).collect();
     let baseline = baseline(&whole, 0.0)?;
-    Some(Pool {
+    Some(ServicePool {
         form: Form::Inner(Inner { assumed_workers: found.likely_workers as u32, unqueued: baseline.times }),
         service_variability: found.variability,
         arrival_variability: arrival_variability(history),
         // Chance must not leave an estimate behind for a whole day.
         baseline: found.is_certain.then_some(baseline),
-        ..Pool::with_capacity(found.capacity, sample.seconds.round(), sample.count() as u64)
+        ..ServicePool::with_capacity(found.capacity, sample.seconds.round(), sample.count() as u64)
     })
 }
 

@@ -9,15 +9,20 @@ use crate::measure::{Percentile, Phase, Summary};
 
 const PARTS: usize = 6;
 const FEWEST_IN_A_PART: u64 = 40;
-/// From how many times slower it is a finding.
+/// A median that has risen by this factor is a finding.
 const RISE: f64 = 1.5;
-/// What still counts as the same, for times and for load.
+/// Times or loads within this factor of each other count as the same.
 const SAME: f64 = 1.25;
 /// A rise below this share of the objective harms nobody.
 const HARMLESS_SHARE: f64 = 0.01;
 /// A rise must show in so many of the last intervals.
 const LASTING: usize = 3;
 const FEWEST_IN_A_SPIKE: u64 = 5;
+/// In a spike the p99 is so many times the usual one, and at least this share of the requests are slow.
+const SPIKE_RISE: u64 = 5;
+const SPIKE_SHARE: f64 = 0.05;
+/// A spike has so many standard deviations more slow requests than an even tail, so that chance does not explain it.
+const SPIKE_DEVIATIONS: f64 = 6.0;
 
 pub fn find(timeline: &Timeline, objective: Objective) -> Option<Finding> {
     let busy: Vec<(i64, &Summary)> = timeline
@@ -39,8 +44,9 @@ pub fn find(timeline: &Timeline, objective: Objective) -> Option<Finding> {
 struct Part {
     start: i64,
     rate: f64,
-    /// The median, and the share of all time that was the service's own.
+    /// The median time.
     time: f64,
+    /// The share of all time that was the service's own.
     at_service: f64,
     mean: f64,
 }
@@ -49,7 +55,7 @@ impl Part {
     fn of(intervals: &[(i64, &Summary)], step: i64) -> Option<Part> {
         let whole: Summary = intervals.iter().map(|(_, each)| *each).collect();
         let start = intervals.first()?.0;
-        // The median, because the first and the last interval are seldom whole.
+        // The rate is that of the median interval, because the first and the last interval are seldom whole.
         let mut counts: Vec<u64> = intervals.iter().map(|(_, each)| each.tally.requests()).collect();
         counts.sort_unstable();
         (whole.served.count() >= FEWEST_IN_A_PART).then_some(Part {
@@ -148,13 +154,13 @@ fn spikes(intervals: &[(i64, &Summary)], step: i64, objective: Objective) -> Opt
     let is_spike = |each: &Summary| {
         let slow = each.served.count_above(limit);
         let served = each.served.count();
-        // Far more than an even tail would put here by chance.
+        // So many of its requests would be slow if the other intervals' slow ones were spread evenly.
         let even = share(slow_in_all.saturating_sub(slow), whole.served.count()) * served as f64;
-        let stands_out = each.served.percentile(Percentile::P99) >= Some(usual.saturating_mul(5));
+        let stands_out = each.served.percentile(Percentile::P99) >= Some(usual.saturating_mul(SPIKE_RISE));
         stands_out
             && slow >= FEWEST_IN_A_SPIKE
-            && share(slow, served) >= 0.05
-            && slow as f64 > even + 6.0 * even.sqrt()
+            && share(slow, served) >= SPIKE_SHARE
+            && slow as f64 > even + SPIKE_DEVIATIONS * even.sqrt()
     };
     let hit: Vec<(i64, &Summary)> = intervals.iter().filter(|(_, each)| is_spike(each)).copied().collect();
     let start = hit.first()?.0;

@@ -12,6 +12,8 @@ const CPU_IDLE: f64 = 0.6;
 /// A process that is kept to one core uses a little more, for its garbage collector and its I/O.
 const ONE_CORE: std::ops::Range<f64> = CPU_FULL..1.3;
 const THROTTLED: f64 = 0.05;
+/// The advice is to add capacity until the service is only this busy.
+const ADVISED_BUSY: f64 = 0.7;
 
 /// The finding for the instance that is worst off.
 pub fn find(dataset: &Dataset) -> Option<Finding> {
@@ -117,8 +119,9 @@ fn hidden_queue(estimate: &Estimate, cpu: Option<CpuLoad>, dataset: &Dataset) ->
             format!("{} requests wait there on average, each for {}.", three_digits(queue), time(wait))
         }),
         action: format!(
-            "Add {} more workers, connections or instances to bring it to 70% busy.{meanwhile}",
-            percent((busy / 0.7 - 1.0).max(0.1))
+            "Add {} more workers, connections or instances to bring it to {} busy.{meanwhile}",
+            percent((busy / ADVISED_BUSY - 1.0).max(0.1)),
+            percent(ADVISED_BUSY)
         ),
         culprit: None,
         confidence: if estimate.workers_configured || capacity.high <= 1.1 * capacity.value {

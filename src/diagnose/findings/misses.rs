@@ -10,6 +10,9 @@ use crate::measure::{Mark, Summary};
 const FEWEST: u64 = 3;
 /// The time is cut into so many parts, and all but one of them must have their share of the misses.
 const PARTS: usize = 6;
+/// A service that just uses up its budget passes it half of the time, by chance. So the misses must pass it by this
+/// many standard deviations.
+const DEVIATIONS: f64 = 3.0;
 
 struct Transfer {
     mark: Mark,
@@ -88,9 +91,8 @@ fn requests(scope: &Scope<'_>) -> u64 {
 pub fn steady(scopes: &[Scope<'_>], timeline: &Timeline, by_route: bool) -> Option<Finding> {
     let (scope, late, place) = worst(scopes, |scope| {
         let late = late(scope.summary, scope.objective.seconds);
-        // A service that just uses up its budget passes it half of the time, by chance.
         let allowed = scope.objective.budget() * scope.summary.served.count() as f64;
-        (late as f64 > allowed + 3.0 * allowed.sqrt()).then_some(late)
+        (late as f64 > allowed + DEVIATIONS * allowed.sqrt()).then_some(late)
     })?;
     let has_marks = by_route && scope.summary.remarks.marks.get(Mark::Missed) > 0;
     let late_in = |step: &Summary| match has_marks {

@@ -6,9 +6,10 @@ use crate::base::time::seconds;
 use crate::diagnose::dataset::Dataset;
 use crate::diagnose::verdict::RouteFacts;
 
-/// While other requests are answered, it takes so many stuck ones, and the oldest must be so many objectives old.
+/// While other requests are answered, a hang needs this many stuck requests.
 const FEWEST_STUCK: u64 = 3;
-const OBJECTIVES: f64 = 4.0;
+/// A stuck request is old once it has waited for this many objectives.
+const OLD_OBJECTIVES: f64 = 4.0;
 
 pub fn service_down(dataset: &Dataset) -> Option<Finding> {
     let down: Vec<&str> = dataset.down().collect();
@@ -63,7 +64,7 @@ fn hangs(route: &RouteFacts) -> bool {
     let ranks = [served.count() / 10 + 1, served.count() - served.count() / 100];
     let [quick, slow] = served.at_ranks(ranks).unwrap_or_default().map(seconds);
     let stuck = route.stuck;
-    let is_old = stuck.oldest_seconds > OBJECTIVES * route.objective.seconds;
+    let is_old = stuck.oldest_seconds > OLD_OBJECTIVES * route.objective.seconds;
     let is_frozen = route.is_silent() && stuck.silent_seconds > 2.0 * quick && (stuck.count > 1 || is_old);
     is_frozen || (stuck.count >= FEWEST_STUCK && is_old && stuck.oldest_seconds > 2.0 * slow)
 }

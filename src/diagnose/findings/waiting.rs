@@ -15,8 +15,12 @@ const HARMLESS_SHARE: f64 = 0.05;
 const FEWEST: u64 = 10;
 /// A pool whose slots are taken for a smaller share of the time is not saturated, however long the waits.
 const SATURATED: f64 = 0.7;
-/// A mean wait in the kernel, over one step of the timeline, that no running proxy has.
+/// A proxy that runs never lets requests lie in the kernel this long on average, over one step of the timeline.
 const STALL_SECONDS: f64 = 0.01;
+/// A route crowds the others out if it has at least this share of the slots' time with at most this share of the
+/// requests, and if its requests take so many times as long as theirs.
+const CROWDING_SHARE: f64 = 0.5;
+const CROWDING_SLOWNESS: f64 = 5.0;
 
 type Named<'a> = (&'a String, &'a RouteFacts);
 
@@ -126,7 +130,8 @@ fn slow_route(routes: &[Named<'_>], has_hidden_queue: bool) -> Option<Finding> {
     let slots = slow.slot_seconds() / (slow.slot_seconds() + rest.slot_seconds());
     let requests = share(slow.requests(), sum(routes).requests());
     let wait_here = others.iter().any(waits_in_queue);
-    let crowds_out = slots >= 0.5 && requests <= 0.5 && slow_mean >= 5.0 * rest_mean;
+    let crowds_out =
+        slots >= CROWDING_SHARE && requests <= CROWDING_SHARE && slow_mean >= CROWDING_SLOWNESS * rest_mean;
     (crowds_out && (wait_here || has_hidden_queue)).then(|| Finding {
         kind: FindingKind::SlowRoute,
         claim: format!("The route \"{name}\" should have a pool of its own"),

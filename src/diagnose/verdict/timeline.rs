@@ -7,10 +7,13 @@ use crate::measure::{Packed, Summary};
 const MAX_INTERVALS: usize = 400;
 /// The lengths of a timeline's steps, in seconds. Each divides the next, and from a day on they double.
 const STEPS: [i64; 12] = [1, 2, 10, 30, 60, 300, 600, 1800, 3600, 7200, 21_600, 86_400];
+/// An interval that is added lengthens the step to its own length, but to no more than this.
+const LONGEST_IMPOSED_STEP: i64 = 3600;
 /// Seconds since 1970 are above this, and seconds since a start below.
 pub const WALL_CLOCK_FROM: i64 = 100_000_000;
-/// Trouble has ended once it has been away for this many seconds, in which at least so many requests should have met it.
+/// Trouble has ended once it has been away for this many seconds.
 const SHORTEST_CALM: i64 = 10;
+/// A calm says nothing unless at least this many of its requests would have been troubled at the usual share.
 const FEWEST_EXPECTED: f64 = 5.0;
 
 /// Summaries by their start in seconds. The step grows as needed to keep their number bounded.
@@ -46,8 +49,8 @@ impl Timeline {
     }
 
     pub fn add(&mut self, start: i64, length: i64, summary: &Summary<Packed>) {
-        if length.min(3600) > self.step {
-            *self = self.in_steps_of(length.min(3600));
+        if length.min(LONGEST_IMPOSED_STEP) > self.step {
+            *self = self.in_steps_of(length.min(LONGEST_IMPOSED_STEP));
         }
         self.at(start).merge(summary);
     }

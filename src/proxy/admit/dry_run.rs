@@ -16,7 +16,7 @@ pub struct DryRun {
     onset: Onset,
     overload: Option<Overload>,
     typical: Typical,
-    /// The times of the requests that found a slot free, which are those that a fixed limit would have given them.
+    /// The times of the requests that found a slot free. They would have taken just as long behind a fixed limit.
     unhindered: Typical,
     slot_free_at: Nanos,
     /// How many requests would hold a slot or wait for one.

@@ -1,6 +1,6 @@
 //! A pool's slots and its queue, under a fixed or an automatic limit. It is pure: time is an argument.
 
-use super::auto::{Answer, Controller, Occupancy, WriteOff};
+use super::auto::{Answer, Controller, PoolState, WriteOff};
 use super::change::Change;
 use super::limits::{Applicant, Concurrency, Limits, Priority, QueueOrder};
 use super::queue::{Place, Queue};
@@ -160,7 +160,7 @@ impl Slots {
         }
         let [newer, older] = self.counted;
         let pool =
-            Occupancy { inside: self.inside, counted: newer + older, objective: self.typical.objective() };
+            PoolState { inside: self.inside, counted: newer + older, objective: self.typical.objective() };
         match self.controller.advance(pool, now) {
             WriteOff::None => {}
             WriteOff::Old => {

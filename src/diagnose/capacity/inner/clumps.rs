@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::sample::{Sample, count_before};
+use super::sample::{VisitSample, count_before};
 use crate::measure::Moments;
 
 /// The arrivals that are a visit's clump. This and the other spans are in mean times of a visit, from its arrival.
@@ -17,7 +17,7 @@ const PART: f64 = 4.0;
 const MIN_PARTS: usize = 20;
 
 /// By how many standard errors the visits in clumps are slower than the others.
-pub fn strength(sample: &Sample) -> f64 {
+pub fn strength(sample: &VisitSample) -> f64 {
     // At a low rate, a mean time would hold hardly any arrival.
     let unit = sample.mean_seconds().max(2.0 / sample.rate());
     let arrivals = &sample.arrivals;
@@ -49,7 +49,7 @@ pub fn strength(sample: &Sample) -> f64 {
 
 /// Each visit's rank, less the mean rank of the visits whose clump met an equally full service. A queue that was
 /// there before the clump would only blur the clump's effect.
-fn unexpected_slowness(sample: &Sample, clump_start: f64) -> impl Iterator<Item = f64> {
+fn unexpected_slowness(sample: &VisitSample, clump_start: f64) -> impl Iterator<Item = f64> {
     let arrivals = &sample.arrivals;
     let left = count_before(&sample.departures, arrivals, clump_start);
     let arrived = count_before(arrivals, arrivals, clump_start);

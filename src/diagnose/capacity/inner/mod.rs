@@ -12,7 +12,7 @@ mod throughput;
 mod users;
 
 use self::replay::Replay;
-pub use self::sample::Sample;
+pub use self::sample::VisitSample;
 use self::throughput::Throughput;
 pub use self::users::find_users;
 use super::figure::Figure;
@@ -50,7 +50,7 @@ pub struct InnerPool {
 }
 
 impl InnerPool {
-    pub fn find(sample: &Sample) -> Option<Self> {
+    pub fn find(sample: &VisitSample) -> Option<Self> {
         let strength = clumps::strength(sample);
         if strength < FAINTEST {
             return None;
@@ -76,7 +76,7 @@ impl InnerPool {
 
 /// With steady times, other work and then a few workers keep their turns just as many workers do. Only the exact
 /// waits tell the two apart.
-pub fn fits_better_than(sample: &Sample, workers: usize) -> bool {
+pub fn fits_better_than(sample: &VisitSample, workers: usize) -> bool {
     let unexplained = 1.0 - Replay::best_with(sample, workers).explained;
     if unexplained > TELLING_REPLAY {
         return false;

@@ -1,7 +1,7 @@
 //! Sends the real arrivals through an imagined pool, and seeks the capacity at which its waits match the real times.
 
 use super::peak::{WORKER_COUNTS, peak};
-use super::sample::Sample;
+use super::sample::VisitSample;
 use crate::diagnose::capacity::figure::Figure;
 
 /// The imagined pool's load over its capacity.
@@ -18,18 +18,18 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn best(sample: &Sample) -> Self {
+    pub fn best(sample: &VisitSample) -> Self {
         let fits = WORKER_COUNTS.map(|workers| Replay::best_with(sample, workers));
         fits.into_iter().fold(fits[0], |best, fit| if fit.explained > best.explained { fit } else { best })
     }
 
-    pub fn best_with(sample: &Sample, workers: usize) -> Self {
+    pub fn best_with(sample: &VisitSample, workers: usize) -> Self {
         let at = |busy: f64| Replay::at(sample, sample.rate() / busy, workers);
         at(peak(BUSY_RANGE, 9, |busy| at(busy).explained))
     }
 
     /// Each request holds one of the workers for the same time.
-    pub fn at(sample: &Sample, capacity: f64, workers: usize) -> Self {
+    pub fn at(sample: &VisitSample, capacity: f64, workers: usize) -> Self {
         let mut free_at = vec![0.0; workers];
         let hold = workers as f64 / capacity;
         let mut waits = 0.0;

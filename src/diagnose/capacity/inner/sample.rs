@@ -15,7 +15,7 @@ const MIN_VISITS: usize = 500;
 
 /// Times are in seconds, and begin at 0. The first five lists have an entry for each visit, in order of arrival.
 #[derive(Debug, Default)]
-pub struct Sample {
+pub struct VisitSample {
     pub arrivals: Vec<f64>,
     pub groups: Vec<Group>,
     lengths: Vec<f64>,
@@ -30,7 +30,7 @@ pub struct Sample {
     pub seconds: f64,
 }
 
-impl Sample {
+impl VisitSample {
     /// `visits` are in order of arrival. This is `None` where too few are of use.
     pub fn of(visits: &[PastVisit]) -> Option<Self> {
         let start = seconds(visits.first()?.began);
@@ -45,7 +45,7 @@ impl Sample {
         let busy = *sizes.get(sizes.len() * 9 / 10)? as f64;
 
         let pauses = pauses(visits, PAUSE * block_seconds / busy);
-        let mut sample = Sample::default();
+        let mut sample = VisitSample::default();
         for block in blocks {
             let from = start + number(&block[0]) * block_seconds;
             let unserved = block.iter().filter(|visit| !visit.is_served).count() as f64;
@@ -100,13 +100,13 @@ impl Sample {
     }
 
     /// The visits of some groups alone, over the same time.
-    pub fn of_groups(&self, chosen: &[Group]) -> Sample {
+    pub fn of_groups(&self, chosen: &[Group]) -> VisitSample {
         let places = |groups: &[Group]| -> Vec<usize> {
             (0..groups.len()).filter(|place| chosen.contains(&groups[*place])).collect()
         };
         let arriving = places(&self.groups);
         let departing = places(&self.departing_groups);
-        Sample {
+        VisitSample {
             arrivals: pick(&self.arrivals, &arriving),
             groups: pick(&self.groups, &arriving),
             lengths: pick(&self.lengths, &arriving),

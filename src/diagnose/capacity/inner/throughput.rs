@@ -4,7 +4,7 @@
 //! second as the closed queueing network with n customers does. That curve is fitted by Poisson likelihood.
 
 use super::peak::{WORKER_COUNTS, peak};
-use super::sample::Sample;
+use super::sample::VisitSample;
 use crate::diagnose::capacity::figure::Figure;
 
 /// Levels above this count as this one.
@@ -30,7 +30,7 @@ struct Level {
 }
 
 impl Throughput {
-    pub fn best(sample: &Sample) -> Self {
+    pub fn best(sample: &VisitSample) -> Self {
         let levels = levels(sample);
         let without_pool: Vec<f64> = (0..levels.len()).map(|level| level as f64).collect();
         let baseline = likelihood(&levels, &without_pool).0;
@@ -65,7 +65,7 @@ impl Throughput {
 }
 
 /// The time spent at each number of requests inside, and the departures from it.
-fn levels(sample: &Sample) -> Vec<Level> {
+fn levels(sample: &VisitSample) -> Vec<Level> {
     let mut levels = vec![Level::default(); TOP_LEVEL + 1];
     let mut departures = sample.departures.iter().copied().peekable();
     let mut inside: usize = 0;
@@ -113,7 +113,7 @@ fn curve(delay: f64, workers: usize, levels: usize) -> Vec<f64> {
 }
 
 /// How much more uneven the departures are than exponential times would leave them. It is negative if they are more even.
-fn added_dispersion(sample: &Sample) -> f64 {
+fn added_dispersion(sample: &VisitSample) -> f64 {
     let added = DISPERSION_OVER.map(|count| {
         let window = count / sample.rate();
         let before = dispersion(&sample.arrivals, window, sample.seconds);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::clumps;
-use super::sample::{Sample, count_before};
+use super::sample::{VisitSample, count_before};
 use crate::measure::Group;
 
 /// So many of the busiest groups are each tried as the pool's only user.
@@ -16,7 +16,7 @@ const SPARED: f64 = 0.3;
 const STANDARD_ERRORS: f64 = 3.0;
 
 /// The groups that use a pool, where some others clearly do not. The busiest is first.
-pub fn find_users(sample: &Sample) -> Option<Vec<Group>> {
+pub fn find_users(sample: &VisitSample) -> Option<Vec<Group>> {
     let mut counts = BTreeMap::<Group, usize>::new();
     sample.groups.iter().for_each(|group| *counts.entry(*group).or_default() += 1);
     let mut groups: Vec<Group> =
@@ -46,7 +46,7 @@ pub fn find_users(sample: &Sample) -> Option<Vec<Group>> {
 }
 
 /// For each group, how its times follow the number of the crowd's visits that were inside when it arrived.
-fn rises(sample: &Sample, crowd: &Sample) -> BTreeMap<Group, Rise> {
+fn rises(sample: &VisitSample, crowd: &VisitSample) -> BTreeMap<Group, Rise> {
     let arrived = count_before(&crowd.arrivals, &sample.arrivals, 0.0);
     let counts = arrived.zip(count_before(&crowd.departures, &sample.arrivals, 0.0));
     let mut rises = BTreeMap::<Group, Rise>::new();

@@ -19,10 +19,10 @@ pub const FIRST_SHARE: f64 = 0.45;
 const TOO_FEW: f64 = 0.6;
 /// That is judged once this many replies were to be expected.
 const EXPECTED_REPLIES: f64 = 40.0;
-/// If so many replies under the first limit are no quicker than those in the backlog, nothing was full.
-/// The quickest come first, so it is asked again with each further one.
+/// If the first replies under the limit are no quicker than those in the backlog, nothing was full. The quickest
+/// replies come first, so this is checked at every number of replies in this range.
 const FIRST_REPLIES: std::ops::Range<usize> = 12..48;
-/// After a limit proved to be a mistake, a backlog counts for this long only if it is much larger still.
+/// For this long after a limit proved to be a mistake, only a much larger backlog brings a new one.
 const WARY_FOR: Nanos = 60 * SECOND;
 const MUCH_LARGER: f64 = 2.0;
 /// A silent service is offered new requests at intervals that double, up to this many times.
@@ -39,7 +39,7 @@ pub struct Answer {
 
 /// The pool at one moment.
 #[derive(Clone, Copy, Debug)]
-pub struct Occupancy {
+pub struct PoolState {
     /// The requests that the service has.
     pub inside: usize,
     /// Those of them that count against the limit.
@@ -76,7 +76,7 @@ struct Limiting {
     answers: f64,
     counted_from: Nanos,
     drained_at: Nanos,
-    /// How many requests were admitted after that and have been answered, and the sum of their times.
+    /// How many requests were admitted after `drained_at` and have been answered, and the sum of their times.
     first_replies: usize,
     first_times: f64,
     heard_at: Nanos,
@@ -140,7 +140,7 @@ impl Controller {
     }
 
     /// Call this at every event. Between events nothing needs to happen.
-    pub fn advance(&mut self, pool: Occupancy, now: Nanos) -> WriteOff {
+    pub fn advance(&mut self, pool: PoolState, now: Nanos) -> WriteOff {
         let Some(limiting) = &mut self.limiting else {
             let overload = self.onset.advance(pool.inside, pool.objective, now);
             return overload.map_or(WriteOff::None, |overload| self.begin(overload, pool.objective, now));
@@ -261,7 +261,7 @@ impl Limiting {
     }
 
     /// Whether every slot has been held for so long, with no reply, that new requests should try their luck.
-    fn ends_silence(&mut self, pool: Occupancy, now: Nanos) -> bool {
+    fn ends_silence(&mut self, pool: PoolState, now: Nanos) -> bool {
         let usual_gap = from_seconds(1.0 / self.overload.rate);
         let patience = (2 * pool.objective).max(4 * self.search.time()).max(8 * usual_gap);
         if pool.counted < self.search.trial_limit() {

@@ -39,16 +39,18 @@ const FEWEST_EARLIER_ANSWERS: f64 = 10.0;
 const STEADY_PARTS: f64 = 10.0;
 /// Its second half also grows by this share of the first. Behind a slow dependency it levels off.
 const STEADY_SECOND_HALF: f64 = 0.7;
-/// And by this many standard deviations of what chance would give.
+/// The second half must also grow by this many standard deviations of what chance would give.
 const STEADY_DEVIATIONS: f64 = 2.0;
 /// A backlog that has piled up unevenly needs only this part of the whole in each quarter, and in each half.
 const PILED_QUARTER_PARTS: f64 = 16.0;
 const PILED_HALF_PARTS: f64 = 3.0;
-/// A fixed number of callers keep the number inside within one in so many, as a few are always between two requests.
+/// With a fixed number of callers, the number inside still varies by one part in this many, because a few of them are
+/// always between two requests.
 const HELD_PARTS: f64 = 200.0;
 
-/// A rate counts as flat up to this factor, and above it by its counting error, up to the second figure.
+/// A rate counts as flat if it rose by at most this factor, plus its counting error.
 const FLAT_RATE: f64 = 1.05;
+/// However few the replies, no larger counting error than this is allowed for.
 const MOST_RATE_ERROR: f64 = 0.3;
 /// Requests took their turns if the long ones are within this factor of the mean.
 const EVEN_TIMES: f64 = 1.05;

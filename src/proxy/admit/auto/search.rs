@@ -54,7 +54,7 @@ pub struct Search {
     limit: f64,
     /// The mean time of a reply, in seconds.
     time: f64,
-
+    /// The share of the last trial's replies that were late.
     late_share: f64,
     side: Side,
     is_upper: bool,
@@ -112,8 +112,13 @@ impl Search {
         self.restart(now);
     }
 
+    /// The factor by which trials and steps grow. Where replies are late anyway, a large one has little to lose.
+    fn boldness(&self) -> f64 {
+        1.0 + 3.0 * self.late_share
+    }
+
     fn begin_side(&mut self, now: Nanos) {
-        let spread = (SPREAD * (1.0 + 3.0 * self.late_share)).exp();
+        let spread = (SPREAD * self.boldness()).exp();
         let mut lower = (self.limit / spread).round().max(1.0);
         let mut upper = (self.limit * spread).round();
         if lower == upper {
@@ -186,8 +191,7 @@ impl Search {
         if self.rises >= 2 && self.late_share > 0.3 {
             return Why::NoPool;
         }
-        // Where replies are late anyway, a large step has little to lose.
-        let size = STEP * (1.0 + 3.0 * self.late_share) * 1.6_f64.powi((self.rises - 1).max(0));
+        let size = STEP * self.boldness() * 1.6_f64.powi((self.rises - 1).max(0));
         // A limit that turned nobody away has not been tried, and could drift anywhere.
         if self.has_refused {
             self.limit = (self.limit * (direction * size).min(0.7).exp()).clamp(1.0, MAX_LIMIT);
