@@ -86,6 +86,7 @@ impl State {
             settings: config.proxy.clone(),
             records: Arc::new(Records::new(SharedLedger::new(ledger, config.workers))),
             service,
+            workers: config.workers,
             request_starts_ignored: 0.into(),
         };
         Ok(State {

@@ -2,12 +2,13 @@
 //!
 //! `downstream` runs a client's connection, and gives each request on it to `request`, which changes heads with
 //! `message`. A request finds its `route`, waits in `admit`, goes to the service by `upstream`, and is timed by `record`.
-//! The loose files are what the first three share. `request/exchange.rs` is the place to start.
+//! `memory` knows what each of them holds. The loose files are what the first three share. `request/exchange.rs` is the place to start.
 
 pub mod admit;
 mod client;
 mod downstream;
 mod guard;
+mod memory;
 mod message;
 pub mod record;
 mod request;

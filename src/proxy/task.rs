@@ -3,31 +3,43 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use super::client::Client;
+use super::memory::Account;
 use super::worker::{DrainStage, Worker};
 use crate::base::time::Nanos;
 use crate::measure::Reason;
 use crate::sys::clock;
 use crate::sys::timer::Timer;
 
-/// It holds the task's one timer, and has the task woken at each stage of a drain.
+/// It has the task's one timer and its account of memory, and has the task woken at each stage of a drain.
 pub struct ClientTask {
     pub client: Rc<Client>,
     pub timer: Timer,
-    waker: Waker,
-    waker_key: usize,
+    pub account: Rc<Account>,
+    account_key: usize,
     /// When the kernel is next asked whether the client still answers.
     next_check: Cell<Option<Nanos>>,
 }
 
 impl ClientTask {
-    /// The result belongs to the task that calls this.
-    pub async fn current(client: Rc<Client>) -> Self {
+    /// The calling task is the one that runs this client's connection.
+    pub async fn of_connection(client: Rc<Client>) -> Self {
+        ClientTask::current(client, true).await
+    }
+
+    /// The calling task runs one stream of this client's connection.
+    pub async fn of_stream(client: Rc<Client>) -> Self {
+        ClientTask::current(client, false).await
+    }
+
+    async fn current(client: Rc<Client>, has_socket: bool) -> Self {
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        let waker_key = client.worker.wakers.borrow_mut().insert(waker.clone());
-        ClientTask { client, timer: Timer::default(), waker, waker_key, next_check: Cell::new(None) }
+        let connection = has_socket.then(|| (client.socket.clone(), client.recorder.clone()));
+        let account = Rc::new(Account::new(waker, connection));
+        let account_key = client.worker.accounts.insert(account.clone());
+        ClientTask { client, timer: Timer::default(), account, account_key, next_check: Cell::new(None) }
     }
 
     pub fn worker(&self) -> &Worker {
@@ -35,12 +47,15 @@ impl ClientTask {
     }
 
     pub fn wake(&self) {
-        self.waker.wake_by_ref();
+        self.account.waker.wake_by_ref();
     }
 
-    /// Whether the drain has run out, so that the task must end what it is doing.
-    pub fn is_cut(&self) -> bool {
-        self.worker().stage() == DrainStage::Cutting
+    /// Why the task must end what it is doing, if it must: the drain has run out, or its memory is needed.
+    pub fn cut_for(&self) -> Option<Reason> {
+        match self.worker().stage() {
+            DrainStage::Cutting => Some(Reason::Drain),
+            _ => self.account.is_evicted().then_some(Reason::Memory),
+        }
     }
 
     /// Ready when the client has acknowledged nothing of what we sent for `client_timeout`. TCP's keep-alive watches
@@ -74,6 +89,6 @@ impl ClientTask {
 
 impl Drop for ClientTask {
     fn drop(&mut self) {
-        self.client.worker.wakers.borrow_mut().try_remove(self.waker_key);
+        self.client.worker.accounts.remove(self.account_key);
     }
 }

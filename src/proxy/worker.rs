@@ -4,11 +4,10 @@ use std::cell::{Cell, Ref, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::task::Waker;
 
 use http::HeaderName;
-use slab::Slab;
 
+use super::memory::Accounts;
 use super::routing::Routing;
 use super::trust::TrustedProxies;
 use crate::base::quota::Quota;
@@ -39,6 +38,7 @@ pub struct ProxyState {
     pub settings: Settings,
     pub records: Arc<Records>,
     pub service: Arc<Service>,
+    pub workers: usize,
     pub request_starts_ignored: AtomicU64,
 }
 
@@ -72,8 +72,8 @@ pub struct Worker {
     was_tight: Cell<bool>,
     routing: RefCell<Arc<Routing>>,
     stage: Cell<DrainStage>,
-    /// These tasks are woken at each new stage.
-    pub(super) wakers: RefCell<Slab<Waker>>,
+    /// Each task that works for a client has one, through which it is also woken at each new stage.
+    pub(super) accounts: Accounts,
 }
 
 impl Worker {
@@ -98,7 +98,7 @@ impl Worker {
             was_tight: Cell::new(false),
             routing: RefCell::new(routing),
             stage: Cell::new(DrainStage::Serving),
-            wakers: RefCell::default(),
+            accounts: Accounts::default(),
             shared,
         }
     }
@@ -124,12 +124,8 @@ impl Worker {
             self.recorder.begin_cutting();
         }
         if self.stage.replace(stage) != stage {
-            self.wake_all();
+            self.accounts.wake_all();
         }
-    }
-
-    fn wake_all(&self) {
-        self.wakers.borrow().iter().for_each(|(_, waker)| waker.wake_by_ref());
     }
 
     pub(super) fn private_connector(&self) -> Rc<Connector> {
@@ -138,18 +134,30 @@ impl Worker {
         connector
     }
 
-    /// Closes idle connections to the service, and gives memory back. It must be called several times a second.
+    /// Closes idle connections to the service, and keeps the memory budget. It must be called several times a second.
     pub fn tidy(&self, now: Nanos) {
         self.connector.sweep(now);
         self.verbatim_connector.sweep(now);
         self.private_connectors
             .borrow_mut()
             .retain(|each| each.upgrade().inspect(|private| private.sweep(now)).is_some());
-        self.upkeep.borrow_mut().run(now);
+        self.keep_budget(now);
+    }
+
+    fn keep_budget(&self, now: Nanos) {
+        if memory::limit().is_some() {
+            self.accounts.weigh_some(now);
+        }
+        let mut upkeep = self.upkeep.borrow_mut();
+        upkeep.run(now);
+        let excess = memory::excess();
+        if excess > 0 && self.accounts.relieve(excess.div_ceil(self.shared.workers)) {
+            upkeep.hurry();
+        }
         // An idle HTTP/2 connection must shrink its windows before its client makes use of them.
         let is_tight = memory::pressure() >= Pressure::Tight;
         if !self.was_tight.replace(is_tight) && is_tight {
-            self.wake_all();
+            self.accounts.wake_all();
         }
     }
 }

@@ -6,6 +6,7 @@ use bytes::BufMut;
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const HEADER_SIZE: usize = 9;
+const DATA: u8 = 0x0;
 pub const HEADERS: u8 = 0x1;
 const CONTINUATION: u8 = 0x9;
 const END_HEADERS: u8 = 0x4;
@@ -71,6 +72,7 @@ pub struct BlockFilter {
     needed: usize,
     block_limit: usize,
     payload_limit: usize,
+    data_frames: usize,
 }
 
 impl BlockFilter {
@@ -83,6 +85,7 @@ impl BlockFilter {
             needed: 0,
             block_limit,
             payload_limit: USUAL_PAYLOAD_LIMIT,
+            data_frames: 0,
         }
     }
 
@@ -93,6 +96,11 @@ impl BlockFilter {
 
     pub fn is_following(&self) -> bool {
         self.is_following
+    }
+
+    /// How many DATA frames have begun since the last call.
+    pub fn take_data_frames(&mut self) -> usize {
+        std::mem::take(&mut self.data_frames)
     }
 
     pub fn bytes_held(&self) -> usize {
@@ -134,7 +142,9 @@ impl BlockFilter {
                 break;
             }
             let next = self.next(rest);
-            if let Some(first) = FrameHeader::of(rest).filter(|frame| frame.kind == HEADERS) {
+            let header = FrameHeader::of(rest);
+            self.data_frames += usize::from(header.is_some_and(|frame| frame.kind == DATA));
+            if let Some(first) = header.filter(|frame| frame.kind == HEADERS) {
                 let is_last_frame = HEADER_SIZE + first.length == rest.len();
                 let begun =
                     Block { stream: first.stream, distance_to_end: rest.len(), is_last_frame, fields: None };

@@ -34,7 +34,7 @@ pub async fn serve(worker: Rc<Worker>, stream: TcpStream, address: IpAddr, guard
         let Some(named) = Box::pin(proxy_protocol::accept(client, transport)).await else { return };
         (client, transport) = named;
     }
-    let task = ClientTask::current(client).await;
+    let task = ClientTask::of_connection(client).await;
     if let Some(acceptor) = acceptor {
         let Some(secured) = Box::pin(tls::accept(&task, transport, acceptor)).await else { return };
         transport = secured;

@@ -21,7 +21,7 @@ const MISSING: &str = "proxy_protocol is on, and the connection does not begin w
 /// Gives the client that a trusted peer names, and else the peer itself. A missing or broken header counts as a
 /// request without a head. A connection that ends before or right after its header counts as nothing.
 pub async fn accept(peer: Rc<Client>, mut transport: Transport) -> Option<(Rc<Client>, Transport)> {
-    let task = ClientTask::current(peer.clone()).await;
+    let task = ClientTask::of_connection(peer.clone()).await;
     let idle_since = clock::now();
     let began = poll_fn(|cx| poll_bytes(cx, &task, &mut transport, idle_since)).await?;
     let source = match read(&task, &mut transport, began).await {

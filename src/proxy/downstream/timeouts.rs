@@ -39,8 +39,8 @@ pub fn idle_deadline(client: &Client, since: Nanos, was_used: bool) -> Nanos {
 
 /// Ready when a head that began to arrive at `began` has taken too long.
 pub fn poll_head_timeout(cx: &mut Context<'_>, task: &ClientTask, began: Arrival) -> Poll<Failure> {
-    if task.is_cut() {
-        return Poll::Ready(Reason::Drain.into());
+    if let Some(reason) = task.cut_for() {
+        return Poll::Ready(reason.into());
     }
     let (timeout, reason) = if let Some(reason) = task.client.guard.refusal {
         (OVER_LIMIT_TIMEOUT, reason)
@@ -105,6 +105,7 @@ pub async fn wait_for_more(
     if memory::pressure_on_arrival() == Pressure::Exhausted {
         return Err(Reason::Memory.into());
     }
+    task.account.note_unfinished_head(transport.unread.len());
     match or_abort(poll_fn(|cx| transport.poll_fill(cx)), |cx| poll_head_timeout(cx, task, began)).await? {
         Ok(true) => Ok(()),
         Ok(false) => Err(Failure::new(Reason::ClientLeft, "the connection ended within the request's head")),

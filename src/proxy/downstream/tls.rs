@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::pin;
+use std::task::{Context, Poll};
 
 use tokio::io::AsyncWriteExt;
 use tokio_rustls::TlsAcceptor;
@@ -16,6 +17,7 @@ use crate::base::time::{MILLISECOND, Nanos};
 use crate::measure::Reason;
 use crate::proxy::task::ClientTask;
 use crate::sys::clock;
+use crate::sys::memory::{self, Pressure};
 use crate::sys::net::ClientSocket;
 use crate::sys::runtime::or_abort;
 use crate::wire::failure::Failure;
@@ -28,6 +30,9 @@ const HAPROXY_CHECK: &[u8] = b"HAPROXYSSLCHK";
 /// A client whose hello lay unread for this long may have left because of us.
 const STALLED_HELLO: Nanos = 50 * MILLISECOND;
 
+/// rustls keeps up to this much of a handshake that has not ended, and does not say how much it has.
+const HANDSHAKE_SIZE: usize = 32 << 10;
+
 /// A handshake that fails counts as a request without a head, unless it was a load balancer's health check.
 pub async fn accept(task: &ClientTask, mut clear: Transport, acceptor: TlsAcceptor) -> Option<Transport> {
     let began = wait_for_request(task, &mut clear).await?;
@@ -37,8 +42,14 @@ pub async fn accept(task: &ClientTask, mut clear: Transport, acceptor: TlsAccept
         return None;
     }
     let handshake = shake_hands(acceptor, task.client.socket.clone(), &clear.unread);
-    let failure = match or_abort(pin!(handshake), |cx| poll_head_timeout(cx, task, began)).await {
+    task.account.note_unfinished_head(HANDSHAKE_SIZE);
+    let give_up = |cx: &mut Context<'_>| match memory::pressure_on_arrival() {
+        Pressure::Exhausted => Poll::Ready(Reason::Memory.into()),
+        _ => poll_head_timeout(cx, task, began),
+    };
+    let failure = match or_abort(pin!(handshake), give_up).await {
         Ok(Ok(stream)) => {
+            task.account.take_heads();
             debug!(parent: task.client.recorder.span(), "finished the TLS handshake");
             return Some(Transport::secure(stream, Handshake { began, ended: clock::now() }));
         }

@@ -23,6 +23,8 @@ const READ_SIZE: usize = 16 << 10;
 
 pub async fn run(task: &ClientTask, mut transport: Transport, upgrade: Upgrade) {
     let Upgrade { service, unread, mut stopwatch } = upgrade;
+    task.account.take_heads();
+    task.account.set_from_service(Some(service.holder()));
     let mut tunnel = Tunnel {
         task,
         upstream: Direction::new(std::mem::take(&mut transport.unread)),
@@ -63,13 +65,17 @@ impl Tunnel<'_> {
             Some(_) => Failure::new(Reason::ClientLeft, error),
             None => Failure::new(Reason::CutReply, error),
         };
+        // An eviction may have reset the socket, which is then no fault of the client's.
+        if task.account.is_evicted() {
+            return Poll::Ready(Err(Reason::Memory.into()));
+        }
         let up = self.upstream.poll(cx, &mut self.transport.stream, &mut self.service).map_err(blame)?;
         let down = self.downstream.poll(cx, &mut self.service, &mut self.transport.stream).map_err(blame)?;
         if up.is_ready() && down.is_ready() {
             return Poll::Ready(Ok(()));
         }
-        if task.is_cut() {
-            return Poll::Ready(Err(Reason::Drain.into()));
+        if let Some(reason) = task.cut_for() {
+            return Poll::Ready(Err(reason.into()));
         }
         if task.poll_not_reading(cx).is_ready() {
             return Poll::Ready(Err(Reason::ClientNotReading.into()));
@@ -84,7 +90,10 @@ impl Tunnel<'_> {
     fn poll_half_closed(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         let task = self.task;
         let has_moved = self.upstream.take_has_moved() | self.downstream.take_has_moved();
-        self.still_since.take_if(|_| has_moved);
+        if has_moved {
+            self.still_since = None;
+            task.account.note_progress();
+        }
         // A client that is slow to read is judged as such.
         if !(self.upstream.has_ended || self.downstream.has_ended)
             || task.client.socket.blocked_since().is_some()

@@ -23,8 +23,8 @@ use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode, Version};
 
 use crate::base::time::Nanos;
-use crate::measure::Reason;
 use crate::proxy::client::{Client, HALF_CLOSE_GAP};
+use crate::proxy::memory::Account;
 use crate::proxy::message::hop_by_hop;
 use crate::proxy::record::{Stopwatch, Waits};
 use crate::proxy::task::ClientTask;
@@ -111,6 +111,10 @@ impl RequestContext {
         self.task.worker()
     }
 
+    pub fn account(&self) -> &Account {
+        &self.task.account
+    }
+
     pub(super) fn begin(&self, waits: Rc<Waits>, has_body: bool) {
         self.waits.get_or_init(|| waits);
         if !has_body {
@@ -132,6 +136,7 @@ impl RequestContext {
 
     pub(super) fn note_uploaded(&self, bytes: usize) {
         self.uploaded.update(|sum| sum + bytes as u64);
+        self.account().note_progress();
     }
 
     /// How many bytes of the body have been read.
@@ -142,6 +147,8 @@ impl RequestContext {
     /// The HTTP library has taken all that it will of the reply.
     pub(super) fn end_reply(&self, how: Progress) {
         self.reply.set(how);
+        // The service's connection may go on to another request.
+        self.account().set_from_service(None);
     }
 
     pub fn reply(&self) -> Progress {
@@ -172,6 +179,7 @@ impl RequestContext {
         if !self.awaits_reader.replace(is_awaited) && !is_awaited {
             return;
         }
+        self.account().await_client(is_awaited);
         let undelivered = self.undelivered.borrow();
         for waits in self.waits.get().into_iter().chain(undelivered.iter().map(|stopwatch| stopwatch.waits()))
         {
@@ -218,6 +226,7 @@ impl RequestContext {
     pub(super) fn note_buffered(&self, bytes: usize) {
         self.buffered.update(|buffered| buffered + bytes);
         self.client().room.note_buffered(bytes);
+        self.account().set_unsent(self.buffered.get());
     }
 
     /// Up to this many of the bytes that were buffered have left.
@@ -228,6 +237,8 @@ impl RequestContext {
         }
         self.buffered.update(|buffered| buffered - bytes);
         self.client().room.release(bytes);
+        self.account().set_unsent(self.buffered.get());
+        self.account().note_progress();
         if self.buffered.get() == 0 && self.awaits_room.replace(false) {
             self.task.wake();
         }
@@ -308,7 +319,7 @@ impl RequestContext {
     pub fn interruption(&self) -> Option<Failure> {
         match self.interruption.get() {
             Some(failure) => Some(failure.clone()),
-            None => self.task.is_cut().then(|| Reason::Drain.into()),
+            None => self.task.cut_for().map(Failure::from),
         }
     }
 }

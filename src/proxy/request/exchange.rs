@@ -76,6 +76,9 @@ impl Exchange {
         let route = worker.routing().route(&head.method, head.uri.path());
         let summary = HeadSummary::of(&head);
         let invalid = summary.validate(&head, worker.settings().max_head_size).err();
+        context
+            .account()
+            .begin_request(&head.headers, head.uri.path_and_query().map_or(0, |all| all.as_str().len()));
         let kind = kind_of(&route, invalid.is_some());
         let idle = (kind != Kind::Unclocked).then_some(route.settings.rules.timeout);
         let mut timeouts = Timeouts { idle, deadline: Nanos::MAX };
@@ -242,6 +245,8 @@ impl Exchange {
             None if is_grpc && head.status.is_success() => {}
             None => self.stopwatch.set_status(Code::Http(head.status.as_u16())),
         }
+        self.context.account().add_head(&head.headers);
+        self.context.account().set_from_service(lease.holder());
         let upload_wanted = head.status.is_success();
         self.finish_head(&mut head, upload_wanted && !service_closes);
         self.stopwatch.note_reply_head(self.now);

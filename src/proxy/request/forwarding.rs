@@ -67,6 +67,7 @@ impl Caller for Forwarding<'_> {
         if let Some(hold) = self.hold {
             hold.note_lease(lease);
         }
+        self.context.account().set_from_service(lease.holder());
         if after_connect {
             self.now = clock::now();
         }

@@ -67,6 +67,7 @@ impl Upload {
         expects_continue: bool,
         now: Nanos,
     ) -> Self {
+        context.account().set_from_client(source.holder());
         Upload {
             context,
             length: source.remaining(),
@@ -183,6 +184,7 @@ impl Upload {
         }
         if !self.awaits_continue() {
             self.waits.await_body(true, clock::now());
+            self.context.account().await_client(true);
         }
         self.context.task().wake();
     }
@@ -195,6 +197,7 @@ impl Upload {
                 self.replay_limit.update(|limit| limit.min(MAX_SLOW_REPLAY_BYTES));
             }
             self.waits.await_body(false, self.moved_at());
+            self.context.account().await_client(false);
             self.context.task().wake();
         } else {
             // The client had this piece ready, so it is the service that has made room for it.

@@ -1,7 +1,7 @@
 //! One request's use of a connection to the service, of either version.
 
 use std::future::poll_fn;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -15,6 +15,7 @@ use super::pool::ConnectionPool;
 use super::request_body::RequestBody;
 use super::stream::ServiceStream;
 use crate::base::time::Nanos;
+use crate::sys::memory::{self, Holder};
 use crate::sys::net::Bypass;
 use crate::sys::runtime::OwnedTask;
 use crate::wire::body::BodyError;
@@ -132,6 +133,15 @@ impl Lease {
         match self.connection {
             Connection::Http1(connection) => self.pool.put_http1(connection, now),
             Connection::Http2(stream) => stream.finish(),
+        }
+    }
+
+    /// What holds the bytes that are on their way to or from the service. Without a budget, nobody asks.
+    pub fn holder(&self) -> Option<Weak<dyn Holder>> {
+        memory::limit()?;
+        match &self.connection {
+            Connection::Http1(connection) => Some(connection.stream().holder()),
+            Connection::Http2(stream) => stream.body.as_ref()?.holder(),
         }
     }
 

@@ -3,6 +3,7 @@
 mod address;
 pub mod client;
 mod connector;
+mod dial;
 mod error;
 mod http1;
 mod http2;

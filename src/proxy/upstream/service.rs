@@ -2,30 +2,27 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use socket2::{Domain, SockRef, Socket, Type};
-use tokio::net::{TcpSocket, TcpStream, UnixStream};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::address::{Address, Location, Scheme};
+use super::dial::{classify, connect_to, connect_unix, is_out_of_ports};
 use super::presence::{Contact, Presence};
 use super::stats::ServiceStats;
 use super::stream::{Io, ServiceStream};
-use crate::base::time::{Nanos, SECOND};
+use crate::base::time::{MILLISECOND, Nanos, SECOND};
 use crate::measure::Reason;
 use crate::sys::clock;
 use crate::sys::net::tls::{ALPN_HTTP1, ALPN_HTTP2};
-use crate::sys::net::{self, descriptors};
 use crate::wire::failure::Failure;
 
 const DNS_LIFETIME: Nanos = SECOND;
@@ -37,9 +34,8 @@ const CONTACT_LIFETIME: Nanos = SECOND / 2;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A health check or a scrape waits this long for a probe, and then goes by the last one.
 const PROBE_WAIT: Duration = Duration::from_millis(300);
-
-const VANISHED_AFTER: Nanos = 60 * SECOND;
-const MAX_UNSENT_BYTES: u32 = 256 << 10;
+/// A service that has once taken a connection within this time is near.
+const NEAR: Nanos = MILLISECOND;
 
 /// The HTTP version that a request needs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +61,7 @@ pub struct Service {
     resolving: Arc<tokio::sync::Mutex<()>>,
     pub presence: Mutex<Presence>,
     probing: tokio::sync::Mutex<()>,
+    is_near: AtomicBool,
     /// While this is set, requests wait for the service instead of being refused by it.
     pub is_starting: watch::Sender<bool>,
 }
@@ -79,6 +76,7 @@ impl Service {
             resolving: Arc::default(),
             presence: Mutex::default(),
             probing: tokio::sync::Mutex::default(),
+            is_near: AtomicBool::new(false),
             is_starting: watch::Sender::new(false),
         }
     }
@@ -157,8 +155,11 @@ impl Service {
         let mut failure = io::Error::from(io::ErrorKind::AddrNotAvailable);
         for (index, address) in addresses.iter().enumerate() {
             let limit = if index + 1 < addresses.len() { ADDRESS_TIMEOUT } else { Duration::MAX };
-            match timeout(limit, connect_to(*address)).await.unwrap_or_else(|late| Err(late.into())) {
+            let began = clock::now();
+            let connecting = connect_to(*address, self.is_near.load(Ordering::Relaxed));
+            match timeout(limit, connecting).await.unwrap_or_else(|late| Err(late.into())) {
                 Ok(stream) => {
+                    self.is_near.fetch_or(clock::now() < began + NEAR, Ordering::Relaxed);
                     self.resolved.lock().addresses.sort_by_key(|each| each != address);
                     return Ok(Box::new(stream));
                 }
@@ -230,66 +231,5 @@ impl Service {
             connector.connect(name, io).await.map_err(|error| Failure::new(Reason::ServiceTls, error))?;
         let http2 = protocol == Protocol::Http2 || stream.get_ref().1.alpn_protocol() == Some(ALPN_HTTP2);
         Ok((Box::new(stream), http2))
-    }
-}
-
-async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    if !descriptors::has_room_for_service(&socket) {
-        return Err(io::Error::from_raw_os_error(libc::EMFILE));
-    }
-    socket.set_nodelay(true)?;
-    // With few unsent bytes, an upload that the service reads slowly is seen to move. Sandboxes may lack the option.
-    let _ = net::limit_unsent_bytes(&socket, MAX_UNSENT_BYTES);
-    // A stream without a timeout would wait for ever for a machine that has gone.
-    if !address.ip().is_loopback() {
-        let _ = SockRef::from(&socket).set_tcp_keepalive(&net::keepalive(VANISHED_AFTER));
-    }
-    socket.connect(address).await
-}
-
-async fn connect_unix(path: &Path) -> io::Result<Box<dyn Io>> {
-    loop {
-        match UnixStream::connect(path).await {
-            // The backlog is full. A blocking client would wait for room, and so do we.
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => sleep(Duration::from_millis(5)).await,
-            Ok(stream) if !descriptors::has_room_for_service(&stream) => {
-                return Err(io::Error::from_raw_os_error(libc::EMFILE));
-            }
-            connected => return Ok(Box::new(connected?)),
-        }
-    }
-}
-
-/// Linux gives the same error where there is no local address to send from, as with `::1` while IPv6 is off. A UDP
-/// socket has ports of its own and sends nothing when it connects, so it tells the two apart.
-fn is_out_of_ports(error: &io::Error, address: SocketAddr) -> bool {
-    let has_source =
-        || Socket::new(Domain::for_address(address), Type::DGRAM, None)?.connect(&address.into());
-    error.kind() == io::ErrorKind::AddrInUse
-        || (error.kind() == io::ErrorKind::AddrNotAvailable && has_source().is_ok())
-}
-
-fn classify(error: io::Error) -> Failure {
-    let reason = match error.kind() {
-        _ if descriptors::is_exhaustion(&error) => Reason::ConnectionLimit,
-        io::ErrorKind::TimedOut => Reason::ConnectTimeout,
-        _ => Reason::Refused,
-    };
-    Failure::new(reason, error)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_an_address_that_can_be_reached_is_out_of_ports() {
-        let no_address = io::Error::from(io::ErrorKind::AddrNotAvailable);
-        let loopback = "127.0.0.1:9".parse().unwrap();
-        assert!(is_out_of_ports(&no_address, loopback));
-        assert!(!is_out_of_ports(&io::ErrorKind::ConnectionRefused.into(), loopback));
-        // Without an interface, a link-local address has no source. No packet is sent.
-        assert!(!is_out_of_ports(&no_address, "[fe80::1]:9".parse().unwrap()));
     }
 }

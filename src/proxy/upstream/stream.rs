@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker, ready};
@@ -16,11 +16,16 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::client::TlsStream;
 
 use super::stats::ServiceStats;
-use crate::sys::net::{BatchedWriter, Bypass, DirectWrite};
+use crate::sys::memory::{Held, Holder};
+use crate::sys::net::{self, BatchedWriter, Bypass, DirectWrite};
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {
+    fn socket(&self) -> BorrowedFd<'_>;
+
     /// The socket, unless TLS lies between it and the bytes.
-    fn bare_socket(&self) -> Option<BorrowedFd<'_>>;
+    fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.socket())
+    }
 
     fn as_tcp(&self) -> Option<&TcpStream> {
         None
@@ -32,18 +37,22 @@ impl Io for TcpStream {
         Some(self)
     }
 
-    fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.as_fd())
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.as_fd()
     }
 }
 
 impl Io for UnixStream {
-    fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.as_fd())
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.as_fd()
     }
 }
 
 impl Io for TlsStream<Box<dyn Io>> {
+    fn socket(&self) -> BorrowedFd<'_> {
+        self.get_ref().0.socket()
+    }
+
     fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
         None
     }
@@ -59,6 +68,8 @@ struct OpenStream {
     write_error: Cell<Option<io::ErrorKind>>,
     is_spoilt: Cell<bool>,
     bytes_read: Cell<usize>,
+    /// How much has come of a head that has not ended.
+    unfinished_bytes: Cell<usize>,
     stats: Arc<ServiceStats>,
 }
 
@@ -71,8 +82,17 @@ impl ServiceStream {
             write_error: Cell::new(None),
             is_spoilt: Cell::new(false),
             bytes_read: Cell::new(0),
+            unfinished_bytes: Cell::new(0),
             stats,
         }))
+    }
+
+    pub fn holder(&self) -> Weak<dyn Holder> {
+        Rc::<OpenStream>::downgrade(&self.0)
+    }
+
+    pub(super) fn note_unfinished_head(&self, bytes: usize) {
+        self.0.unfinished_bytes.set(bytes);
     }
 
     /// Writes through TLS are not batched.
@@ -140,6 +160,13 @@ impl ServiceStream {
             }
         }
         Poll::Ready(Ok(pretended))
+    }
+}
+
+impl Holder for OpenStream {
+    fn held(&self) -> Held {
+        let buffers = net::socket_buffers(&self.io.borrow().socket());
+        Held { resident: self.unfinished_bytes.get(), in_sockets: buffers.received + buffers.sending }
     }
 }
 

@@ -14,12 +14,17 @@ use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, Ready};
 
 use super::arrival::{Arrival, Arrivals, Backlog};
 use super::bypass::Bypass;
+use super::listener::MAX_UNSENT;
 use super::outbox::{BatchedWriter, DirectWrite};
-use super::tcp_info::{Peer, TcpAges};
+use super::tcp_info::{Peer, SocketBuffers, TcpAges};
 use super::{kernel, stamps};
 use crate::base::time::Nanos;
 use crate::sys::clock;
+use crate::sys::memory::{self, Pressure};
 use crate::sys::stall::{self, Stall};
+
+/// A client that connects while memory is tight gets this in place of the listener's limit.
+const MAX_UNSENT_WHEN_TIGHT: u32 = 16 << 10;
 
 /// A clone is another handle to the same socket.
 #[derive(Clone)]
@@ -36,10 +41,13 @@ struct Socket {
     departure: Cell<Option<Nanos>>,
     blocked_since: Cell<Option<Nanos>>,
     ends_with_burst: Cell<bool>,
+    max_unsent: u32,
 }
 
 impl ClientSocket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
+        let is_narrow = memory::pressure() >= Pressure::Tight
+            && kernel::limit_unsent_bytes(&stream, MAX_UNSENT_WHEN_TIGHT).is_ok();
         // SAFETY: the stream owns its descriptor, which stays open and the same for as long as it lives.
         let fd = unsafe { AsyncFd::register(stream) }?;
         Ok(ClientSocket(Rc::new(Socket {
@@ -51,6 +59,7 @@ impl ClientSocket {
             departure: Cell::new(None),
             blocked_since: Cell::new(None),
             ends_with_burst: Cell::new(false),
+            max_unsent: if is_narrow { MAX_UNSENT_WHEN_TIGHT } else { MAX_UNSENT },
         })))
     }
 
@@ -176,7 +185,18 @@ impl ClientSocket {
 
     /// How much a write would take now, where the system says.
     pub fn send_room(&self) -> Option<usize> {
-        kernel::send_room(&self.0.fd)
+        kernel::send_room(&self.0.fd, self.0.max_unsent as usize)
+    }
+
+    pub fn buffers(&self) -> SocketBuffers {
+        kernel::socket_buffers(&self.0.fd)
+    }
+
+    /// Resets the connection at once, from outside its task. That task then finds it broken.
+    pub fn disconnect(&self) {
+        self.reset_on_close();
+        // This fails only on a socket that is already gone.
+        let _ = kernel::disconnect(&self.0.fd);
     }
 
     /// Whether the kernel holds bytes for which the client has had no room yet. A reset would destroy them.

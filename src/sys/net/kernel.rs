@@ -14,7 +14,7 @@ use rustix::pipe::SpliceFlags;
 use rustix::time::{ClockId, clock_getres};
 use tokio::io::ReadBuf;
 
-use super::tcp_info::{Peer, TcpAges, TcpState};
+use super::tcp_info::{Peer, SocketBuffers, TcpAges, TcpState};
 use crate::base::time::{MILLISECOND, Nanos, SECOND};
 use crate::measure::host::AcceptQueue;
 
@@ -100,12 +100,32 @@ pub(super) fn has_unsent_bytes(socket: &impl AsFd) -> bool {
     tcp_info(socket).is_ok_and(|info| info.tcpi_state != CLOSED && info.tcpi_notsent_bytes > 0)
 }
 
-/// How much a write would take now. The kernel counts its own overhead too, so a quarter is left for that.
-pub(super) fn send_room(socket: &impl AsFd) -> Option<usize> {
+/// How much a write would take now, on a socket that keeps at most `max_unsent` bytes for which its peer has no room.
+pub(super) fn send_room(socket: &impl AsFd, max_unsent: usize) -> Option<usize> {
     let memory = memory_info(socket).ok()?;
     let size = memory[libc::SK_MEMINFO_SNDBUF as usize];
     let queued = memory[libc::SK_MEMINFO_WMEM_QUEUED as usize];
-    (size > 0).then_some(size.saturating_sub(queued) as usize / 4 * 3)
+    // The kernel counts its own overhead too, so a quarter is left for that.
+    let in_buffer = (size > 0).then_some(size.saturating_sub(queued) as usize / 4 * 3)?;
+    let info = tcp_info(socket).ok()?;
+    let bytes = |segments: u32| segments as usize * info.tcpi_snd_mss as usize;
+    let window = bytes(info.tcpi_snd_cwnd).min(info.tcpi_snd_wnd as usize);
+    let sent_at_once = window.saturating_sub(bytes(info.tcpi_unacked));
+    Some(in_buffer.min((sent_at_once + max_unsent).saturating_sub(info.tcpi_notsent_bytes as usize)))
+}
+
+/// A sandbox that does not report the buffers shows them as empty.
+pub fn socket_buffers(socket: &impl AsFd) -> SocketBuffers {
+    let memory = memory_info(socket).unwrap_or_default();
+    SocketBuffers {
+        received: memory[libc::SK_MEMINFO_RMEM_ALLOC as usize] as usize,
+        sending: memory[libc::SK_MEMINFO_WMEM_QUEUED as usize] as usize,
+    }
+}
+
+/// Resets the connection and empties its buffers, while the descriptor stays open. Whoever waits on it is woken.
+pub(super) fn disconnect(socket: &impl AsFd) -> io::Result<()> {
+    Ok(rustix::net::connect_unspec(socket)?)
 }
 
 fn memory_info(socket: &impl AsFd) -> io::Result<[u32; MEMINFO_DROPS + 1]> {

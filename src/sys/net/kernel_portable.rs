@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::io::ReadBuf;
 
-use super::tcp_info::TcpState;
+use super::tcp_info::{SocketBuffers, TcpState};
 use crate::base::time::Nanos;
 use crate::measure::host::AcceptQueue;
 
@@ -29,8 +29,16 @@ pub(super) fn has_unsent_bytes(_socket: &impl AsFd) -> bool {
     false
 }
 
-pub(super) fn send_room(_socket: &impl AsFd) -> Option<usize> {
+pub(super) fn send_room(_socket: &impl AsFd, _max_unsent: usize) -> Option<usize> {
     None
+}
+
+pub fn socket_buffers(_socket: &impl AsFd) -> SocketBuffers {
+    SocketBuffers::default()
+}
+
+pub(super) fn disconnect(socket: &impl AsFd) -> io::Result<()> {
+    socket2::SockRef::from(socket).shutdown(std::net::Shutdown::Both)
 }
 
 pub(super) fn send_before_more(socket: &impl AsFd, bytes: &[u8]) -> io::Result<usize> {

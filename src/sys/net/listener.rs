@@ -11,6 +11,10 @@ use tokio::io::unix::AsyncFd;
 use super::kernel;
 use crate::base::time::{Nanos, SECOND};
 
+/// A client's socket keeps this much for which the client has no room yet. The kernel would keep megabytes. What is on its
+/// way to a far client does not count, so this limits no throughput.
+pub(super) const MAX_UNSENT: u32 = 128 << 10;
+
 /// `[::]` takes IPv4 too, and falls back to `0.0.0.0` on a system without IPv6.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
@@ -26,6 +30,8 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.set_nonblocking(true)?;
     // Accepted sockets inherit these options.
     socket.set_tcp_nodelay(true)?;
+    // Sandboxes may lack the option.
+    let _ = kernel::limit_unsent_bytes(&socket, MAX_UNSENT);
     // A system that refuses this can still carry traffic, and `try_stamps` finds it out.
     let _ = kernel::enable_timestamps(&socket);
     socket.bind(&address.into())?;

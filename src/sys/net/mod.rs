@@ -17,7 +17,9 @@ mod write_all;
 pub use arrival::{Arrival, Arrivals};
 pub use bypass::Bypass;
 pub use client_socket::ClientSocket;
-pub use kernel::{accept_queue, limit_unsent_bytes, run_only_when_idle, thread_cpu_time, with_huge_pages};
+pub use kernel::{
+    accept_queue, limit_unsent_bytes, run_only_when_idle, socket_buffers, thread_cpu_time, with_huge_pages,
+};
 pub use listener::{Acceptor, keepalive, listen};
 pub use outbox::{BatchedWriter, DirectWrite};
 pub use stamps::{has_stamps, try_stamps};

@@ -23,6 +23,13 @@ pub struct TcpAges {
     pub tick: Nanos,
 }
 
+/// The memory that a socket's two queues take, in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct SocketBuffers {
+    pub received: usize,
+    pub sending: usize,
+}
+
 #[derive(PartialEq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Peer {

@@ -1,8 +1,8 @@
 //! A body that a client or the service is sending to us.
 
 use std::pin::Pin;
-use std::rc::Rc;
-use std::task::{Context, Poll, Waker, ready};
+use std::rc::{Rc, Weak};
+use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -11,17 +11,14 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
 use super::error::BodyError;
+use super::unread::Unread;
 use super::windows::{TrackedBody, Windows};
+use crate::sys::memory::Holder;
 
 pub enum Inbound {
     Http1(Incoming),
-    Http2 {
-        stream: h2::RecvStream,
-        remaining: Option<u64>,
-        tracked: Option<TrackedBody>,
-        /// The size of the last piece. It is still in memory until its reader asks for the next.
-        handed_out: usize,
-    },
+    Http2 { body: TrackedBody, remaining: Option<u64> },
+    EmptyHttp2 { _stream: h2::RecvStream },
 }
 
 impl Inbound {
@@ -34,46 +31,43 @@ impl Inbound {
         {
         }
         if stream.is_end_stream() {
-            return Inbound::Http2 { stream, remaining: Some(0), tracked: None, handed_out: 0 };
+            return Inbound::EmptyHttp2 { _stream: stream };
         }
-        let tracked = Some(windows.track(stream.flow_control()));
-        Inbound::Http2 { stream, remaining: length, tracked, handed_out: 0 }
+        Inbound::Http2 { body: windows.track(stream), remaining: length }
     }
 
     pub fn remaining(&self) -> Option<u64> {
         match self {
             Inbound::Http1(body) => body.size_hint().exact(),
             Inbound::Http2 { remaining, .. } => *remaining,
+            Inbound::EmptyHttp2 { .. } => Some(0),
         }
     }
 
     pub fn has_ended(&self) -> bool {
         match self {
             Inbound::Http1(body) => body.is_end_stream(),
-            Inbound::Http2 { stream, .. } => stream.is_end_stream(),
+            Inbound::Http2 { body, .. } => body.unread.has_ended(),
+            Inbound::EmptyHttp2 { .. } => true,
         }
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        let (stream, remaining, tracked, handed_out) = match self {
-            Inbound::Http1(body) => return Pin::new(body).poll_frame(cx).map_err(BodyError::from),
-            Inbound::Http2 { stream, remaining, tracked, handed_out } => {
-                (stream, remaining, tracked, handed_out)
-            }
-        };
-        if let Some(tracked) = tracked.as_ref().filter(|_| *handed_out > 0) {
-            // This fails only on a stream that is gone, which the poll below reports.
-            let _ = stream.flow_control().release_capacity(*handed_out);
-            tracked.note_taken(std::mem::take(handed_out));
+        match self {
+            Inbound::Http1(body) => Pin::new(body).poll_frame(cx).map_err(BodyError::from),
+            Inbound::Http2 { body, remaining } => body.poll_next(cx).map_ok(|frame| {
+                let size = frame.data_ref().map_or(0, Bytes::len);
+                *remaining = remaining.map(|bytes| bytes.saturating_sub(size as u64));
+                frame
+            }),
+            Inbound::EmptyHttp2 { .. } => Poll::Ready(None),
         }
-        let Some(data) = ready!(stream.poll_data(cx)?) else {
-            return Poll::Ready(
-                ready!(stream.poll_trailers(cx))?.map(|trailers| Ok(Frame::trailers(trailers))),
-            );
-        };
-        *handed_out = data.len();
-        *remaining = remaining.map(|bytes| bytes.saturating_sub(data.len() as u64));
-        Poll::Ready(Some(Ok(Frame::data(data))))
+    }
+
+    /// What waits of an HTTP/1 body is in its socket, and only HTTP/2 has a holder of its own.
+    pub fn holder(&self) -> Option<Weak<dyn Holder>> {
+        let Inbound::Http2 { body, .. } = self else { return None };
+        Some(Rc::<Unread>::downgrade(&body.unread))
     }
 }
 

@@ -3,6 +3,7 @@
 mod error;
 mod inbound;
 mod pump;
+mod unread;
 mod windows;
 
 pub use error::BodyError;

@@ -6,11 +6,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 
-use h2::FlowControl;
+use bytes::Bytes;
+use http_body::Frame;
 use slab::Slab;
 
+use super::error::BodyError;
+use super::unread::Unread;
 use crate::base::time::{Nanos, SECOND};
 use crate::sys::clock;
 use crate::sys::memory::{self, Pressure};
@@ -22,6 +25,8 @@ const FLOWING: usize = 48 << 10;
 const LITTLE: usize = 256 << 10;
 /// What waits is counted anew when this much has moved, or a KiB for each body if that is more.
 const RECOUNT_AFTER: usize = 32 << 10;
+/// Small frames are joined when this much has been read, which is at most 400 of them.
+const JOIN_AFTER: usize = 4 << 10;
 
 thread_local! {
     static WAITING: Cell<usize> = const { Cell::new(0) };
@@ -51,13 +56,14 @@ pub trait Receiver {
 
 /// The windows of one connection. Its task must call `adjust` whenever it has polled the connection.
 pub struct Windows {
-    bodies: RefCell<Slab<FlowControl>>,
+    bodies: RefCell<Slab<Rc<Unread>>>,
     width: Cell<Width>,
     changed_at: Cell<Nanos>,
     /// The windows have shrunk, and the peer may not have acknowledged that yet.
     is_shrinking: Cell<bool>,
     waiting: Cell<usize>,
     moved: Cell<usize>,
+    read_since_joining: Cell<usize>,
     taken: Cell<usize>,
     taken_since: Cell<Nanos>,
     flowed_at: Cell<Option<Nanos>>,
@@ -76,6 +82,7 @@ impl Windows {
             is_shrinking: Cell::new(is_short),
             waiting: Cell::new(0),
             moved: Cell::new(0),
+            read_since_joining: Cell::new(0),
             taken: Cell::new(0),
             taken_since: Cell::new(0),
             flowed_at: Cell::new(None),
@@ -88,19 +95,25 @@ impl Windows {
     }
 
     /// Counts a body's unread bytes for as long as the result lives.
-    pub fn track(self: &Rc<Self>, body: &FlowControl) -> TrackedBody {
-        let key = self.bodies.borrow_mut().insert(body.clone());
-        self.note_moved(body.used_capacity());
-        TrackedBody { windows: self.clone(), key }
+    pub fn track(self: &Rc<Self>, stream: h2::RecvStream) -> TrackedBody {
+        let unread = Rc::new(Unread::new(stream));
+        let key = self.bodies.borrow_mut().insert(unread.clone());
+        self.note_moved(unread.size());
+        TrackedBody { unread, windows: self.clone(), key }
     }
 
     /// `received` is the number of bytes that the connection has read since the last call.
     pub fn adjust(&self, cx: &Context<'_>, connection: &mut impl Receiver, received: usize) {
         self.task.borrow_mut().clone_from(cx.waker());
         self.moved.update(|moved| moved + received);
+        self.read_since_joining.update(|bytes| bytes + received);
+        if self.read_since_joining.get() >= JOIN_AFTER {
+            self.read_since_joining.set(0);
+            self.bodies.borrow().iter().for_each(|(_, body)| body.join_small_frames());
+        }
         if self.needs_recount() {
             self.moved.set(0);
-            self.set_waiting(self.bodies.borrow().iter().map(|(_, body)| body.used_capacity()).sum());
+            self.set_waiting(self.bodies.borrow().iter().map(|(_, body)| body.size()).sum());
             self.resize(cx, connection);
             let size = self.waiting.get().saturating_add(self.width().headroom as usize);
             connection.set_connection_window(size.min(i32::MAX as usize) as u32);
@@ -119,10 +132,7 @@ impl Windows {
             return;
         }
         if self.is_shrinking.replace(wanted.stream < self.width().stream) {
-            // A window that has shrunk below zero may be owed an update, which h2 sends only after a release.
-            for (_, body) in self.bodies.borrow_mut().iter_mut() {
-                let _ = body.release_capacity(0);
-            }
+            self.bodies.borrow().iter().for_each(|(_, body)| body.send_owed_update());
         }
         if self.width.replace(wanted) != wanted {
             self.changed_at.set(now);
@@ -176,23 +186,28 @@ fn is_tight() -> bool {
 }
 
 pub struct TrackedBody {
+    pub(super) unread: Rc<Unread>,
     windows: Rc<Windows>,
     key: usize,
 }
 
 impl TrackedBody {
-    pub fn note_taken(&self, bytes: usize) {
-        self.windows.taken.update(|taken| taken.saturating_add(bytes));
-        self.windows.note_moved(bytes);
+    pub fn poll_next(&self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let released = self.unread.release();
+        if released > 0 {
+            self.windows.taken.update(|taken| taken.saturating_add(released));
+            self.windows.note_moved(released);
+        }
+        self.unread.poll_next(cx)
     }
 }
 
 impl Drop for TrackedBody {
     fn drop(&mut self) {
-        let body = self.windows.bodies.borrow_mut().try_remove(self.key);
+        self.windows.bodies.borrow_mut().try_remove(self.key);
         if self.windows.bodies.borrow().is_empty() {
             self.windows.set_waiting(0);
         }
-        self.windows.note_moved(body.map_or(0, |body| body.used_capacity()));
+        self.windows.note_moved(self.unread.size());
     }
 }

@@ -29,6 +29,9 @@ use crate::wire::fields::MAX_HEADERS;
 /// memory. To do that after each request would cost a busy connection a twentieth more CPU.
 const PARK_AFTER: Nanos = 100 * MILLISECOND;
 
+/// After heads that took more than this, a connection is parked at once, because hyper's buffers never shrink.
+const LARGE_HEADS: usize = 64 << 10;
+
 /// Makes hyper end without writing anything.
 #[derive(Debug, thiserror::Error)]
 #[error("nobody waits for a reply")]
@@ -89,7 +92,7 @@ pub async fn run_hyper(task: &Rc<ClientTask>, transport: &mut Transport, state: 
 /// Ready with true when another request has begun, and with false when hyper is to go.
 fn poll_next_request(cx: &mut Context<'_>, task: &ClientTask, shared: &mut Shared<'_>) -> Poll<bool> {
     let State::Idle { since } = *shared.state else { return Poll::Ready(false) };
-    if shared.read_size.has_grown() {
+    if task.account.take_heads() > LARGE_HEADS || shared.read_size.has_grown() {
         return Poll::Ready(false);
     }
     let Poll::Ready(first_bytes) = poll_request(cx, task, shared.transport, since) else {
@@ -134,6 +137,7 @@ fn poll_abandoned(cx: &mut Context<'_>, task: &ClientTask, state: &mut State) ->
 /// Ready, with the connection closing, when its client is given up.
 fn poll_timeouts(cx: &mut Context<'_>, task: &ClientTask, state: &mut State) -> Poll<()> {
     if let State::Head(head) = state {
+        task.account.note_unfinished_head(head.size);
         let failure = match memory::pressure_on_arrival() {
             Pressure::Exhausted => Reason::Memory.into(),
             _ => ready!(poll_head_timeout(cx, task, head.arrival)),

@@ -60,6 +60,8 @@ pub enum Close {
 
 pub struct Head {
     pub arrival: Arrival,
+    /// How many bytes hyper has been given of it.
+    pub size: usize,
     line: RequestLine,
     boundary: Boundary,
     /// The last read stopped where the head could end, so hyper holds nothing behind it.
@@ -129,6 +131,7 @@ impl State {
             if first_bytes.is_estimated && is_alone() { transport.last_arrival() } else { first_bytes };
         State::Head(Head {
             arrival: transport.start_of(arrival),
+            size: 0,
             line: RequestLine::default(),
             boundary: Boundary::of_head(),
             is_at_boundary: false,
@@ -199,6 +202,7 @@ impl State {
     pub fn note_read(&mut self, bytes: &mut [u8], at: Nanos) {
         if let State::Head(head) = self {
             head.line.insert_stand_ins(bytes);
+            head.size += bytes.len();
             head.last_byte_at = at;
         } else if let Some(request) = self.request_mut() {
             request.last_byte_at = at;

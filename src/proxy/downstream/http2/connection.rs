@@ -51,6 +51,8 @@ impl Receiver for h2::server::Connection<ObservedIo, Chunk> {
 /// The first and last steps are boxed, so that an idle connection does not keep room for them.
 pub async fn serve(task: ClientTask, transport: Transport) {
     let io = Rc::new(SharedIo::new(task.client.clone(), transport));
+    task.account.take_heads();
+    task.account.set_from_client(Some(Rc::<SharedIo>::downgrade(&io)));
     let Some(mut connection) = Box::pin(Connection::open(task, io.clone())).await else { return };
     let failure = poll_fn(|cx| connection.poll(cx)).await;
     connection.count_lost_heads(|| failure.clone(), |_| true);
@@ -127,7 +129,11 @@ impl Connection {
                     Poll::Pending => {
                         let received = self.io.take_bytes_read();
                         self.io.windows.adjust(cx, &mut self.h2, received);
-                        self.keepalive.note_traffic(received > 0, self.io.take_has_written());
+                        let has_written = self.io.take_has_written();
+                        if has_written {
+                            self.task().account.note_progress();
+                        }
+                        self.keepalive.note_traffic(received > 0, has_written);
                         return self.poll_timeouts(cx);
                     }
                 },
@@ -181,6 +187,13 @@ impl Connection {
     }
 
     fn poll_timeouts(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
+        let account = &self.task().account;
+        if account.is_evicted() {
+            self.task().client.recorder.give_up(Reason::Memory.into());
+            return Poll::Ready(Reason::Memory.into());
+        }
+        // A connection without requests holds only what its client has left in it.
+        account.await_client(self.io.unfinished_bytes() > 0 || self.activity.open() == 0);
         if self.io.is_write_blocked() {
             return self.task().poll_not_reading(cx).map(|()| Reason::ClientNotReading.into());
         }

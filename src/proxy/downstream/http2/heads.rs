@@ -26,7 +26,7 @@ pub struct Head {
 pub struct Heads {
     /// The oldest is first.
     pub waiting: VecDeque<Head>,
-    filter: BlockFilter,
+    pub filter: BlockFilter,
     rewriter: Rewriter,
     last_stream: u32,
     /// The arrival of the first byte that the filter holds back.

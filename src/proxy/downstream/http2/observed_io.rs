@@ -14,11 +14,17 @@ use crate::proxy::client::Client;
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::record::Stopwatch;
 use crate::sys::clock;
+use crate::sys::memory::{Held, Holder, Intake};
 use crate::sys::net::{Arrival, poll_write_all};
 use crate::wire::body::Windows;
 
 /// A GOAWAY without an error that names the highest possible stream, and so refuses none (RFC 9113, 6.8).
 const GOAWAY_NOTICE: &[u8] = b"\0\0\x08\x07\0\0\0\0\0\x7f\xff\xff\xff\0\0\0\0";
+
+/// h2 keeps a frame in this many bytes until its stream takes it, and never gives that room back.
+const EACH_FRAME: usize = 300;
+/// After a read with more DATA frames than this, their streams get a turn before the next read.
+const MANY_FRAMES: usize = 64;
 
 /// The transport and what has been seen on it. h2, the connection's task and its streams share this.
 pub struct SharedIo {
@@ -27,7 +33,12 @@ pub struct SharedIo {
     transport: RefCell<Transport>,
     /// h2 reads these before any more from the transport.
     rewritten: RefCell<Bytes>,
+    intake: RefCell<Intake>,
     bytes_read: Cell<usize>,
+    /// The most DATA frames that one read has brought.
+    most_frames: Cell<usize>,
+    /// What the heads of replies take that h2 has not written yet.
+    unflushed_heads: Cell<usize>,
     has_written: Cell<bool>,
     heads: RefCell<Heads>,
     is_gone: Cell<bool>,
@@ -46,7 +57,10 @@ impl SharedIo {
             windows: Windows::new(),
             heads: RefCell::new(Heads::new(client.worker.settings().max_head_size)),
             rewritten: RefCell::default(),
+            intake: RefCell::default(),
             bytes_read: Cell::new(0),
+            most_frames: Cell::new(0),
+            unflushed_heads: Cell::new(0),
             has_written: Cell::new(false),
             client,
             transport: RefCell::new(transport),
@@ -97,6 +111,15 @@ impl SharedIo {
 
     pub fn start_of(&self, first_bytes: Arrival) -> Arrival {
         self.transport.borrow_mut().start_of(first_bytes)
+    }
+
+    /// How much has come of a header block that has not ended.
+    pub fn unfinished_bytes(&self) -> usize {
+        self.heads.borrow().filter.bytes_held()
+    }
+
+    pub fn note_reply_head(&self, size: usize) {
+        self.unflushed_heads.update(|bytes| bytes + size);
     }
 
     pub fn deliver_at_flush(&self, stopwatches: Vec<Box<Stopwatch>>) {
@@ -153,12 +176,20 @@ impl SharedIo {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<Option<Vec<u8>>>> {
         let before = buffer.filled().len();
-        let arrivals =
-            ready!(self.transport.borrow_mut().poll_read(cx, buffer, usize::MAX, |bytes| bytes.len()))?;
+        let mut intake = self.intake.borrow_mut();
+        let limit = ready!(intake.poll_limit(cx));
+        let arrivals = ready!(self.transport.borrow_mut().poll_read(cx, buffer, limit, |bytes| bytes.len()))?;
         let fresh = &buffer.filled()[before..];
-
+        intake.note_read(fresh.len());
         self.bytes_read.update(|bytes| bytes + fresh.len());
-        Poll::Ready(self.heads.borrow_mut().feed(fresh, arrivals))
+        let mut heads = self.heads.borrow_mut();
+        let changed = heads.feed(fresh, arrivals);
+        let frames = heads.filter.take_data_frames();
+        self.most_frames.update(|most| most.max(frames));
+        if frames > MANY_FRAMES {
+            intake.end_turn();
+        }
+        Poll::Ready(changed)
     }
 
     /// Hides a failed write from h2, which is told that it gave `pretended`.
@@ -168,6 +199,13 @@ impl SharedIo {
             self.note_error(error);
             pretended
         })))
+    }
+}
+
+impl Holder for SharedIo {
+    fn held(&self) -> Held {
+        let frames = self.most_frames.get() * EACH_FRAME;
+        Held::resident(2 * self.unfinished_bytes() + frames + self.unflushed_heads.get())
     }
 }
 
@@ -232,6 +270,7 @@ impl AsyncWrite for ObservedIo {
         self.0.is_between_frames.set(true);
         ready!(self.0.poll_notice(cx))?;
         ready!(self.0.hide_error((), self.0.transport.borrow_mut().writer().poll_flush(cx)))?;
+        self.0.unflushed_heads.set(0);
         let mut unflushed = self.0.unflushed.borrow_mut();
         if !unflushed.is_empty() && !self.0.is_gone() {
             let now = clock::now();

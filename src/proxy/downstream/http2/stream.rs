@@ -16,6 +16,7 @@ use super::observed_io::SharedIo;
 use crate::base::time::Nanos;
 use crate::measure::Reason;
 use crate::proxy::client::Client;
+use crate::proxy::memory::Account;
 use crate::proxy::request::{Exchange, Reply, RequestContext};
 use crate::proxy::task::ClientTask;
 use crate::sys::clock;
@@ -38,7 +39,7 @@ impl Stream {
     /// Gives the number of bytes that were read of the request's body.
     pub async fn serve(self: Box<Self>, client: Rc<Client>, io: &Rc<SharedIo>) -> u64 {
         let Stream { head, body, mut respond, arrival, refusal } = *self;
-        let context = Rc::new(RequestContext::new(Rc::new(ClientTask::current(client).await)));
+        let context = Rc::new(RequestContext::new(Rc::new(ClientTask::of_stream(client).await)));
         // The stream's window is not known before its reply begins.
         context.note_window(FIRST_READ);
         let body = Inbound::http2(body, &head.headers, &io.windows);
@@ -95,6 +96,7 @@ async fn send(
     {
         head.headers.insert(DATE, date);
     }
+    io.note_reply_head(Account::size_of(&head.headers));
     // This fails only on a stream that was reset. Dropping the reply then records that.
     let Ok(mut stream) = respond.send_response(Response::from_parts(head, ()), reply.is_end_stream()) else {
         return;

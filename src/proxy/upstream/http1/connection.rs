@@ -24,6 +24,7 @@ use crate::proxy::upstream::error::{Retry, SendError};
 use crate::proxy::upstream::request_body::RequestBody;
 use crate::proxy::upstream::settings::ConnectionSettings;
 use crate::proxy::upstream::stream::ServiceStream;
+use crate::sys::memory::Intake;
 use crate::sys::net::{BatchedWriter, Bypass};
 use crate::sys::runtime::OwnedTask;
 use crate::wire::body::{BodyError, LARGEST_READ, SMALLEST_BYPASS, SMALLEST_READ};
@@ -146,8 +147,13 @@ impl Http1Connection {
         interim: impl Fn(StatusCode, &HeaderMap),
     ) -> Result<Head, SendError> {
         let mut retry = Retry::IfIdempotent;
+        let mut intake = Intake::default();
         loop {
-            match poll_fn(|cx| self.poll_reply(cx, room)).await {
+            let read = poll_fn(|cx| match self.unread.len() {
+                0 => self.poll_reply(cx, room),
+                before => self.poll_more_of_head(cx, &mut intake, before),
+            });
+            match read.await {
                 Ok(true) => {}
                 Ok(false) => {
                     return Err(SendError::new(
@@ -164,6 +170,7 @@ impl Http1Connection {
             while let Some(head) = head::take(&mut self.unread, limit, &request.method, &mut request.headers)
                 .map_err(SendError::invalid_reply)?
             {
+                self.stream.note_unfinished_head(0);
                 match head.parts.status {
                     StatusCode::SWITCHING_PROTOCOLS => return Ok(head),
                     status if status.is_informational() => interim(status, &head.parts.headers),
@@ -173,6 +180,21 @@ impl Http1Connection {
                 consume_budget().await;
             }
         }
+    }
+
+    /// A head must be read whole, whatever room its client has. So its rest is read only as fast as memory allows.
+    #[cold]
+    fn poll_more_of_head(
+        &mut self,
+        cx: &mut Context<'_>,
+        intake: &mut Intake,
+        before: usize,
+    ) -> Poll<io::Result<bool>> {
+        self.stream.note_unfinished_head(before);
+        let limit = ready!(intake.poll_limit(cx));
+        let is_open = ready!(self.poll_reply(cx, limit.min(SMALLEST_BYPASS)))?;
+        intake.note_read(self.unread.len() - before);
+        Poll::Ready(Ok(is_open))
     }
 
     /// Reads, and meanwhile sends what a burst has left of the request.

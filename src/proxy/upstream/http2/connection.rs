@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use tokio_util::either::Either;
 
 use super::driver::{Health, drive};
+use super::paced::Paced;
 use super::verbatim::{Unescaping, escape_authority, escape_path};
 use crate::base::time::{Nanos, SECOND};
 use crate::measure::Reason;
@@ -77,7 +78,7 @@ impl Http2Connection {
             // Clients that cancel many requests must not cost the others their connection either.
             .max_concurrent_reset_streams(4096)
             .max_local_error_reset_streams(None)
-            .handshake(io)
+            .handshake(Paced::new(io))
             .await?;
         // The service's SETTINGS say how many requests it takes, so we wait for them.
         let greeted = poll_fn(|cx| match Pin::new(&mut connection).poll(cx) {

@@ -11,6 +11,7 @@ use tokio_util::either::Either;
 use tracing::debug;
 
 use super::liveness::{Liveness, Step};
+use super::paced::Paced;
 use super::verbatim::Unescaping;
 use crate::base::time::Nanos;
 use crate::proxy::upstream::stream::ServiceStream;
@@ -18,7 +19,7 @@ use crate::sys::clock;
 use crate::sys::timer::Timer;
 use crate::wire::body::{Receiver, Windows};
 
-pub type H2Connection = h2::client::Connection<Either<ServiceStream, Unescaping>, Bytes>;
+pub type H2Connection = h2::client::Connection<Paced<Either<ServiceStream, Unescaping>>, Bytes>;
 
 impl Receiver for H2Connection {
     fn set_connection_window(&mut self, size: u32) {

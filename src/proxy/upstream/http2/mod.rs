@@ -3,6 +3,7 @@
 mod connection;
 mod driver;
 mod liveness;
+mod paced;
 mod verbatim;
 
 pub use connection::{Http2Connection, Http2Stream};

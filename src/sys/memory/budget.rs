@@ -1,7 +1,7 @@
 //! The process's memory budget: how close it is to `max_memory`, and giving freed memory back to the system.
 //!
-//! It goes by resident memory, so that it holds for whatever takes the memory. That is one figure for the whole
-//! process, and so is the budget.
+//! It goes by resident memory, so that it holds for whatever takes the memory, and by what the workers find in their
+//! sockets. Those are figures for the whole process, and so is the budget.
 
 use std::fs::File;
 use std::io;
@@ -16,16 +16,21 @@ use crate::base::time::{MILLISECOND, Nanos, SECOND};
 /// that `cargo bench -- memory` finds in clear text is 16 KiB, with an HTTP/2 service.
 const REPLY_RESERVE: usize = 18 << 10;
 /// About the most that a new request or connection takes at once. It decides how often memory is measured.
-const ARRIVAL_COST: isize = 64 << 10;
+const ARRIVAL_COST: usize = 64 << 10;
 /// Memory is measured again when arrivals may have taken this fraction of what was free.
 const MEASUREMENTS_UNTIL_FULL: usize = 8;
 
+/// The budget is four fifths of a container's limit. The last fifth, a quarter of the budget, is for the kernel's socket
+/// buffers, and only what they take beyond that counts against the budget.
+const SOCKET_PERCENT: usize = 25;
 /// Buffers stay small from here, early enough that those which have grown still fit.
 const TIGHT_PERCENT: usize = 60;
 /// Requests are shed from here. The rest is for the bodies of those that were admitted.
 const FULL_PERCENT: usize = 88;
 /// Even a refusal takes memory, so from here connections are turned away. Only memory that is really used counts.
 const EXHAUSTED_PERCENT: usize = 93;
+/// Stalled clients are closed until the budget is down to this, so that more than a few new requests fit.
+const RELIEVED_PERCENT: usize = 80;
 
 /// How often freed memory goes back to the system. What has gone back costs page faults when it is needed again.
 const COLLECT_EVERY: Nanos = 4 * SECOND;
@@ -51,6 +56,8 @@ struct Budget {
     statm: File,
     set_aside: AtomicUsize,
     waiting_requests: AtomicUsize,
+    socket_bytes: AtomicUsize,
+    excess: AtomicUsize,
     until_measurement: AtomicIsize,
     pressure: AtomicU8,
 }
@@ -64,6 +71,8 @@ pub fn set_limit(limit: usize) -> io::Result<()> {
         statm,
         set_aside: 0.into(),
         waiting_requests: 0.into(),
+        socket_bytes: 0.into(),
+        excess: 0.into(),
         until_measurement: 0.into(),
         pressure: 0.into(),
     });
@@ -88,20 +97,47 @@ pub fn pressure() -> Pressure {
 
 /// The pressure that a new request or connection meets. A burst of them is measured as it comes.
 pub fn pressure_on_arrival() -> Pressure {
+    pressure_after(ARRIVAL_COST)
+}
+
+/// The pressure after something that may have taken this many bytes.
+pub(super) fn pressure_after(cost: usize) -> Pressure {
     if let Some(budget) = BUDGET.get()
-        && budget.until_measurement.fetch_sub(ARRIVAL_COST, Relaxed) <= 0
+        && budget.until_measurement.fetch_sub(cost as isize, Relaxed) <= cost as isize
     {
         budget.measure();
     }
     pressure()
 }
 
+/// Some sockets that were found to hold `before` now hold `after`.
+pub fn count_socket_bytes(before: usize, after: usize) {
+    if let Some(budget) = BUDGET.get().filter(|_| before != after) {
+        budget.socket_bytes.fetch_add(after.wrapping_sub(before), Relaxed);
+        pressure_after(after.saturating_sub(before));
+    }
+}
+
+/// How much would have to be freed to end the present pressure. It is 0 while new requests are admitted.
+pub fn excess() -> usize {
+    BUDGET.get().map_or(0, |budget| budget.excess.load(Relaxed))
+}
+
 impl Budget {
     fn measure(&self) {
         let Some(resident) = self.resident() else { return };
-        let used = resident + self.set_aside.load(Relaxed);
+        let percent = self.limit / 100;
+        let in_sockets = self.socket_bytes.load(Relaxed).saturating_sub(SOCKET_PERCENT * percent);
+        let used = resident + in_sockets + self.set_aside.load(Relaxed);
         let reserved = self.waiting_requests.load(Relaxed) * REPLY_RESERVE;
-        self.pressure.store(pressure_of(used, reserved, self.limit) as u8, Relaxed);
+        let pressure = pressure_of(used, reserved, self.limit);
+        let excess = match pressure {
+            Pressure::Ample | Pressure::Tight => 0,
+            Pressure::Full => used + reserved - RELIEVED_PERCENT * percent,
+            Pressure::Exhausted => used - FULL_PERCENT * percent,
+        };
+        self.pressure.store(pressure as u8, Relaxed);
+        self.excess.store(excess, Relaxed);
         let free = self.limit.saturating_sub(used + reserved);
         self.until_measurement.store((free / MEASUREMENTS_UNTIL_FULL) as isize, Relaxed);
     }
@@ -151,6 +187,11 @@ pub struct Upkeep {
 }
 
 impl Upkeep {
+    /// Much has just been freed, so the next run gives it back.
+    pub fn hurry(&mut self) {
+        self.collected_at = 0;
+    }
+
     /// It must be called several times a second.
     pub fn run(&mut self, now: Nanos) {
         let interval = if pressure() >= Pressure::Full { COLLECT_EVERY_WHEN_FULL } else { COLLECT_EVERY };

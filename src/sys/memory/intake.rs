@@ -1,0 +1,58 @@
+//! Paces the reads from a peer whose bytes cannot be left in the kernel until somebody wants them.
+//!
+//! h2 reads for as long as there are bytes, and a frame or a field of a few bytes takes hundreds once it is decoded. So a
+//! connection reads in turns, which end early enough for the budget to be measured and kept.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::time::{Sleep, sleep};
+
+use super::budget::{Pressure, pressure, pressure_after};
+
+/// How many times its size on the wire a small frame takes in memory.
+const EXPANSION: usize = 32;
+/// The bytes of one turn, as memory gets shorter.
+const LONG_TURN: usize = 128 << 10;
+const SHORT_TURN: usize = 16 << 10;
+const LAST_TURN: usize = 2 << 10;
+/// Without memory, each read waits this long. Reads never stop altogether, since they also let replies finish.
+const PAUSE: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Intake {
+    read_in_turn: usize,
+    pause: Option<Pin<Box<Sleep>>>,
+}
+
+impl Intake {
+    /// Gives how many bytes may be read now. At the end of a turn it is pending once, so that other tasks run.
+    pub fn poll_limit(&mut self, cx: &mut Context<'_>) -> Poll<usize> {
+        let turn = match pressure() {
+            Pressure::Ample => LONG_TURN,
+            Pressure::Tight | Pressure::Full => SHORT_TURN,
+            Pressure::Exhausted => {
+                let pause = self.pause.get_or_insert_with(|| Box::pin(sleep(PAUSE)));
+                ready!(pause.as_mut().poll(cx));
+                return Poll::Ready(LAST_TURN);
+            }
+        };
+        if self.read_in_turn < turn {
+            return Poll::Ready(turn);
+        }
+        self.read_in_turn = 0;
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    pub fn note_read(&mut self, bytes: usize) {
+        self.pause = None;
+        self.read_in_turn += bytes;
+        pressure_after(bytes * EXPANSION);
+    }
+
+    pub fn end_turn(&mut self) {
+        self.read_in_turn = LONG_TURN;
+    }
+}

@@ -1,0 +1,12 @@
+//! The process's memory: its budget, what holds it, and the pace at which peers may add to it.
+
+mod budget;
+mod holder;
+mod intake;
+
+pub use budget::{
+    Pressure, Reservation, Upkeep, count_socket_bytes, excess, limit, pressure, pressure_on_arrival,
+    set_aside, set_limit,
+};
+pub use holder::{Held, Holder};
+pub use intake::Intake;
