@@ -92,3 +92,22 @@ test("a report on k6's output has the percentiles of its sorted samples", async 
     assert.ok(Math.abs(served[share] - truth) <= 0.001 * truth + 1e-6, `p${share}`);
   }
 });
+
+test("under a name that is not loopback's, the page asks for the token before it shows endpoints", async (context) => {
+  const guarded = await rig.startProxy(service, "--admin-token=sesame");
+  await Promise.all(Array.from({ length: 9 }, () => rig.get(guarded, "/patients/records")));
+  // Chromium takes every name below localhost for loopback, and truetail does not.
+  const page = await open(context, `http://elsewhere.localhost:${guarded.admin.split(":")[1]}/`);
+  const offer = async (token) => {
+    await page.getByLabel("Admin token").fill(token);
+    await page.getByRole("button", { name: "Show" }).click();
+  };
+  await page.getByText("Give the admin_token").waitFor();
+  await shoot(page, "withheld");
+  await offer("wrong");
+  await page.getByText("the admin_token is wrong").waitFor();
+  assert.doesNotMatch(await page.content(), /patients/);
+  await offer("sesame");
+  await page.locator("#endpoints").getByText("/patients/records").waitFor();
+  assert.equal(await page.getByLabel("Admin token").isVisible(), false);
+});

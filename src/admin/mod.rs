@@ -1,5 +1,6 @@
 //! The admin port. It is read-only, and runs apart from the traffic, so that it answers during an overload.
 
+mod access;
 mod backlog;
 mod chunks;
 pub mod export;

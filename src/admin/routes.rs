@@ -16,12 +16,14 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::TimeoutLayer;
 use tracing::error;
 
+use super::access::Access;
 use super::backlog::ReplyBody;
 use super::chunks::Chunks;
 use super::render::{Draft, Renderer};
 use super::source::{Depth, Monitored};
 use crate::admin::export::snapshot;
 use crate::admin::export::{self, Format};
+use crate::formats::snapshot::Document;
 use crate::report::live;
 use crate::report::web;
 
@@ -110,17 +112,27 @@ async fn route(
 fn draft(report: Report, head: &Parts, proxy: &impl Monitored) -> Draft {
     let observation =
         proxy.observe(if matches!(report, Report::Metrics) { Depth::Totals } else { Depth::Details });
+    let access = head.extensions.get().copied().unwrap_or(Access::FiguresOnly("The caller is unknown."));
+    let visible = move |mut document: Document| {
+        if let Access::FiguresOnly(sentence) = access {
+            document.withhold_details(sentence);
+        }
+        document
+    };
     match report {
         Report::Metrics => {
             let accept: Vec<&str> =
                 head.headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok()).collect();
             let format = Format::negotiate(&accept.join(","));
-            Draft::new(format.content_type(), move |out| export::encode(&observation, format, out))
+            let has_exemplars = access == Access::Details;
+            Draft::new(format.content_type(), move |out| {
+                export::encode(&observation, format, has_exemplars, out)
+            })
         }
         Report::Snapshot => {
             let timeline = proxy.timeline(None);
             Draft::new(JSON, move |out| {
-                Ok(serde_json::to_writer(out, &snapshot::document(&observation, &timeline))?)
+                Ok(serde_json::to_writer(out, &visible(snapshot::document(&observation, &timeline)))?)
             })
         }
         Report::LiveView => {
@@ -132,7 +144,7 @@ fn draft(report: Report, head: &Parts, proxy: &impl Monitored) -> Draft {
             let of_all = proxy.timeline(None);
             let of_route = choice.route.as_deref().map(|route| proxy.timeline(Some(route)));
             Draft::new(JSON, move |out| {
-                let document = snapshot::document(&observation, &of_all);
+                let document = visible(snapshot::document(&observation, &of_all));
                 let timeline = of_route.as_ref().map(snapshot::intervals);
                 let view = live::view(document, &choice, timeline)?;
                 Ok(serde_json::to_writer(out, &view)?)

@@ -19,6 +19,7 @@ use tokio::time::{sleep, timeout};
 use tower::{Service, ServiceExt};
 use tracing::debug;
 
+use super::access::Access;
 use super::backlog::ReplyBody;
 use super::routes;
 use super::source::Monitored;
@@ -79,9 +80,12 @@ async fn answer<S>(mut stream: TcpStream, service: S, proxy: &impl Monitored) ->
 where
     S: Service<Request<Incoming>, Response = Response<ReplyBody>, Error = Infallible> + Clone,
 {
+    let peer = stream.peer_addr()?.ip();
     let is_final_scrape = Cell::new(false);
     let service = service
-        .map_request(|request: Request<Incoming>| {
+        .map_request(|mut request: Request<Incoming>| {
+            let access = Access::of(peer, request.headers(), proxy.admin_token());
+            request.extensions_mut().insert(access);
             let is_scrape = request.method() == Method::GET && request.uri().path() == "/metrics";
             is_final_scrape.set(is_scrape && proxy.awaits_final_scrape());
             request

@@ -2,6 +2,7 @@
 
 use crate::admin::export::Observation;
 use crate::measure::PackedTimeline;
+use crate::wire::token::AdminToken;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
@@ -23,6 +24,8 @@ pub trait Monitored: 'static {
     fn health(&self) -> Result<(), &'static str>;
 
     async fn readiness(&self) -> Result<(), &'static str>;
+
+    fn admin_token(&self) -> Option<&AdminToken>;
 
     /// Whether all requests have ended, and the process waits only for a last scrape.
     fn awaits_final_scrape(&self) -> bool;

@@ -36,7 +36,11 @@ pub struct ConnectionCounter {
 impl ConnectionCounter {
     pub fn new(workers: usize, limit: usize) -> Self {
         let by_worker = (0..workers).map(|_| Arc::default()).collect();
-        ConnectionCounter { by_worker, over_limit: Arc::default(), limit, listening: AtomicBool::new(true) }
+        ConnectionCounter { by_worker, over_limit: Arc::default(), limit, listening: AtomicBool::new(false) }
+    }
+
+    pub fn begin_listening(&self) {
+        self.listening.store(true, Ordering::Release);
     }
 
     pub fn open(&self) -> usize {

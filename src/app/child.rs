@@ -10,19 +10,22 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus};
-use tokio::signal::unix::{self, SignalKind};
+use tokio::signal::unix;
 use tokio::sync::SetOnce;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
-use tracing::info;
+use tracing::{info, warn};
 
 use super::guardian::Guardian;
+use super::leftovers::{CLEANUP_GRACE, Leftovers};
+use super::signals::listen;
+use crate::config::keys;
 use crate::sys::host;
 use crate::sys::net;
 
-/// How long a part of the service that has been told to stop is left alone.
-const CLEANUP_GRACE: Duration = Duration::from_secs(10);
-const GROUP_POLL: Duration = Duration::from_millis(20);
+/// After this long, the log says that a service which has been told to stop is still running.
+const STOP_REMINDER: Duration = Duration::from_secs(2);
+const LATER_STOP_REMINDERS: Duration = Duration::from_secs(30);
 
 pub struct ServiceCommand {
     pub program: OsString,
@@ -36,9 +39,9 @@ pub struct ServiceCommand {
 }
 
 impl ServiceCommand {
-    /// SIGUSR1 is missing, because it is the proxy's own.
     fn passed_on(&self, shares_terminal: bool) -> Vec<Signal> {
-        let mut signals = vec![Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR2, Signal::WINCH];
+        let mut signals =
+            vec![Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2, Signal::WINCH];
         if self.gets_hangup {
             signals.push(Signal::HUP);
         }
@@ -71,12 +74,12 @@ pub struct Child {
     is_stopping: Cell<bool>,
     exit_code: SetOnce<u8>,
     guardian: Cell<Option<Guardian>>,
+    leftovers: Leftovers,
 }
 
 impl Child {
     /// No other thread may be opening descriptors yet.
     pub fn spawn(command: ServiceCommand) -> Result<Rc<Self>> {
-        let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
         let exits = listen(Signal::CHILD)?;
         let shares_terminal = io::stdin().is_terminal();
         let passed_on = command.passed_on(shares_terminal);
@@ -87,6 +90,7 @@ impl Child {
         // When a container's first process ends, the kernel ends all others.
         let guardian = (!process::getpid().is_init()).then(Guardian::spawn);
         let mut guardian = guardian.transpose().context("cannot start the service's guardian")?;
+        let spared = host::children();
         let pid = launch(command, shares_terminal)?;
         if let Some(guardian) = &mut guardian {
             guardian.guard(pid).context("cannot reach the service's guardian")?;
@@ -98,6 +102,7 @@ impl Child {
             is_stopping: Cell::new(false),
             exit_code: SetOnce::new(),
             guardian: Cell::new(guardian),
+            leftovers: Leftovers { group: pid, spared },
         });
         spawn_local(child.clone().reap(exits));
         for (signal, receiver) in passed_on.into_iter().zip(receivers) {
@@ -111,9 +116,12 @@ impl Child {
         ExitCode::from(*self.exit_code.wait().await)
     }
 
-    /// Gives the service the signal that has stopped us, now that no request is left.
+    /// Gives the service the signal that has stopped us, unless it has had that.
     pub fn stop(self: &Rc<Self>, signal: Signal) {
-        self.is_stopping.set(true);
+        if self.is_stopping.replace(true) {
+            return;
+        }
+        spawn_local(self.clone().remind_of_stop());
         // A stopped process would not act on any signal.
         self.send(Signal::CONT);
         if !(self.shares_terminal && signal == Signal::INT) {
@@ -127,20 +135,30 @@ impl Child {
         });
     }
 
-    /// Does as [`Child::exit`], and also waits for the rest of a service that was told to stop. A shell ends at the
-    /// signal, and does not pass it on to the real program.
+    /// Only the platform knows how long a clean-up may take, so it is left to kill the service.
+    async fn remind_of_stop(self: Rc<Self>) {
+        let mut wait = STOP_REMINDER;
+        while timeout(wait, self.exit()).await.is_err() {
+            warn!(
+                pid = self.pid.as_raw_nonzero(),
+                "the service is still running after its signal, and truetail waits for it; it is either cleaning up, or ignores SIGTERM"
+            );
+            wait = LATER_STOP_REMINDERS;
+        }
+    }
+
+    /// Does as [`Child::exit`], and then ends the rest of the service.
     pub async fn finish(&self) -> ExitCode {
         let code = self.exit().await;
-        let has_rest = || process::test_kill_process_group(self.pid).is_ok();
-        if self.is_stopping.get() && process::kill_process_group(self.pid, Signal::TERM).is_ok() {
-            let ended = async {
-                while has_rest() {
-                    sleep(GROUP_POLL).await;
-                }
-            };
-            let _ = timeout(CLEANUP_GRACE, ended).await;
+        if self.leftovers.exist() {
+            if !self.is_stopping.get() {
+                warn!(
+                    "the service has left processes behind, which are now stopped; if it daemonises, tell it to stay in the foreground"
+                );
+            }
+            self.leftovers.end().await;
         }
-        if let Some(guardian) = self.guardian.take().filter(|_| !has_rest()) {
+        if let Some(guardian) = self.guardian.take() {
             guardian.dismiss();
         }
         code
@@ -157,8 +175,8 @@ impl Child {
         while receiver.recv().await.is_some() {
             let is_due = match signal {
                 Signal::TERM | Signal::INT => self.is_stopping.get(),
-                // It must not end a service that has no use for it.
-                Signal::HUP => host::handles_signal(self.pid, signal),
+                // These must not end a service that has no use for them.
+                Signal::HUP | Signal::USR1 => host::handles_signal(self.pid, signal),
                 _ => true,
             };
             if is_due {
@@ -183,6 +201,9 @@ fn launch(service: ServiceCommand, shares_terminal: bool) -> Result<Pid> {
     let ServiceCommand { program, arguments, port, descriptors, .. } = service;
     let mut command = Command::new(&program);
     command.args(arguments).env_remove("PORT");
+    for secret in keys::SECRETS {
+        command.env_remove(keys::variable(secret));
+    }
     command.envs(port.map(|port| ("PORT", port.to_string())));
     if !shares_terminal {
         command.process_group(0);

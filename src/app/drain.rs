@@ -17,6 +17,9 @@ use crate::proxy::DrainStage;
 /// How long the requests that are cut get to be told so.
 const CUT_GRACE: Nanos = 300 * MILLISECOND;
 
+/// Connections that were open when the drain began may bring a request for about this long.
+const LAST_REQUESTS: Duration = Duration::from_millis(600);
+
 /// How often the service is looked for while we are leaving.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -39,6 +42,20 @@ async fn watch_service(state: Rc<State>) {
         });
         sleep(WATCH_INTERVAL).await;
     }
+}
+
+/// Ends when a service that truetail runs should get its signal, though the drain goes on. Streams end only when the
+/// service ends them, so they are not waited for.
+pub async fn until_service_is_due(state: &State) {
+    // This fails only without a sender, which the state holds.
+    let _ = state.control.subscribe().wait_for(|control| control.stage >= DrainStage::Draining).await;
+    let only_streams_are_left = async {
+        sleep(LAST_REQUESTS).await;
+        while state.shared.records.ledger.lock().has_open_requests() {
+            sleep(WATCH_INTERVAL).await;
+        }
+    };
+    let _ = timeout(Duration::from_nanos(state.drain.get().signal_timeout), only_streams_are_left).await;
 }
 
 /// Each SIGINT skips one wait.

@@ -27,11 +27,12 @@ use crate::measure::{Details, Ledger, PackedTimeline, Snapshot};
 use crate::proxy::admit::GateStatus;
 use crate::proxy::record::{Records, SharedLedger};
 use crate::proxy::upstream::{Contact, Service};
-use crate::proxy::{DrainStage, ProxyState};
+use crate::proxy::{DrainStage, ProxyState, Strangers};
 use crate::sys::clock;
 use crate::sys::host::Host;
 use crate::sys::memory;
 use crate::sys::net;
+use crate::wire::token::AdminToken;
 
 /// A worker that is silent for this long is taken to be stuck.
 const STUCK_AFTER: Nanos = 10 * SECOND;
@@ -87,6 +88,7 @@ impl State {
             records: Arc::new(Records::new(SharedLedger::new(ledger, config.workers))),
             service,
             workers: config.workers,
+            strangers: Strangers::default(),
             request_starts_ignored: 0.into(),
         };
         Ok(State {
@@ -132,7 +134,8 @@ impl State {
             error!(%error, "the access log cannot be opened anew, and stays where it was");
         }
         let mut reloads = self.reloads.get();
-        match Config::load(sources).and_then(|config| self.apply(&config)) {
+        let sources = Sources { series_in_force: Some(self.config.series), ..sources.clone() };
+        match Config::load(&sources).and_then(|config| self.apply(&config)) {
             Ok(()) => {
                 info!("settings reloaded");
                 reloads.applied += 1;
@@ -288,6 +291,10 @@ impl Monitored for State {
             Contact::Accepted | Contact::Silent => Ok(()),
             Contact::Refused => Err("the service refuses connections"),
         }
+    }
+
+    fn admin_token(&self) -> Option<&AdminToken> {
+        self.config.admin_token.as_ref()
     }
 
     fn awaits_final_scrape(&self) -> bool {

@@ -17,6 +17,7 @@ use super::state::State;
 use crate::proxy::{self, DrainStage, ProxyState, Worker};
 use crate::sys::net::Acceptor;
 
+#[derive(Default)]
 pub struct Threads(Vec<JoinHandle<()>>);
 
 impl Threads {
@@ -43,6 +44,7 @@ struct Intake<L> {
 pub fn start(state: &State, listener: TcpListener) -> Result<Threads> {
     let (senders, inboxes): (Vec<_>, Vec<_>) =
         state.heartbeats.iter().map(|_| mpsc::unbounded_channel()).unzip();
+    state.connections.begin_listening();
     let listener = Arc::new(listener);
     state.listener.replace(Arc::downgrade(&listener));
     let mut intake = Some(Intake { listener, inboxes: senders });

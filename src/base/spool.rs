@@ -1,6 +1,6 @@
 //! Writes lines on a thread of its own, so that a blocked log never blocks traffic.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -11,10 +11,46 @@ use parking_lot::{Condvar, Mutex};
 const CAPACITY: usize = 4 << 20;
 /// Lets lines gather, so that a busy log wakes its thread a hundred times a second and not for each line.
 const GATHER: Duration = Duration::from_millis(10);
-/// A pipe takes a write of up to this size whole, so two logs on one pipe do not interleave within a line.
+
+/// A pipe takes this much in one piece, so that the lines of two logs on one pipe do not mix.
 const PIPE_BUF: usize = 4096;
 
-pub type Sink = Box<dyn Write + Send>;
+/// Where lines go. Its writer must have no buffer, or a failed write could not say what was lost.
+pub struct Sink {
+    pub writer: Box<dyn Write + Send>,
+    /// What was last written there is only the start of a line.
+    pub is_within_line: bool,
+}
+
+impl Sink {
+    pub fn new(writer: impl Write + Send + 'static) -> Self {
+        Sink { writer: Box::new(writer), is_within_line: false }
+    }
+
+    /// On failure, `lines` is what has not been written. A line that is torn so is ended before the next begins.
+    fn write(&mut self, lines: &mut &[u8]) -> io::Result<()> {
+        if self.is_within_line {
+            self.writer.write_all(b"\n")?;
+            self.is_within_line = false;
+        }
+        while !lines.is_empty() {
+            let last_end = memchr::memrchr(b'\n', &lines[..lines.len().min(PIPE_BUF)]);
+            let end = last_end.or_else(|| memchr::memchr(b'\n', lines)).map_or(lines.len(), |end| end + 1);
+            match self.writer.write(&lines[..end]) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(count) => {
+                    self.is_within_line = lines[count - 1] != b'\n';
+                    *lines = &lines[count..];
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                // A service that shares our output may have made it non-blocking, as Node does.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => std::thread::sleep(GATHER),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
 
 #[derive(Default)]
 struct Pending {
@@ -28,6 +64,8 @@ pub struct Spool {
     pending: Mutex<Pending>,
     changed: Condvar,
     dropped: AtomicU64,
+    /// This is `None` where there was no error, and only no room.
+    cause_of_loss: Mutex<Option<String>>,
 }
 
 impl Spool {
@@ -42,6 +80,7 @@ impl Spool {
     pub fn push(&self, line: &[u8]) {
         let mut pending = self.pending.lock();
         if pending.lines.len() + line.len() > CAPACITY {
+            self.cause_of_loss.lock().take();
             self.dropped.fetch_add(1, Ordering::Relaxed);
             return;
         }
@@ -65,6 +104,19 @@ impl Spool {
         self.changed.wait_while_for(&mut self.pending.lock(), |pending| pending.writing, timeout);
     }
 
+    /// Why lines were last lost.
+    pub fn cause_of_loss(&self) -> String {
+        self.cause_of_loss
+            .lock()
+            .clone()
+            .unwrap_or_else(|| "it is written more slowly than lines come".to_owned())
+    }
+
+    fn lose(&self, lines: u64, cause: String) {
+        self.cause_of_loss.lock().replace(cause);
+        self.dropped.fetch_add(lines, Ordering::Relaxed);
+    }
+
     fn run(&self, mut sink: Sink) {
         loop {
             self.changed.wait_while(&mut self.pending.lock(), |pending| !pending.writing);
@@ -74,11 +126,9 @@ impl Spool {
                 (std::mem::take(&mut pending.lines), pending.next_sink.take())
             };
             sink = next_sink.unwrap_or(sink);
-            let mut writer = BufWriter::with_capacity(PIPE_BUF, &mut sink);
-            let each_line = || lines.split_inclusive(|byte| *byte == b'\n');
-            if each_line().try_for_each(|line| writer.write_all(line)).and_then(|()| writer.flush()).is_err()
-            {
-                self.dropped.fetch_add(each_line().count() as u64, Ordering::Relaxed);
+            let mut unwritten = &lines[..];
+            if let Err(error) = sink.write(&mut unwritten) {
+                self.lose(unwritten.iter().filter(|byte| **byte == b'\n').count() as u64, error.to_string());
             }
             let mut pending = self.pending.lock();
             pending.writing = !pending.lines.is_empty();
@@ -108,7 +158,7 @@ mod tests {
     #[test]
     fn a_blocked_sink_costs_lines_and_they_are_counted() {
         let (mut reader, writer) = io::pipe().unwrap();
-        let spool = Spool::start("test", Box::new(writer)).unwrap();
+        let spool = Spool::start("test", Sink::new(writer)).unwrap();
         let line = [&[b'x'; 1023][..], b"\n"].concat();
         (0..20_000).for_each(|_| spool.push(&line));
         let kept = 20_000 - spool.dropped() as usize;

@@ -43,6 +43,20 @@ pub fn printable(words: &str) -> String {
     words.replace(char::is_control, "\u{fffd}")
 }
 
+/// A name of at most `limit` bytes. A longer one loses its middle, and a checksum there keeps it apart from others.
+pub fn shorten(name: &str, limit: usize) -> String {
+    if name.len() <= limit {
+        return name.to_owned();
+    }
+    let mut checksum = flate2::Crc::new();
+    checksum.update(name.as_bytes());
+    let middle = format!("...{:08x}...", checksum.sum());
+    let kept = limit.saturating_sub(middle.len());
+    let start = &name[..name.floor_char_boundary(kept / 3)];
+    let end = &name[name.ceil_char_boundary(name.len() - (kept - start.len()))..];
+    [start, &middle, end].concat()
+}
+
 /// The known word that `word` was probably meant to be.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.chars().take(64).collect::<String>().to_lowercase().replace('-', "_");

@@ -22,6 +22,7 @@ use self::settings::SettingsArgs;
 use self::terminal::{print, say};
 use crate::app::{LaunchError, guardian, logs};
 use crate::config::SettingsError;
+use crate::sys::net;
 
 /// A latency sidecar whose p99 is the one your clients saw.
 ///
@@ -63,6 +64,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    net::use_built_in_resolver();
     let cli = Cli::parse();
     let result = match cli.command {
         None => proxy::run(&cli.settings, &cli.service),
@@ -86,7 +88,7 @@ fn run(command: Command) -> Result<()> {
         Command::Report(args) => report::run(&args),
         Command::Routes(args) => routes::run(&args),
         Command::Ramp(args) => ramp::run(&args),
-        Command::PreStop(args) => pre_stop::run(&args),
+        Command::PreStop(args) => pre_stop::run(&args, &Cli::command()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "truetail", &mut script);

@@ -33,7 +33,7 @@ pub fn run(args: &SettingsArgs, command: &[OsString]) -> Result<ExitCode> {
         descriptors: getrlimit(Resource::Nofile),
         gets_hangup: !sources.names_a_file(),
     });
-    App::bind(config)?.run(&sources, service)
+    App::bind(config, service)?.run(&sources)
 }
 
 fn free_port() -> Result<u16> {

@@ -11,6 +11,7 @@ use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 
 use super::output::{OutputArgs, percentage};
+use super::sources::TokenArgs;
 use super::terminal::{progress_bar, say, warn};
 use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
 use crate::base::{files, text};
@@ -43,6 +44,8 @@ pub struct Args {
     /// The admin port of a truetail in front of the service, to add its view
     #[arg(long, value_name = "URL")]
     admin: Option<Url>,
+    #[command(flatten)]
+    token: TokenArgs,
     /// Also write the result as JSON, for a later --baseline
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
@@ -176,8 +179,13 @@ async fn climb(args: &Args, client: Rc<Client>, objective: Objective) -> Result<
 
 async fn observe(args: &Args, stop: &CancellationToken) -> Option<Result<Document>> {
     let admin = args.admin.as_ref()?;
-    let fetched = stop.run_until_cancelled(sources::fetch_snapshot(admin)).await?;
-    Some(fetched.with_context(|| format!("cannot read --admin {admin}")))
+    let fetch = async {
+        let token = args.token.token()?;
+        sources::fetch_snapshot(admin, token.as_ref())
+            .await
+            .with_context(|| format!("cannot read --admin {admin}"))
+    };
+    stop.run_until_cancelled(fetch).await
 }
 
 async fn run_step(

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::output::{OutputArgs, percentage};
-use super::sources::read_all;
+use super::sources::{TokenArgs, read_all};
 use crate::base::text;
 use crate::base::time::Nanos;
 use crate::config::value;
@@ -26,6 +26,8 @@ pub struct Args {
     sources: Vec<String>,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    token: TokenArgs,
     /// What the parts are [default: the minutes of one file, and else the sources]
     #[arg(long)]
     by: Option<Grouping>,
@@ -76,11 +78,15 @@ pub fn run(args: &Args) -> Result<()> {
         window: args.window,
         period: Period { since: args.since, until: args.until },
         timeout: args.timeout,
+        admin_token: args.token.token()?,
     };
     if let (Some(Moment::At(since)), Some(Moment::At(until))) = (args.since, args.until) {
         ensure!(since < until, "--since must be earlier than --until");
     }
     let (dataset, unreachable) = read_all(&args.sources, &options)?;
+    if let Some(sentence) = dataset.withheld.as_ref().filter(|_| args.by == Some(Grouping::Endpoint)) {
+        bail!("{}", text::printable(sentence));
+    }
     ensure!(
         args.by != Some(Grouping::Endpoint)
             || dataset.total().ended() == 0

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::sources::read_all;
+use super::sources::{TokenArgs, read_all};
 use super::terminal::{print, warn};
-use crate::base::files;
+use crate::base::{files, text};
 use crate::proxy::route::openapi;
 use crate::report::route_tables;
 use crate::report::sources::Options;
@@ -17,6 +17,8 @@ pub struct Args {
     /// One OpenAPI file; or admin ports' URLs, snapshots and access logs
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
+    #[command(flatten)]
+    token: TokenArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -27,8 +29,12 @@ pub fn run(args: &Args) -> Result<()> {
             (route_tables::of_api(&api), api.skipped)
         }
         None => {
-            let (dataset, unreachable) = read_all(&args.sources, &Options::default())?;
+            let options = Options { admin_token: args.token.token()?, ..Options::default() };
+            let (dataset, unreachable) = read_all(&args.sources, &options)?;
             ensure!(unreachable.is_empty(), "cannot read {}", unreachable.join("; "));
+            if let Some(sentence) = &dataset.withheld {
+                bail!("{}", text::printable(sentence));
+            }
             route_tables::of_endpoints(&dataset)
         }
     };

@@ -27,7 +27,7 @@ impl SettingsArgs {
             }
         }
         let file = self.file.clone().or_else(|| read_variable(CONFIG_VARIABLE).map(PathBuf::from));
-        Ok(Sources { file, flags: self.flags.clone(), variables, defaults: Vec::new() })
+        Ok(Sources { file, flags: self.flags.clone(), variables, ..Sources::default() })
     }
 }
 
@@ -55,7 +55,8 @@ fn flag(key: &Key, heading: &'static str) -> Arg {
         .long(keys::flag(key.name))
         .help(help)
         .help_heading(heading)
-        .allow_negative_numbers(true);
+        .allow_negative_numbers(true)
+        .allow_hyphen_values(keys::SECRETS.contains(&key.name));
     match key.arity {
         Arity::One(placeholder) => arg.value_name(placeholder).overrides_with(key.name),
         Arity::List(placeholder) => arg.value_name(placeholder).action(ArgAction::Append),

@@ -5,10 +5,33 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::settings::read_variable;
+use crate::config::{SettingsError, keys};
 use crate::diagnose::dataset::Dataset;
 use crate::proxy::upstream::client::Url;
 use crate::report::sources::{self, Options};
 use crate::sys::runtime;
+use crate::wire::token::AdminToken;
+
+#[derive(clap::Args)]
+pub struct TokenArgs {
+    /// The proxies' admin_token, for endpoints and ids from beyond loopback [env: TRUETAIL_ADMIN_TOKEN]
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    admin_token: Option<String>,
+}
+
+impl TokenArgs {
+    /// It is parsed here, because clap would print a value that it refuses.
+    pub fn token(&self) -> Result<Option<AdminToken>, SettingsError> {
+        let text = self.admin_token.clone().or_else(token_variable);
+        text.map(|text| text.parse().map_err(|problem| SettingsError(format!("--admin-token: {problem}"))))
+            .transpose()
+    }
+}
+
+pub fn token_variable() -> Option<String> {
+    read_variable(&keys::variable("admin_token")).map(|text| text.to_string_lossy().into_owned())
+}
 
 /// Also gives a sentence for each URL that could not be read. In an outage, the instances that still answer are
 /// worth a report.

@@ -80,7 +80,12 @@ impl Reader {
             None if !line.starts_with('[') => "; the file is TOML, with lines such as timeout = \"60s\"",
             _ => "",
         };
-        self.error(&span, format!("{}: {}{hint}", excerpt(line), error.message()))
+        // The key of a secret may be misspelt too.
+        let key = line.split(['=', ':', ' ']).next().unwrap_or_default();
+        let secret =
+            text::nearest(key, keys::SECRETS).or(keys::SECRETS.into_iter().find(|each| line.contains(each)));
+        let shown = secret.map_or_else(|| excerpt(line), |key| format!("the line of `{key}`"));
+        self.error(&span, format!("{shown}: {}{hint}", error.message()))
     }
 
     fn known(

@@ -41,9 +41,10 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("upstream", ADDRESS, "", "The service: a port, host:port, http://, https://, h2c:// or unix:PATH"),
         key("listen", ADDRESS, "127.0.0.1:8080", "Where clients connect; :8080 means every interface"),
         key("admin", ADDRESS, "127.0.0.1:9925", "Where /metrics, the health checks and the live page are"),
+        key("admin_token", Arity::One("TOKEN"), "", "Lets callers beyond loopback see endpoints and ids on the admin port"),
         key("tls_cert", FILE, "", "Certificate chain in PEM; makes the traffic port speak TLS"),
         key("tls_key", FILE, "", "Its private key in PEM"),
-        key("trusted_proxies", Arity::List("RANGES"), "", "Peers whose X-Forwarded headers are believed, such as 10.0.0.0/8, or none [default: every peer]"),
+        key("trusted_proxies", Arity::List("RANGES"), "loopback", "Peers whose X-Forwarded headers are believed: ranges such as 10.0.0.0/8, private, all or none"),
         key("proxy_protocol", SWITCH, "false", "Connections begin with a PROXY header, version 1 or 2, which names the client"),
         key("upstream_ca", FILE, "", "Authorities to trust for an https:// service, instead of the system's"),
     ]),
@@ -72,7 +73,7 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
     ]),
     ("Measurement", &[
         key("windows", Arity::List("TIMES"), "10s,1m,5m", "Lengths of the sliding windows"),
-        key("series", Arity::One("WHICH"), "full", "full, or lean for coarser buckets and less detail by route"),
+        key("series", Arity::One("WHICH"), "auto", "full, lean for coarser buckets and less detail by route, or auto for lean above 20 routes"),
         key("buckets", Arity::List("TIMES"), "", "Classic histogram bounds [default: eight a decade, and reaching far past the timeouts]"),
         key("classic_buckets", SWITCH, "true", "Export classic buckets; false leaves only native histograms"),
         key("native_schema", COUNT, "5", "Native histograms have 2^N buckets for each doubling"),
@@ -111,6 +112,9 @@ pub fn all() -> impl Iterator<Item = &'static Key> {
 
 /// The keys of a pool's queue. A pool inherits them from the top level.
 pub const QUEUE_KEYS: [&str; 4] = ["max_queue", "queue_timeout", "queue_order", "dry_run"];
+
+/// Their values are never printed, and never passed on to a service that truetail runs.
+pub const SECRETS: [&str; 1] = ["admin_token"];
 
 pub const POOL_KEYS: [&str; 6] =
     ["name", "max_concurrency", "max_queue", "queue_timeout", "queue_order", "dry_run"];

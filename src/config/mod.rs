@@ -29,10 +29,15 @@ use crate::proxy::route::Router;
 use crate::proxy::upstream::{Address, Location, Scheme};
 use crate::proxy::{self, TrustedProxies};
 use crate::sys::net::tls;
+use crate::wire::token::AdminToken;
 
 const MAX_WINDOWS: usize = 8;
 const MAX_BOUNDS: usize = 1000;
 const MAX_WORKERS: usize = 256;
+/// Docker and Cloud Run kill a container 10 s after its SIGTERM, and the service needs some of that time too.
+const USUAL_SIGNAL_TIMEOUT: Nanos = 7 * SECOND;
+/// Each route has some 450 full series, so this many stay below 10,000.
+const MOST_FULL_ROUTES: usize = 20;
 /// Without the setting, an HTTP/2 connection may have this many streams, or more if the pools admit more.
 const USUAL_STREAMS: usize = 2048;
 const MAX_STREAMS: usize = 1_000_000;
@@ -46,6 +51,8 @@ pub struct Sources {
     pub variables: Vec<(&'static str, String)>,
     /// These take the place of the keys' own defaults.
     pub defaults: Vec<(&'static str, String)>,
+    /// A reload keeps the kind of series that the proxy started with, however many routes it brings.
+    pub series_in_force: Option<Series>,
 }
 
 impl Sources {
@@ -72,6 +79,8 @@ pub enum LogTarget {
 pub struct Drain {
     pub delay: Nanos,
     pub timeout: Nanos,
+    /// How long open requests may keep the signal from a service that truetail runs.
+    pub signal_timeout: Nanos,
     pub final_scrape: Nanos,
 }
 
@@ -86,6 +95,7 @@ pub struct Config {
     pub upstream: Address,
     pub listen: SocketAddr,
     pub admin: SocketAddr,
+    pub admin_token: Option<AdminToken>,
     pub workers: usize,
     pub max_connections: usize,
     pub max_memory: MemoryLimit,
@@ -128,7 +138,8 @@ impl Config {
         }
         let pools = routes::pools(&top, file.pools)?;
         let Routes { all: routes, router, skipped } = routes::routes(&top, file.routes, &pools)?;
-        let series = top.one("series", choice(&[("full", Series::Full), ("lean", Series::Lean)]))?;
+        let series = series(&top, &routes)?;
+        let series = sources.series_in_force.unwrap_or(series);
         let proxy = proxy_settings(&top, &pools)?;
         let layout = layout(&top, &routes, &pools, series)?;
         let no_upstream = "no service to forward to; give --upstream 127.0.0.1:3000, TRUETAIL_UPSTREAM or `upstream` in a --config file, or its command after --";
@@ -138,9 +149,10 @@ impl Config {
         let levels =
             [("error", Level::ERROR), ("warn", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)];
         let filters = [("all", AccessLogFilter::All), ("slow", AccessLogFilter::Slow)];
-        let config = Config {
+        let mut config = Config {
             listen: top.one("listen", value::listen_address)?,
             admin: top.one("admin", value::listen_address)?,
+            admin_token: top.optional("admin_token", str::parse)?,
             workers: top.one("workers", or_word("auto", whole(1..=MAX_WORKERS)))?.unwrap_or_else(cores),
             max_connections: top.one("max_connections", whole(1..=10_000_000))?,
             max_memory: match top.optional("max_memory", or_word("none", value::size(1 << 20..=1 << 40)))? {
@@ -154,6 +166,10 @@ impl Config {
             drain: Drain {
                 delay: top.one("drain_delay", time)?,
                 timeout: top.one("drain_timeout", time)?,
+                signal_timeout: match top.require("drain_timeout")?.origin {
+                    Origin::Default => USUAL_SIGNAL_TIMEOUT,
+                    _ => top.one("drain_timeout", time)?,
+                },
                 final_scrape: top.one("final_scrape", time)?,
             },
             json_logs: top.one("log_format", choice(&[("text", false), ("json", true)]))?,
@@ -172,6 +188,10 @@ impl Config {
             top,
         };
         config.check_addresses()?;
+        // On another address than 127.0.0.1, that port is our own.
+        if let Location::Tcp { port, .. } = config.upstream.location {
+            config.upstream.is_bare_port &= ![config.listen.port(), config.admin.port()].contains(&port);
+        }
         Ok(config)
     }
 
@@ -190,14 +210,8 @@ impl Config {
 
     /// What is allowed, but probably not meant.
     pub fn doubts(&self) -> impl Iterator<Item = String> {
-        let is_open = !self.listen.ip().to_canonical().is_loopback()
-            && self.proxy.trusted_proxies == TrustedProxies::Everyone;
-        let credulous = is_open.then(|| {
-            "trusted_proxies is not set, so any client can forge its address and scheme to the service; name your load balancers' addresses, or write \"none\"".to_owned()
-        });
         doubts::of_routes(&self.routes, &self.pools)
             .chain(doubts::of_pools(&self.top, &self.routes, &self.pools))
-            .chain(credulous)
             .chain(self.skipped_operations())
     }
 
@@ -262,13 +276,18 @@ fn proxy_settings(top: &Table, pools: &[PoolConfig]) -> Result<proxy::Settings> 
         send_request_start: top.one("send_request_start", switch)?,
         half_close: top.one("half_close", switch)?,
         server_timing: top.one("server_timing", switch)?,
-        trusted_proxies: match top.get("trusted_proxies") {
-            Some(entry) => TrustedProxies::Only(
-                entry.list(or_word("none", value::address_range))?.into_iter().flatten().collect(),
-            ),
-            None => TrustedProxies::Everyone,
-        },
+        trusted_proxies: TrustedProxies(top.list("trusted_proxies", value::address_ranges)?.concat()),
     })
+}
+
+fn series(top: &Table, routes: &[RouteConfig]) -> Result<Series> {
+    let chosen = top.one(
+        "series",
+        choice(&[("auto", None), ("full", Some(Series::Full)), ("lean", Some(Series::Lean))]),
+    )?;
+    // The default route is always there, and a probe has next to no series.
+    let named = routes.iter().filter(|route| !route.settings.probe).count() - 1;
+    Ok(chosen.unwrap_or(if named <= MOST_FULL_ROUTES { Series::Full } else { Series::Lean }))
 }
 
 fn layout(top: &Table, routes: &[RouteConfig], pools: &[PoolConfig], series: Series) -> Result<Layout> {

@@ -38,7 +38,11 @@ impl Setting {
 
     pub fn error(&self, problem: impl fmt::Display) -> SettingsError {
         let key = self.key;
-        let value = excerpt(&self.values.join(","));
+        let value = if keys::SECRETS.contains(&key) {
+            "(hidden)".to_owned()
+        } else {
+            excerpt(&self.values.join(","))
+        };
         SettingsError(match &self.origin {
             Origin::Default => format!("{key} = {value} (the default): {problem}"),
             Origin::Flag => format!("--{} {value}: {problem}", keys::flag(key)),

@@ -1,14 +1,16 @@
 //! Reads single values. Each complaint says what to write instead.
 
 use std::fmt::Display;
-use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use bytesize::ByteSize;
+use ipnet::IpNet;
 
 use crate::base::time::{Nanos, SECOND, from_duration};
 use crate::measure::{Code, GrpcStatus, MAX_NAME_LENGTH};
+use crate::proxy::TrustedProxies;
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -101,11 +103,14 @@ pub fn method(text: &str) -> Result<http::Method> {
     text.to_ascii_uppercase().parse().map_err(|_| "write methods such as \"GET\"".to_owned())
 }
 
-pub fn address_range(text: &str) -> Result<ipnet::IpNet> {
-    let one_address = || text.parse::<std::net::IpAddr>().map(ipnet::IpNet::from);
-    text.parse()
-        .or_else(|_| one_address())
-        .map_err(|_| "write an address or a range, such as \"10.0.0.0/8\"".to_owned())
+pub fn address_ranges(text: &str) -> Result<Vec<IpNet>> {
+    if let Some(named) = TrustedProxies::named(text) {
+        return Ok(named.0);
+    }
+    let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    range.map(|range| vec![range]).map_err(|_| {
+        "write an address, a range such as \"10.0.0.0/8\", or loopback, private, all or none".to_owned()
+    })
 }
 
 pub fn listen_address(text: &str) -> Result<SocketAddr> {

@@ -54,6 +54,8 @@ pub struct Dataset {
     pub has_snapshots: bool,
     /// Whether a source holds only its slow and unserved requests.
     pub is_filtered: bool,
+    /// The first source that has withheld its endpoints, and what it said.
+    pub withheld: Option<String>,
     pub limitations: BTreeSet<String>,
     /// The least that any source charges for an unserved request, in seconds.
     pub lowest_charge: Option<f64>,

@@ -47,6 +47,9 @@ pub struct AccessEntry<'a> {
     #[serde(borrow)]
     pub request_id: Option<Cow<'a, str>>,
     pub filter: AccessLogFilter,
+    /// How many lines this process had lost before it made this one. It is left out while there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lines_lost: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -35,6 +35,8 @@ pub struct Document {
     pub system: System,
     /// All routes together, oldest first. Its times are rounded up by at most an eighth.
     pub timeline: Vec<Interval>,
+    /// Says what this reader was not allowed to see, if anything.
+    pub withheld: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -122,6 +124,20 @@ pub struct System {
 
 impl Document {
     pub const VERSION: u32 = 1;
+
+    /// Removes all that clients have written: templates and ids. The figures of routes and of single requests stay.
+    pub fn withhold_details(&mut self, sentence: &str) {
+        self.withheld = Some(sentence.to_owned());
+        self.endpoints.clear();
+        let in_flight = self.routes.iter_mut().flat_map(|route| &mut route.oldest_in_flight);
+        let slowest = self.slowest.iter_mut().map(|request| &mut request.name);
+        for name in in_flight.map(|request| &mut request.name).chain(slowest) {
+            *name = RequestName { method: name.method.take(), ..RequestName::default() };
+        }
+        if let Some(users) = self.estimates.as_mut().and_then(|estimate| estimate.used_by.as_mut()) {
+            users.names.clear();
+        }
+    }
 
     pub fn longest_window_seconds(&self) -> f64 {
         let longest = self.routes.iter().filter_map(|route| route.windows.last());

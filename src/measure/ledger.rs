@@ -358,6 +358,11 @@ impl Ledger {
         self.visits.served
     }
 
+    /// Whether any request is open that is no stream.
+    pub fn has_open_requests(&self) -> bool {
+        self.open.iter().flatten().flatten().any(|open| open.kind == Kind::Timed)
+    }
+
     pub fn templates(&self) -> Option<Templates> {
         self.endpoints.as_ref().map(Endpoints::templates)
     }

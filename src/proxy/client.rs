@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use http::HeaderValue;
+use http::{HeaderMap, HeaderValue};
 
 use super::guard::ConnectionGuard;
 use super::room::Room;
@@ -69,6 +69,21 @@ impl Client {
     /// writes the HTTP headers, so trust now depends on its address and not on the balancer's.
     pub fn with_address(self, address: IpAddr) -> Self {
         Client::new(self.worker, self.socket, address, self.is_secure, self.guard)
+    }
+
+    /// Removes what only a trusted proxy may say of a request.
+    #[inline(never)]
+    pub fn strip_claims(&self, headers: &mut HeaderMap) {
+        if let Some(name) = &self.worker.settings().request_start_header {
+            headers.remove(name);
+        }
+        if let Some(name) = forwarded::strip_claims(headers) {
+            self.note_dropped_claim(name.as_str());
+        }
+    }
+
+    pub fn note_dropped_claim(&self, claim: &str) {
+        self.worker.shared.strangers.note_dropped_claim(self.recorder.client, claim);
     }
 
     /// NTLM and its like sign in a connection, and not a request. A client that uses one gets connections to the

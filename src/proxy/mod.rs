@@ -23,7 +23,7 @@ mod worker;
 pub use downstream::serve;
 pub use guard::ConnectionGuard;
 pub use routing::Routing;
-pub use trust::TrustedProxies;
+pub use trust::{Strangers, TrustedProxies};
 pub use worker::{DrainStage, ProxyState, Settings, Worker};
 #[cfg(fuzzing)]
 pub use {

@@ -9,7 +9,7 @@ use http::HeaderName;
 
 use super::memory::Accounts;
 use super::routing::Routing;
-use super::trust::TrustedProxies;
+use super::trust::{Strangers, TrustedProxies};
 use crate::base::quota::Quota;
 use crate::base::time::Nanos;
 use crate::proxy::record::{Recorder, Records};
@@ -39,6 +39,7 @@ pub struct ProxyState {
     pub records: Arc<Records>,
     pub service: Arc<Service>,
     pub workers: usize,
+    pub strangers: Strangers,
     pub request_starts_ignored: AtomicU64,
 }
 

@@ -64,7 +64,12 @@ pub fn view(
 
     let is_idle = everything.total().ended() + everything.in_flight() == 0;
     let has_news = !is_idle || !findings.is_empty() || !document.slowest.is_empty();
-    let state = [(is_idle, "idle"), (has_news, "news"), (endpoint.is_some(), "endpoint")];
+    let state = [
+        (is_idle, "idle"),
+        (has_news, "news"),
+        (endpoint.is_some(), "endpoint"),
+        (document.withheld.is_some(), "withheld"),
+    ];
 
     if let Some(route) = route {
         document.routes.retain(|each| each.name == *route);
@@ -95,7 +100,13 @@ pub fn view(
         ("verdict", vec![verdict]),
         ("views", views(&summary, endpoint.is_none(), chosen.lowest_charge)),
         ("findings", vec![findings_block(findings, targets.iter().any(|target| target.missed))]),
-        ("endpoints", or_text(listing::endpoints(&endpoints, ROWS_SHOWN, &links), NO_ENDPOINTS)),
+        (
+            "endpoints",
+            or_text(
+                listing::endpoints(&endpoints, ROWS_SHOWN, &links),
+                document.withheld.as_deref().unwrap_or(NO_ENDPOINTS),
+            ),
+        ),
         ("slowest", or_text(listing::requests(&slowest, REQUESTS_SHOWN, &links), NO_SLOWEST)),
         ("failures", or_text(listing::latest_failures(&slowest, REQUESTS_SHOWN, &links), "None.")),
         ("outcomes", vec![outcome_shares(&summary.tally)]),

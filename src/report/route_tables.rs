@@ -2,7 +2,7 @@
 
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use crate::base::text::{printable, several, time};
+use crate::base::text::{printable, several, shorten, time};
 use crate::base::time::seconds;
 use crate::diagnose::dataset::Dataset;
 use crate::measure::{MAX_NAME_LENGTH, OTHER, Percentile, RARE};
@@ -53,7 +53,6 @@ pub fn of_endpoints(dataset: &Dataset) -> (Vec<String>, Vec<String>) {
         let path = utf8_percent_encode(&each.template, CONTROLS).to_string();
         let added = match each.method.parse().ok().filter(|_| !each.method.starts_with('_')) {
             _ if each.template.contains(RARE) => Err("a part of it has been seen too seldom".to_owned()),
-            _ if each.name.len() > MAX_NAME_LENGTH => Err("its name is too long".to_owned()),
             Some(method) => patterns.add(&Pattern { path: path.clone(), methods: vec![method] }, 0),
             None => Err("its method is not a usual one".to_owned()),
         };
@@ -74,7 +73,7 @@ pub fn of_endpoints(dataset: &Dataset) -> (Vec<String>, Vec<String>) {
         }
         tables.push((
             &each.template,
-            format!("# {comment}.\n{}", table(&each.name, &each.method, &[path])),
+            format!("# {comment}.\n{}", table(&shorten(&each.name, MAX_NAME_LENGTH), &each.method, &[path])),
             &each.method,
         ));
     }

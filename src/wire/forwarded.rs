@@ -41,6 +41,32 @@ const OTHER_CLAIMS: [&str; 16] = [
     "x-script-name",
 ];
 
+/// With underscores, these are the server's own variables (RFC 3875, 4.1) or the message's framing. gunicorn takes a
+/// header `SCRIPT_NAME` for its own setting.
+const SERVER_VARIABLES: [&str; 21] = [
+    "auth-type",
+    "content-length",
+    "content-type",
+    "document-root",
+    "gateway-interface",
+    "path-info",
+    "path-translated",
+    "query-string",
+    "remote-addr",
+    "remote-host",
+    "remote-ident",
+    "remote-port",
+    "remote-user",
+    "request-method",
+    "request-uri",
+    "script-filename",
+    "script-name",
+    "server-name",
+    "server-port",
+    "server-protocol",
+    "transfer-encoding",
+];
+
 /// An address as `X-Forwarded-For` gives it.
 pub fn address_value(address: IpAddr) -> HeaderValue {
     HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static("unknown"))
@@ -51,14 +77,25 @@ pub fn is_earlier_hop(name: &str) -> bool {
     name.starts_with("x-forwarded") || SCHEME_HEADERS.contains(&name)
 }
 
-/// Removes all that only a trusted proxy may say. CGI and WSGI read an underscore as a hyphen, and gunicorn takes
-/// `SCRIPT_NAME` for its own setting, so no name with an underscore stays either.
-pub fn strip_claims(headers: &mut HeaderMap) {
-    let is_claim = |name: &str| is_earlier_hop(name) || name.contains('_') || OTHER_CLAIMS.contains(&name);
-    let claims: Vec<HeaderName> = headers.keys().filter(|name| is_claim(name.as_str())).cloned().collect();
-    for name in claims {
+/// Whether only a trusted proxy may send a header of this name.
+fn is_claim(name: &str) -> bool {
+    let is_usual_claim = |name: &str| is_earlier_hop(name) || OTHER_CLAIMS.contains(&name);
+    if memchr::memchr2(b'_', b'.', name.as_bytes()).is_none() {
+        return is_usual_claim(name);
+    }
+    // CGI and WSGI cannot tell an underscore from a hyphen, and PHP cannot tell a dot from one either.
+    let as_read = name.replace(['_', '.'], "-");
+    is_usual_claim(&as_read) || SERVER_VARIABLES.contains(&as_read.as_str())
+}
+
+/// Removes all that only a trusted proxy may say, and gives the name of one such header if there was any.
+pub fn strip_claims(headers: &mut HeaderMap) -> Option<HeaderName> {
+    let mut claims: Vec<HeaderName> =
+        headers.keys().filter(|name| is_claim(name.as_str())).cloned().collect();
+    for name in &claims {
         headers.remove(name);
     }
+    claims.pop()
 }
 
 /// What we say of a client for whom no earlier hop has spoken.

@@ -7,3 +7,4 @@ pub mod forwarded;
 pub mod frames;
 pub mod hpack;
 pub mod target;
+pub mod token;

@@ -17,7 +17,7 @@ async fn ask_admin(proxy: &Proxy, line: &str) -> Peer {
 
 #[tokio::test]
 async fn scrapers_that_do_not_read_lose_their_replies_and_hold_up_no_health_check() {
-    let proxy = Proxy::start(Service::start().await.0, &routes(500)).await;
+    let proxy = Proxy::start(Service::start().await.0, &format!("series = 'full'\n{}", routes(500))).await;
     let mut idle = Vec::new();
     for _ in 0..4 {
         let mut peer = ask_admin(&proxy, "GET /metrics").await;

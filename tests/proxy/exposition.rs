@@ -14,8 +14,10 @@ const PROTOBUF: &str =
 /// The head, and the body without its gzip.
 async fn scrape(proxy: &Proxy, accept: &str) -> (String, Vec<u8>) {
     let mut peer = Peer::connect(proxy.admin).await;
-    let head =
-        peer.ask("GET /metrics", &[&format!("Accept: {accept}"), "Accept-Encoding: gzip"]).await.head().await;
+    let request = format!(
+        "GET /metrics HTTP/1.1\r\nHost: localhost\r\nAccept: {accept}\r\nAccept-Encoding: gzip\r\n\r\n"
+    );
+    let head = peer.send(request).await.head().await;
     let (mut packed, mut body) = (Vec::new(), Vec::new());
     peer.0.read_to_end(&mut packed).await.unwrap();
     flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut body).unwrap();

@@ -3,6 +3,8 @@
 mod admin;
 #[cfg(target_os = "linux")]
 mod arrivals;
+#[cfg(target_os = "linux")]
+mod budget;
 mod bursts;
 mod client_time;
 #[cfg(target_os = "linux")]
@@ -23,9 +25,12 @@ mod lifecycle;
 mod limits;
 mod logs;
 #[cfg(target_os = "linux")]
+mod lost_lines;
+#[cfg(target_os = "linux")]
 mod memory;
 mod outages;
 mod overload;
+mod privacy;
 mod proxy_protocol;
 mod ramp;
 mod report;

@@ -141,11 +141,37 @@ async fn a_trusted_peer_is_believed_and_never_contradicted() {
     }
 }
 
-#[test]
-fn an_open_port_without_trusted_proxies_gets_a_warning() {
-    let warns = |flags: &[&str]| {
-        run(truetail().args(["check", "--upstream=a:1"]).args(flags)).2.contains("trusted_proxies")
+#[tokio::test]
+async fn by_default_a_stranger_loses_only_its_claims_and_is_named_once() {
+    let head_from = async |proxy: &Proxy, peer: &str| {
+        let mut connection = proxy.connect().await;
+        connection.send(format!("PROXY TCP4 {peer} 192.0.2.1 5000 80\r\n")).await;
+        let headers = [
+            "X-Forwarded-Proto: https",
+            "X_Real_IP: https",
+            "X.Forwarded.Ssl: https",
+            "Remote_User: https",
+            "api_key: k",
+        ];
+        connection.ask("GET /", &headers).await.reply().await.body
     };
-    assert!(warns(&["--listen=:80"]));
-    assert!(!warns(&["--listen=:80", "--trusted-proxies=none"]) && !warns(&[]));
+    let proxy = Proxy::start(echoing_service().await, "proxy_protocol = true").await;
+    for peer in ["198.51.100.7", "198.51.100.8", "10.0.0.9", "10.0.0.9"] {
+        let echo = head_from(&proxy, peer).await;
+        assert!(!echo.contains("https") && echo.contains("api_key: k"), "{echo}");
+    }
+    eventually("the balancer is named", async || proxy.log_lines("peer", "10.0.0.9").len() == 1).await;
+    assert_eq!(
+        (proxy.log().matches("trusted_proxies").count(), proxy.log_lines("peer", "198.51.100.7").len()),
+        (2, 1)
+    );
+    for (word, believed) in [("private", [true, false]), ("all", [true, true])] {
+        let proxy = Proxy::start(
+            echoing_service().await,
+            &format!("proxy_protocol = true\ntrusted_proxies = '{word}'"),
+        )
+        .await;
+        let echoes = [head_from(&proxy, "169.254.1.1").await, head_from(&proxy, "198.51.100.7").await];
+        assert_eq!(echoes.map(|echo| echo.contains("x-forwarded-proto: https")), believed);
+    }
 }

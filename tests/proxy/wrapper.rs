@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::net::SocketAddr;
 use std::process::{Command, Stdio};
 
 use procfs::process::Process;
@@ -19,11 +20,20 @@ async fn wrap(command: Command, script: &str) -> Proxy {
     Proxy::launch(command, &["--", "sh", "-c", script], "").await
 }
 
-/// It passes requests on to a service in this process, and cuts them at once when it is told to stop.
-async fn listening() -> String {
+/// It passes requests on to `service`, and cuts them at once when it is told to stop.
+fn listening_on(host: &str, service: SocketAddr) -> String {
     let program = env!("CARGO_BIN_EXE_truetail");
-    let service = Service::start().await.0;
-    format!("exec {program} --listen $PORT --admin 0 --upstream {service} --drain-timeout 0s 2>/dev/null")
+    format!(
+        "exec {program} --listen {host}:$PORT --admin 0 --upstream {service} --drain-timeout 0s 2>/dev/null"
+    )
+}
+
+async fn listening() -> String {
+    listening_on("127.0.0.1", Service::start().await.0)
+}
+
+async fn logged(proxy: &Proxy, words: &str) {
+    eventually(words, async || proxy.log().contains(words)).await;
 }
 
 async fn line_of(proxy: &Proxy, file: &str) -> String {
@@ -37,8 +47,13 @@ fn state_of(pid: &str) -> Option<char> {
 }
 
 #[tokio::test]
-async fn requests_wait_for_the_first_start_and_the_service_stops_last() {
-    let mut proxy = wrap(with_path(), &format!("sleep 1; {}", listening().await)).await;
+async fn the_port_opens_once_the_service_listens_and_the_service_stops_last() {
+    let mut proxy =
+        wrap(with_path(), &format!("until [ -e go ]; do sleep 0.05; done; {}", listening().await)).await;
+    assert!(std::net::TcpStream::connect(proxy.address).is_err());
+    assert!(std::net::TcpListener::bind(proxy.address).is_err());
+    fs::write(proxy.file("go"), "").unwrap();
+    logged(&proxy, "the service listens").await;
     assert_eq!(proxy.get("/").await.status, 200);
     eventually("the service's CPU", async || proxy.metrics().await.sum("service_cpu_cores") > 0.0).await;
     assert_eq!(proxy.metrics().await.sum("upstream_outages_total"), 0.0);
@@ -50,13 +65,83 @@ async fn requests_wait_for_the_first_start_and_the_service_stops_last() {
 }
 
 #[tokio::test]
-async fn a_service_that_ends_before_it_listens_leaves_no_request_waiting() {
+async fn a_service_that_ends_before_it_listens_ends_the_proxy() {
     let mut proxy = wrap(with_path(), "until [ -e go ]; do sleep 0.05; done; exit 3").await;
-    let mut peer = proxy.ask("GET /", &[]).await;
-    proxy.until("inflight_requests", 1).await;
     assert_eq!(get(proxy.admin, "/readyz").await.status, 503);
     fs::write(proxy.file("go"), "").unwrap();
-    assert_eq!((peer.reply().await.status, proxy.exit().await.code()), (502, Some(3)));
+    assert_eq!(proxy.exit().await.code(), Some(3));
+}
+
+#[tokio::test]
+async fn the_service_is_found_on_any_address_of_this_machine() {
+    for host in ["[::1]", "127.0.1.1"] {
+        let proxy = wrap(with_path(), &listening_on(host, Service::start().await.0)).await;
+        logged(&proxy, "the service listens").await;
+        assert_eq!(proxy.get("/").await.status, 200, "{host}");
+    }
+}
+
+#[tokio::test]
+async fn a_stream_does_not_keep_the_signal_from_the_service() {
+    let service = raw_service(async |mut peer| {
+        peer.head().await;
+        peer.send("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n").await.rest().await;
+    });
+    let script = listening_on("127.0.0.1", service.await);
+    let mut proxy = Proxy::launch(with_path(), &["--", "sh", "-c", &script], "drain_timeout = '1h'").await;
+    logged(&proxy, "the service listens").await;
+    let mut stream = proxy.ask("GET /", &[]).await;
+    stream.head().await;
+    proxy.signal(Signal::TERM);
+    assert_eq!(proxy.exit().await.code(), Some(0));
+}
+
+#[tokio::test]
+async fn a_request_that_hangs_keeps_it_back_for_less_than_the_drain() {
+    let mut proxy = wrap(with_path(), &listening().await).await;
+    logged(&proxy, "the service listens").await;
+    let _hanging = proxy.ask("GET /?ms=60000", &[]).await;
+    proxy.until("inflight_requests", 1).await;
+    let began = std::time::Instant::now();
+    proxy.signal(Signal::TERM);
+    assert_eq!(proxy.exit().await.code(), Some(0));
+    assert!(began.elapsed() >= millis(7000) && !proxy.log().contains("run out"));
+}
+
+#[tokio::test]
+async fn sigusr1_is_the_services_and_pre_stop_is_ours() {
+    let proxy = wrap(with_path(), "trap 'echo >>usr1' USR1; echo >began; while :; do sleep 0.05; done").await;
+    line_of(&proxy, "began").await;
+    proxy.signal(Signal::USR1);
+    line_of(&proxy, "usr1").await;
+    assert!(!get(proxy.admin, "/readyz").await.body.contains("shutting down"));
+    assert_eq!(command(&format!("pre-stop --pid {}", proxy.pid())).await.0, 0);
+    logged(&proxy, "sending clients away").await;
+    assert_eq!(fs::read_to_string(proxy.file("usr1")).unwrap(), "\n");
+}
+
+#[test]
+fn a_setting_that_cannot_be_used_is_refused_before_the_service_starts() {
+    let (status, _, errors) =
+        run(with_path().args(["--listen=0", "--admin=0", "--access-log=/no/such/log", "--", "true"]));
+    assert!(status == 2 && !errors.contains("started"), "{errors}");
+}
+
+#[tokio::test]
+async fn the_log_says_when_the_service_ignores_its_signal() {
+    let proxy = wrap(with_path(), "trap '' TERM; echo >began; while :; do sleep 0.05; done").await;
+    line_of(&proxy, "began").await;
+    proxy.signal(Signal::TERM);
+    logged(&proxy, "ignores SIGTERM").await;
+}
+
+#[tokio::test]
+async fn a_service_that_daemonises_ends_with_the_proxy() {
+    let script = "setsid sh -c 'sleep 60 & echo $$ $! >pids; wait' & until [ -s pids ]; do sleep 0.05; done";
+    let mut proxy = wrap(with_path(), script).await;
+    proxy.exit().await;
+    assert!(line_of(&proxy, "pids").await.split(' ').all(|pid| state_of(pid).is_none()));
+    assert!(proxy.log().contains("daemonises"));
 }
 
 #[test]

@@ -28,18 +28,27 @@ use crate::sys::clock;
 /// an empty histogram to mean that it is not native.
 const ZERO_THRESHOLD: f64 = 1.0 / (1u64 << 31) as f64;
 
-pub fn encode(observation: &Observation, format: Format, out: &mut dyn Write) -> anyhow::Result<()> {
+/// An exemplar holds the id of a trace, which not every scraper may see.
+pub fn encode(
+    observation: &Observation,
+    format: Format,
+    has_exemplars: bool,
+    out: &mut dyn Write,
+) -> anyhow::Result<()> {
     let families = Arc::new(observation.families());
     let mut registry = Registry::default();
     registry.register_collector(Box::new(Scrape { families: families.clone(), format }));
     match format {
         Format::Text => prometheus_text::encode(&mut LineWriter::new(out, std::iter::empty()), &registry)?,
         Format::OpenMetrics => {
-            text::encode(&mut LineWriter::new(out, bucket_exemplars(&families)), &registry)?
+            let exemplars = bucket_exemplars(&families).take_while(|_| has_exemplars);
+            text::encode(&mut LineWriter::new(out, exemplars), &registry)?
         }
         Format::Protobuf => {
             let mut encoded = prometheus_protobuf::encode(&registry)?;
-            add_protobuf_exemplars(&mut encoded, &families);
+            if has_exemplars {
+                add_protobuf_exemplars(&mut encoded, &families);
+            }
             for family in encoded {
                 out.write_all(&family.encode_length_delimited_to_vec())?;
             }

@@ -51,6 +51,7 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
             upstream_accept_queue: host.service_queue,
         },
         timeline: intervals(timeline),
+        withheld: None,
     }
 }
 

@@ -14,6 +14,7 @@ use tokio::net::TcpListener;
 use tokio::task::spawn_local;
 
 use crate::app::App;
+use crate::cli::sources::token_variable;
 use crate::cli::terminal::say;
 use crate::config::{Config, Sources};
 use crate::proxy::upstream::client::Client;
@@ -41,8 +42,9 @@ pub fn start_service<F: Future<Output = ()> + 'static>(work: impl Fn() -> F + 's
 /// Gives the addresses of the traffic port and the admin port.
 pub fn start_proxy(upstream: SocketAddr, flags: &[(&'static str, &str)]) -> Result<(SocketAddr, SocketAddr)> {
     let flags = flags.iter().map(|(key, value)| (*key, (*value).to_owned()));
-    let flags = flags.chain([("upstream", upstream.to_string())]).collect();
-    let app = App::bind(Config::load(&Sources { flags, ..Sources::default() })?)?;
+    let token = token_variable().map(|token| ("admin_token", token));
+    let flags = flags.chain([("upstream", upstream.to_string())]).chain(token).collect();
+    let app = App::bind(Config::load(&Sources { flags, ..Sources::default() })?, None)?;
     let (listen, admin) = app.addresses();
     std::thread::Builder::new()
         .name("admin".to_owned())

@@ -170,6 +170,10 @@ fn meaning(phase: Phase) -> &'static str {
 }
 
 pub fn name(findings: &mut Vec<Finding>, dataset: &Dataset, given: Option<Objective>) {
+    // The trouble may lie at an instance whose endpoints are not known.
+    if dataset.withheld.is_some() {
+        return;
+    }
     let endpoints = dataset.endpoints.all();
     for finding in findings.iter_mut() {
         let Some(suspect) = Trouble::of(finding.kind)

@@ -14,6 +14,11 @@ pub struct Contest {
 }
 
 impl Contest {
+    /// One that nobody can win any more.
+    pub fn closed() -> Self {
+        Contest { contenders: Vec::new(), winners: CONTENDERS }
+    }
+
     /// Gives whether this word has earned a branch of its own.
     pub fn vote(&mut self, word: &str) -> bool {
         if self.winners >= CONTENDERS {

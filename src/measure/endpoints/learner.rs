@@ -1,8 +1,9 @@
 //! Gives each request to its endpoint, and keeps the number of endpoints bounded.
 
+use super::evidence::SHOWN_FROM;
 use super::segment::Pieces;
 use super::stats::{EndpointSummary, Figures};
-use super::tree::{Leaf, Node, SHOWN_FROM, Templates, leaf_of};
+use super::tree::{Leaf, Node, Templates, leaf_of};
 use crate::measure::sample::{Code, GrpcStatus, Method, Reason};
 use crate::measure::visits::Group;
 
@@ -92,7 +93,7 @@ impl Endpoints {
         if self.leaves >= MAX_ENDPOINTS {
             self.make_room(step);
         }
-        let node = self.root.learn(Pieces::of(request.path, request.is_grpc), !request.is_grpc);
+        let node = self.root.learn(Pieces::of(request.path, request.is_grpc), request.is_grpc);
         let is_known = |leaf: &Leaf| leaf.method == request.method && leaf.route == Some(request.route);
         if let Some(index) = node.leaves.iter().position(is_known) {
             return &mut node.leaves[index];
@@ -115,8 +116,8 @@ impl Endpoints {
     fn make_room(&mut self, step: u64) {
         let merges: [fn(&mut Node); 3] = [
             Node::fold_alike_branches,
-            |root| root.hide_rare_words(2),
-            |root| root.hide_rare_words(SHOWN_FROM),
+            |root| root.merge_rare_words(2),
+            |root| root.merge_rare_words(SHOWN_FROM),
         ];
         for merge in merges {
             merge(&mut self.root);
@@ -158,7 +159,7 @@ impl Endpoints {
 
     /// The endpoints that had requests in the window, and the templates by which they may be shown.
     pub fn finish(mut self, step: u64) -> (Vec<Endpoint>, Templates) {
-        self.root.hide_rare_words(SHOWN_FROM);
+        self.root.hide_unproven_words();
         let templates = self.root.templates();
         let mut all = Vec::new();
         let mut add = |template: &str, Leaf { method, route, group, window }: Leaf| {

@@ -1,9 +1,13 @@
 //! Cuts a path into pieces, and tells a parameter by its look. All instances of a fleet agree on this much.
 
+use super::randomness::{SHORTEST_JUDGED, Spelling};
+use super::vocabulary;
+
 /// Most parameters share one name, so that an id which happens to be all digits does not make a second template.
 pub const ID: &str = "/{id}";
 /// This stands for a segment that has been seen too seldom to be shown.
 pub const RARE: &str = "/{rare}";
+pub const LOCALE: &str = "/{locale}";
 const DATE: &str = "/{date}";
 const FILE: &str = "/{file}";
 const REST: &str = "/{*rest}";
@@ -81,8 +85,8 @@ impl<'a> Iterator for Pieces<'a> {
         self.rest = rest;
         // Nearly all segments are a plain word, a version, a number or a UUID.
         let text = &segment.as_bytes()[1..];
-        if (text.len() < 16 && text.iter().all(u8::is_ascii_lowercase)) || matches!(text, [b'v', b'0'..=b'9'])
-        {
+        let is_short_word = text.len() < SHORTEST_JUDGED && text.iter().all(u8::is_ascii_lowercase);
+        if is_short_word || matches!(text, [b'v', b'0'..=b'9']) {
             return Some(segment);
         }
         if text.iter().all(u8::is_ascii_digit) || is_uuid(text) {
@@ -118,17 +122,27 @@ fn classify(segment: &str, depth: usize) -> (&str, Option<&str>) {
         return (FILE, None);
     }
     let look = Look::of(stem);
-    if look.is_personal {
+    if look.is_personal || is_handle(text) {
         return (ID, None);
     }
     let name = if is_date(stem) {
         DATE
-    } else if look.is_value(stem.len()) {
+    } else if look.is_value(stem.len()) || is_random(stem) {
         ID
     } else {
         return (segment, None);
     };
-    (name, Some(suffix).filter(|suffix| suffix.len() > 1 && !Look::of(suffix).is_value(suffix.len())))
+    let is_word = |suffix: &&str| !Look::of(suffix).is_value(suffix.len()) && !is_random(suffix);
+    (name, Some(suffix).filter(|suffix| suffix.len() > 1).filter(is_word))
+}
+
+/// Such as `@ann` or `~ann`.
+fn is_handle(text: &str) -> bool {
+    text.len() > 1 && text.starts_with(['@', '~']) && !is_keyword(text)
+}
+
+fn is_random(text: &str) -> bool {
+    Spelling::of(text) == Spelling::Random && !vocabulary::has_only_known_words(text)
 }
 
 fn is_date(text: &str) -> bool {
@@ -143,11 +157,8 @@ struct Look {
     digit_runs: usize,
     /// The runs of digits that a letter follows.
     inner_digit_runs: usize,
-    vowels: usize,
-    /// The longest run of small consonants.
-    most_consonants: usize,
-    lower: usize,
-    upper: usize,
+    letters: usize,
+    capitals: usize,
     hex_letters: usize,
     hyphens: usize,
     colons: usize,
@@ -161,7 +172,6 @@ impl Look {
         let mut look = Look::default();
         // An `@` at the start makes a handle, such as `@me`, and no address.
         let mut bytes = text.strip_prefix('@').unwrap_or(text).as_bytes();
-        let mut consonants = 0;
         let mut follows_digit = false;
         while let [byte, rest @ ..] = bytes {
             bytes = rest;
@@ -170,8 +180,7 @@ impl Look {
                     look.digits += 1;
                     look.digit_runs += usize::from(!follows_digit);
                 }
-                b'a'..=b'z' => look.lower += 1,
-                b'A'..=b'Z' => look.upper += 1,
+                b'a'..=b'z' | b'A'..=b'Z' => look.letters += 1,
                 b'-' => look.hyphens += 1,
                 b':' => look.colons += 1,
                 // Escapes beyond ASCII are a word in another script.
@@ -183,11 +192,8 @@ impl Look {
                 _ => look.is_personal = true,
             }
             look.hex_letters += usize::from(matches!(byte, b'a'..=b'f' | b'A'..=b'F'));
+            look.capitals += usize::from(byte.is_ascii_uppercase());
             look.inner_digit_runs += usize::from(follows_digit && byte.is_ascii_alphabetic());
-            let is_vowel = matches!(byte.to_ascii_lowercase(), b'a' | b'e' | b'i' | b'o' | b'u' | b'y');
-            look.vowels += usize::from(is_vowel);
-            consonants = if byte.is_ascii_lowercase() && !is_vowel { consonants + 1 } else { 0 };
-            look.most_consonants = look.most_consonants.max(consonants);
             follows_digit = byte.is_ascii_digit();
         }
         look
@@ -195,21 +201,17 @@ impl Look {
 
     /// Names have a few digits at most, as `oauth2`, `sha256` and `v1beta1` do.
     fn is_value(&self, length: usize) -> bool {
-        let letters = self.lower + self.upper;
-        let is_number = self.digits > 0 && letters + self.escapes == 0;
+        let is_number = self.digits > 0 && self.letters + self.escapes == 0;
         let is_long_hex = self.digits >= 2 && length >= 6 || length >= 12;
-        let is_hex = letters == self.hex_letters && self.escapes == 0 && is_long_hex;
-        // A name in camel case has as many capitals as a token may have, but more vowels.
-        let has_many_capitals = self.lower > 0 && length >= 10 && 10 * self.upper >= 3 * length;
-        let is_long_mixture =
-            (length >= 16 && self.inner_digit_runs > 0) || (length >= 20 && 5 * self.upper >= 2 * length);
-        let is_gibberish = (has_many_capitals && (4 * self.vowels < letters || is_long_mixture))
-            || (self.most_consonants >= 7 && length >= 12)
-            || (self.inner_digit_runs >= 2 && length >= 7);
+        let is_hex = self.letters == self.hex_letters && self.escapes == 0 && is_long_hex;
+        // A name in camel case may have as many capitals as a token, or a digit inside, but not both.
+        let has_many_capitals = self.capitals < self.letters && 4 * self.capitals >= length;
+        let is_long_mixture = length >= 16 && self.inner_digit_runs > 0 && has_many_capitals;
+        let is_mixture = is_long_mixture || (self.inner_digit_runs >= 2 && length >= 7);
         let is_title = self.hyphens >= 5;
         is_number
             || is_hex
-            || is_gibberish
+            || is_mixture
             || is_title
             || self.digits >= 4
             || self.digit_runs >= 3

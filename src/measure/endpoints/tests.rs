@@ -39,6 +39,20 @@ fn word(random: &mut Rng) -> String {
     (0..7).map(|_| random.char('g'..='z')).collect()
 }
 
+/// One that can be spoken, and so is no token.
+fn name(random: &mut Rng) -> String {
+    let mut pick = |signs: &str| char::from(random.choice(signs.bytes()).unwrap());
+    (0..3).flat_map(|_| [pick("lmnrst"), pick("aeio")]).collect()
+}
+
+fn site_of(paths: impl IntoIterator<Item = String>, times: usize) -> Site {
+    let mut paths: Vec<String> = paths.into_iter().flat_map(|path| vec![path; times]).collect();
+    Rng::with_seed(6).shuffle(&mut paths);
+    let mut site = Site::default();
+    paths.iter().for_each(|path| site.get(path, true));
+    site
+}
+
 #[test]
 fn values_are_told_from_names_by_their_look() {
     let template = |path: &str| Pieces::of(path, false).collect::<String>();
@@ -59,6 +73,9 @@ fn values_are_told_from_names_by_their_look() {
         "how-to-tune-a-slow-database",
         "aB3xK9q",
         "kqzvhwmrtplxnbgdyscfjeuaoi",
+        "qwhzkfpx",
+        "@ann",
+        "~ann",
         "two%20words",
         "52.5,13.4",
         "{{name}}",
@@ -83,6 +100,8 @@ fn values_are_told_from_names_by_their_look() {
         "/api/ExportToCSV",
         "/api/get-all-orders-by-user",
         "/face2face",
+        "/xmlrpc.php",
+        "/einstellungen/wyszukiwanie/healthcheck",
         "/users/@me",
         "/",
     ] {
@@ -109,7 +128,7 @@ fn a_place_with_many_words_is_folded_with_its_counts_and_a_busy_word_stays() {
     for _ in 0..1000 {
         site.get(&format!("/users/{}/orders", random.choice(&names).unwrap()), true);
         site.get("/users/admin/orders", true);
-        site.get(&format!("/read/{}-{}", word(&mut random), word(&mut random)), true);
+        site.get(&format!("/read/{}-{}", name(&mut random), name(&mut random)), true);
     }
     let expected =
         ["/read/{id}", "/users/admin/orders", "/users/{id}/orders"].map(|each| (each.to_owned(), 1000));
@@ -127,7 +146,7 @@ fn a_hundred_methods_side_by_side_stay_apart() {
     let mut random = Rng::with_seed(2);
     let methods: Vec<String> = (0..100).map(|_| format!("/api/{}", word(&mut random))).collect();
     let mut site = Site::default();
-    (0..5000).for_each(|_| site.get(random.choice(&methods).unwrap(), true));
+    (0..9000).for_each(|_| site.get(random.choice(&methods).unwrap(), true));
     assert!(site.counts().len() == 100 && site.templates().iter().all(|each| methods.contains(each)));
 }
 
@@ -155,7 +174,7 @@ fn real_endpoints_come_back_after_a_crawler_has_folded_their_place() {
     let real: Vec<String> = (0..12).map(|_| format!("/api/{}", word(&mut random))).collect();
     let mut site = Site::default();
     (0..200).for_each(|_| site.get(&format!("/api/{}", word(&mut random)), true));
-    real.iter().cycle().take(600).for_each(|path| site.get(path, true));
+    real.iter().cycle().take(1200).for_each(|path| site.get(path, true));
     assert_eq!(site.templates().len(), 13);
 }
 
@@ -170,6 +189,67 @@ fn a_rare_word_is_never_shown() {
     let templates = site.endpoints.finish(0).1;
     assert_eq!(templates.public("/reset/apple/confirm", false), "/reset/{rare}/confirm");
     assert_eq!(templates.public("/unknown/7.secret/x", false), "/{rare}/{id}/{rare}");
+}
+
+#[test]
+fn tokens_of_any_alphabet_and_length_are_not_shown() {
+    let small = "abcdefghijklmnopqrstuvwxyz";
+    let capitals = small.to_uppercase();
+    let mut random = Rng::with_seed(7);
+    for alphabet in
+        [small.to_owned(), format!("{small}234567"), format!("{small}{capitals}0123456789-_"), capitals]
+    {
+        for (length, count) in [(6, 30), (8, 1), (8, 30), (11, 5), (15, 30), (32, 1)] {
+            let mut token = || {
+                (0..length).map(|_| char::from(random.choice(alphabet.bytes()).unwrap())).collect::<String>()
+            };
+            let site = site_of((0..count).map(|_| format!("/get/{}/download", token())), 20);
+            assert!(site.templates().iter().all(|each| each.starts_with("/get/{")), "{:?}", site.templates());
+        }
+    }
+}
+
+#[test]
+fn a_name_behind_a_collection_needs_many_requests_and_must_stand_out() {
+    let patient = |name: &str| format!("/patients/{name}/hiv-results");
+    assert_eq!(site_of([patient("jane-doe")], 40).templates(), ["/patients/{rare}/hiv-results"]);
+    let names = "ann bob carla dmitri emeka farah gus hana ivo jin".split(' ');
+    assert_eq!(site_of(names.map(patient), 200).templates(), ["/patients/{rare}/hiv-results"]);
+    for (path, times) in [("/patients/records", 6), ("/payments/reconcile", 50), ("/fibonacci", 6)] {
+        assert_eq!(site_of([path.to_owned()], times).templates(), [path]);
+    }
+}
+
+#[test]
+fn locales_and_tenants_merge_before_pages_do() {
+    let pages: Vec<String> =
+        (0..30).map(|number| format!("page{}", char::from(b'a' + number % 26))).collect();
+    let tenants: Vec<String> = (0..20).map(|seed| word(&mut Rng::with_seed(seed))).collect();
+    let locales = "en de pt-BR zh_Hans".split(' ').map(str::to_owned).collect();
+    for (fronts, name, times) in [(locales, "{locale}", 20), (tenants, "{id}", 4)] {
+        let paths = fronts.iter().flat_map(|front| pages.iter().map(move |page| format!("/{front}/{page}")));
+        let expected: Vec<String> = pages[..26].iter().map(|page| format!("/{name}/{page}")).collect();
+        assert_eq!(site_of(paths, times).templates(), expected);
+    }
+    assert_eq!(
+        site_of(["/hr/staff", "/it/staff"].map(str::to_owned), 9).templates(),
+        ["/hr/staff", "/it/staff"]
+    );
+}
+
+#[test]
+fn hundreds_of_methods_stay_apart_after_a_few_requests_each() {
+    let nouns = "herd barn tractor harvest silo fence orchard meadow pasture stable trough plough";
+    for pattern in ["/api/N.V", "/svc/V_N", "/v2/N.Ving"] {
+        let verbs = || {
+            "get list create update delete search export import count merge open close move copy add"
+                .split(' ')
+        };
+        let methods = nouns
+            .split(' ')
+            .flat_map(|noun| verbs().map(move |verb| pattern.replace('N', noun).replace('V', verb)));
+        assert_eq!(site_of(methods, 6).templates().len(), 180, "{pattern}");
+    }
 }
 
 #[test]

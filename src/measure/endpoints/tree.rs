@@ -3,40 +3,24 @@
 //! A place in which very many different words occur is a parameter, whatever they look like. It is then *folded*: its
 //! words' branches are merged into one, with the numbers that they have gathered.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use super::contest::Contest;
-use super::segment::{ID, Pieces, RARE, is_keyword, is_parameter, is_suffix};
+use super::evidence::{BUSY_FACTOR, Familiarity, Place, SHOWN_FROM};
+use super::segment::{ID, LOCALE, Pieces, RARE, is_keyword, is_parameter, is_suffix};
 use super::stats::EndpointWindow;
+use super::vocabulary::{is_collection, is_locale};
 use crate::measure::sample::Method;
 use crate::measure::visits::Group;
 
-/// A word may be somebody's name or secret, so it is shown only once it has been seen this often.
-pub const SHOWN_FROM: u64 = 6;
-/// So many different words fold a place. An API may well have a hundred methods side by side.
+/// So many different words fold a place. Familiar ones do not count, unless they follow the name of a collection.
 const MOST_WORDS: usize = 150;
 /// Behind the name of a collection, each word counts this many times.
 const MEMBER_WEIGHT: usize = 4;
-const COLLECTIONS: [&str; 14] = [
-    "/account",
-    "/article",
-    "/author",
-    "/blog",
-    "/category",
-    "/item",
-    "/p",
-    "/people",
-    "/post",
-    "/product",
-    "/profile",
-    "/tag",
-    "/user",
-    "/wiki",
-];
-/// A word survives a fold if it is this many times as common as the median word, as `me` is among users.
-const BUSY_FACTOR: u64 = 4;
-/// When room is short, a place is folded if so many of its words are followed by one and the same word.
-const ALIKE_BRANCHES: usize = 25;
+/// When room is short, a place is folded if its words have so many endpoints behind them in common.
+const ALIKE_BRANCHES: usize = 24;
+/// So many codes of languages side by side are a locale. One or two may be words, as `hr` and `it` are.
+const FEWEST_LOCALES: usize = 3;
 const KEY_BYTES: usize = 7;
 
 /// The numbers of one method and route at one template.
@@ -68,6 +52,9 @@ pub struct Node {
     children: Vec<Node>,
     pub leaves: Vec<Leaf>,
     seen: u64,
+    familiarity: Familiarity,
+    /// Its word has been found to be a route's. Only a copy that is about to be shown is examined for that.
+    is_shown: bool,
     /// This is set once the place behind this node has been folded.
     contest: Option<Box<Contest>>,
 }
@@ -95,19 +82,34 @@ impl Node {
         self.seen >= SHOWN_FROM
     }
 
-    fn is_shown(&self) -> bool {
-        self.is_common() || is_parameter(&self.piece) || &*self.piece == "/"
+    /// Its piece without the slash.
+    fn word(&self) -> &str {
+        self.piece.get(1..).unwrap_or_default()
+    }
+
+    /// Whether this word of a child's stays what it is, however many others stand beside it.
+    fn keeps(&self, word: &str, familiarity: impl FnOnce() -> Familiarity) -> bool {
+        is_keyword(word) || (!is_collection(self.word()) && familiarity() == Familiarity::Familiar)
     }
 
     /// The child that stands for this piece now.
     fn step(&self, piece: &str) -> Option<usize> {
         let folded = || self.position(ID).ok().filter(|_| self.contest.is_some() && !is_suffix(piece));
-        self.position(piece).ok().or_else(folded)
+        self.position(piece).ok().or_else(|| self.position_as_locale(piece)).or_else(folded)
+    }
+
+    fn position_as_locale(&self, piece: &str) -> Option<usize> {
+        piece.strip_prefix('/').filter(|word| is_locale(word)).and_then(|_| self.position(LOCALE).ok())
     }
 
     fn child(&mut self, piece: &str) -> &mut Node {
         let index = self.position(piece).unwrap_or_else(|index| {
-            self.children.insert(index, Node { piece: piece.into(), key: key_of(piece), ..Node::default() });
+            let familiarity = match is_parameter(piece) {
+                true => Familiarity::Familiar,
+                false => Familiarity::of(&piece[1..], self.word()),
+            };
+            let child = Node { piece: piece.into(), key: key_of(piece), familiarity, ..Node::default() };
+            self.children.insert(index, child);
             index
         });
         &mut self.children[index]
@@ -124,12 +126,17 @@ impl Node {
     }
 
     /// The node of a path that the service has, which is added if it is new. gRPC's names are never folded.
-    pub fn learn(&mut self, pieces: Pieces<'_>, may_fold: bool) -> &mut Node {
+    pub fn learn(&mut self, pieces: Pieces<'_>, is_grpc: bool) -> &mut Node {
         let mut node = self;
         for piece in pieces {
             node = match node.position(piece) {
                 Ok(index) => &mut node.children[index],
-                Err(_) if !may_fold || is_suffix(piece) => node.child(piece),
+                Err(_) if is_grpc => {
+                    let name = node.child(piece);
+                    name.familiarity = Familiarity::Familiar;
+                    name
+                }
+                Err(_) if is_suffix(piece) => node.child(piece),
                 Err(_) => node.admit(piece),
             };
             node.seen += 1;
@@ -140,13 +147,16 @@ impl Node {
     /// The child for a piece that has none of its own so far.
     #[cold]
     fn admit(&mut self, piece: &str) -> &mut Node {
+        let word = &piece[1..];
+        if is_locale(word) && self.merges_locales() {
+            return self.child(LOCALE);
+        }
         if self.contest.is_none() && self.is_crowded() {
             self.fold();
         }
-        let Some(contest) = &mut self.contest else { return self.child(piece) };
-        if is_keyword(&piece[1..]) {
-            return self.child(piece);
-        }
+        let is_kept = self.contest.is_none()
+            || (!is_parameter(piece) && self.keeps(word, || Familiarity::of(word, self.word())));
+        let Some(contest) = self.contest.as_mut().filter(|_| !is_kept) else { return self.child(piece) };
         if !is_parameter(piece) && contest.vote(piece) {
             let promoted = self.child(piece);
             promoted.seen = SHOWN_FROM;
@@ -155,32 +165,50 @@ impl Node {
         self.child(ID)
     }
 
+    /// A new locale has come. Gives whether the locales of this place are one parameter from now on.
+    fn merges_locales(&mut self) -> bool {
+        if self.position(LOCALE).is_ok() {
+            return true;
+        }
+        let is_one = |child: &Node| child.is_word() && is_locale(child.word());
+        if self.children.iter().filter(|child| is_one(child)).count() + 1 < FEWEST_LOCALES {
+            return false;
+        }
+        let locales: Vec<Node> = self.children.extract_if(.., |child| is_one(child)).collect();
+        locales.into_iter().for_each(|branch| self.child(LOCALE).absorb(branch));
+        true
+    }
+
+    /// The children that a fold may take in.
+    fn foldable_words(&self) -> impl Iterator<Item = &Node> {
+        self.children
+            .iter()
+            .filter(|child| child.is_word() && !self.keeps(child.word(), || child.familiarity))
+    }
+
     fn is_crowded(&self) -> bool {
-        let words = self.children.iter().filter(|child| child.is_word());
         // A site that answers every path would let any crawler fold its root.
         if self.piece.is_empty() {
             return false;
         }
-        let is_plural =
-            self.piece.ends_with('s') && !self.piece.ends_with("ss") && !self.piece.ends_with("us");
-        let is_collection = is_plural || COLLECTIONS.contains(&&*self.piece);
+        let follows_collection = is_collection(self.word());
         let weight = |word: &Node| match word.piece.matches('-').count() {
-            _ if is_collection => MEMBER_WEIGHT,
+            _ if follows_collection => MEMBER_WEIGHT,
             hyphens => 1 + hyphens,
         };
-        words.map(weight).sum::<usize>() >= MOST_WORDS
+        self.foldable_words().map(weight).sum::<usize>() >= MOST_WORDS
     }
 
     fn fold(&mut self) {
         let mut counts: Vec<u64> = self.children.iter().map(|child| child.seen).collect();
         counts.sort_unstable();
         let busy_from = counts.get(counts.len() / 2).map_or(0, |median| median * BUSY_FACTOR).max(SHOWN_FROM);
-        let is_kept = |child: &Node| {
-            is_suffix(&child.piece)
-                || is_keyword(&child.piece[1..])
-                || (child.is_word() && child.seen >= busy_from)
-        };
-        let folded: Vec<Node> = self.children.extract_if(.., |child| !is_kept(child)).collect();
+        let (kept, folded): (Vec<Node>, Vec<Node>) =
+            std::mem::take(&mut self.children).into_iter().partition(|child| {
+                let stays = || child.seen >= busy_from || self.keeps(child.word(), || child.familiarity);
+                is_suffix(&child.piece) || &*child.piece == LOCALE || (child.is_word() && stays())
+            });
+        self.children = kept;
         self.contest = Some(Box::default());
         folded.into_iter().for_each(|branch| self.child(ID).absorb(branch));
     }
@@ -204,31 +232,53 @@ impl Node {
     }
 
     /// Merges the words that were seen fewer than `least` times. A word that follows many of them is then common itself.
-    pub fn hide_rare_words(&mut self, least: u64) {
-        while let Some(index) = self.children.iter().position(|child| !child.is_shown() && child.seen < least)
-        {
+    pub fn merge_rare_words(&mut self, least: u64) {
+        self.merge_children(|child| child.seen < least);
+        self.children.iter_mut().for_each(|child| child.merge_rare_words(least));
+    }
+
+    /// Merges the words that must not be shown, in the same way.
+    pub fn hide_unproven_words(&mut self) {
+        let unfamiliar = self.children.iter().filter(|child| child.familiarity != Familiarity::Familiar);
+        let mut place = Place {
+            follows_collection: is_collection(self.word()),
+            with_parameter: self.position(ID).map_or(0, |index| self.children[index].seen),
+            unfamiliar_counts: unfamiliar.map(|child| child.seen).collect(),
+        };
+        place.unfamiliar_counts.sort_unstable();
+        self.merge_children(|child| !place.shows(child.familiarity, child.seen));
+        self.is_shown = true;
+        self.children.iter_mut().for_each(Node::hide_unproven_words);
+    }
+
+    fn merge_children(&mut self, is_merged: impl Fn(&Node) -> bool) {
+        let goes = |child: &Node| !is_parameter(&child.piece) && &*child.piece != "/" && is_merged(child);
+        while let Some(index) = self.children.iter().position(goes) {
             let branch = self.children.remove(index);
             if is_suffix(&branch.piece) {
                 self.absorb(Node { seen: 0, ..branch });
             } else {
-                self.child(RARE).absorb(branch);
+                self.child(self.stand_in(branch.familiarity)).absorb(branch);
             }
         }
-        self.children.iter_mut().for_each(|child| child.hide_rare_words(least));
     }
 
-    /// Folds the places whose words all have the same endpoints behind them, as tenants do.
+    /// The parameter that takes a hidden word's place. Among values, it is most likely one more.
+    fn stand_in(&self, familiarity: Familiarity) -> &'static str {
+        let is_token = familiarity == Familiarity::Doubtful && self.position(ID).is_ok();
+        if is_token || self.contest.is_some() { ID } else { RARE }
+    }
+
+    /// Folds the places whose words have the same endpoints behind them, as tenants do.
     pub fn fold_alike_branches(&mut self) {
-        let mut followers = HashMap::<&str, usize>::new();
-        let words = self.children.iter().filter(|child| child.is_word());
-        for next in words
-            .flat_map(|word| &word.children)
-            .filter(|next| next.is_word() && !is_keyword(&next.piece[1..]))
-        {
-            *followers.entry(&next.piece).or_default() += 1;
-        }
-        if self.contest.is_none() && followers.into_values().any(|count| count >= ALIKE_BRANCHES) {
+        let followers = self.foldable_words().flat_map(|word| &word.children);
+        let followers: Vec<&str> =
+            followers.filter(|next| next.is_word() && !is_keyword(next.word())).map(Node::word).collect();
+        let repeated = followers.len() - followers.iter().collect::<HashSet<&&str>>().len();
+        if repeated >= ALIKE_BRANCHES {
             self.fold();
+            // Each of a few dozen tenants is common enough to win its branch back, and there is no room for that.
+            self.contest = Some(Box::new(Contest::closed()));
         }
         self.children.iter_mut().for_each(Node::fold_alike_branches);
     }
@@ -258,6 +308,8 @@ impl Node {
             children: self.children.iter().map(Node::without_leaves).collect(),
             leaves: Vec::new(),
             seen: self.seen,
+            familiarity: self.familiarity,
+            is_shown: self.is_shown,
             contest: self.contest.as_ref().map(|_| Box::default()),
         }
     }
@@ -268,27 +320,36 @@ impl Node {
 pub struct Templates(Node);
 
 impl Templates {
-    /// The template of a path, with no word in it that is not known to be common.
+    /// The template of a path, with no word in it that is not known to be a route's.
     pub fn public(&self, path: &str, is_grpc: bool) -> String {
-        self.template(path, is_grpc, |piece| if is_suffix(piece) { "" } else { RARE })
+        self.template(path, is_grpc, |piece, place| match place {
+            _ if is_suffix(piece) => "",
+            Some(place) => place.stand_in(Familiarity::of(&piece[1..], place.word())),
+            None => RARE,
+        })
     }
 
     /// The same for a reader who sees the path anyway, and so with its rare words.
     pub fn whole(&self, path: &str, is_grpc: bool) -> String {
-        self.template(path, is_grpc, |piece| piece)
+        self.template(path, is_grpc, |piece, _| piece)
     }
 
-    fn template(&self, path: &str, is_grpc: bool, unknown: impl Fn(&str) -> &str) -> String {
+    fn template<'a>(
+        &self,
+        path: &'a str,
+        is_grpc: bool,
+        unknown: impl Fn(&'a str, Option<&Node>) -> &'a str,
+    ) -> String {
         let mut template = String::new();
         let mut node = Some(&self.0);
         for piece in Pieces::of(path, is_grpc) {
             let known = node
                 .and_then(|node| Some(&node.children[node.step(piece)?]))
-                .filter(|child| child.is_shown());
+                .filter(|child| child.is_shown || is_parameter(&child.piece));
             let shown = match known {
                 Some(child) => &child.piece,
                 None if is_parameter(piece) || piece == "/" => piece,
-                None => unknown(piece),
+                None => unknown(piece, node),
             };
             template.push_str(shown);
             if !shown.is_empty() {

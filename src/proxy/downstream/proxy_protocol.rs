@@ -32,8 +32,12 @@ pub async fn accept(peer: Rc<Client>, mut transport: Transport) -> Option<(Rc<Cl
         }
     };
     drop(task);
-    let client = match source.filter(|_| peer.is_trusted) {
-        Some(source) => Rc::new(Rc::into_inner(peer)?.with_address(source)),
+    let client = match source {
+        Some(source) if peer.is_trusted => Rc::new(Rc::into_inner(peer)?.with_address(source)),
+        Some(_) => {
+            peer.note_dropped_claim("the PROXY header");
+            peer
+        }
         None => peer,
     };
     Some((client, transport))

@@ -35,6 +35,7 @@ pub struct Account {
     from_service: RefCell<Option<Weak<dyn Holder>>>,
     awaits_client: Cell<bool>,
     has_moved: Cell<bool>,
+    has_begun: Cell<bool>,
     is_evicted: Cell<bool>,
     weight: Cell<Weight>,
 }
@@ -45,6 +46,8 @@ pub(super) struct Weight {
     pub held: Held,
     pub at: Nanos,
     pub moved_at: Nanos,
+    /// When the present request began.
+    pub began_at: Nanos,
     /// What the client's socket has yet to get to the client.
     sending: usize,
 }
@@ -60,6 +63,7 @@ impl Account {
             from_service: RefCell::default(),
             awaits_client: Cell::new(false),
             has_moved: Cell::new(true),
+            has_begun: Cell::new(true),
             is_evicted: Cell::new(false),
             weight: Cell::default(),
         }
@@ -77,6 +81,7 @@ impl Account {
         self.add_head(headers);
         self.awaits_client.set(false);
         self.is_evicted.set(false);
+        self.has_begun.set(true);
         self.note_progress();
     }
 
@@ -165,7 +170,8 @@ impl Account {
         // A slow client takes from its socket for a long time before that has room for a write.
         let has_moved = self.has_moved.take() || sending < before.sending;
         let moved_at = if has_moved { now } else { before.moved_at };
-        self.weight.set(Weight { held, at: now, moved_at, sending });
+        let began_at = if self.has_begun.take() { now } else { before.began_at };
+        self.weight.set(Weight { held, at: now, moved_at, began_at, sending });
         memory::count_socket_bytes(before.held.in_sockets, held.in_sockets);
     }
 

@@ -30,7 +30,18 @@ struct Candidate {
     key: usize,
     bytes: usize,
     still_for: Nanos,
+    /// How long its request made progress before that.
+    moved_for: Nanos,
     awaits_client: bool,
+}
+
+impl Candidate {
+    /// Its bytes, by the share of its recent time without progress. A slow download moves in bursts, so a short pause
+    /// says less of one that has been moving than of one that has never moved.
+    fn idle_bytes(&self) -> u128 {
+        let (still_for, moved_for) = (self.still_for.max(1), self.moved_for.min(STALLED_AFTER));
+        self.bytes as u128 * u128::from(still_for) / u128::from(still_for + moved_for)
+    }
 }
 
 impl Accounts {
@@ -66,6 +77,7 @@ impl Accounts {
                 key,
                 bytes: weight.held.total(),
                 still_for: weight.at - weight.moved_at,
+                moved_for: weight.moved_at.saturating_sub(weight.began_at),
                 awaits_client: account.awaits_client(),
             }
         });
@@ -82,7 +94,7 @@ fn choose(mut candidates: Vec<Candidate>, pressure: Pressure, excess: usize) -> 
     let is_stalled = |each: &Candidate| each.awaits_client && each.still_for >= STALLED_AFTER;
     let is_at_stake = pressure == Pressure::Exhausted;
     candidates.retain(|each| is_stalled(each) || (is_at_stake && each.bytes > ORDINARY));
-    candidates.sort_unstable_by_key(|each| Reverse((is_stalled(each), each.still_for > 0, each.bytes)));
+    candidates.sort_unstable_by_key(|each| Reverse((is_stalled(each), each.idle_bytes(), each.bytes)));
     let mut freed = 0;
     let mut chosen = Vec::new();
     for candidate in candidates {
@@ -108,6 +120,7 @@ mod tests {
                 key,
                 bytes: kib << 10,
                 still_for: seconds * SECOND,
+                moved_for: 5 * SECOND,
                 awaits_client,
             });
             choose(candidates.collect(), pressure, kib << 10)

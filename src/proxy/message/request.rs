@@ -26,7 +26,7 @@ pub struct Hop<'a> {
 }
 
 /// Makes a request of any version into the HTTP/1.1 request that the service gets. Gives true if the fields of a
-/// [`FirstHop`] must yet be sent with it.
+/// [`FirstHop`] must yet be sent with it. An untrusted peer's claims must have been removed.
 #[must_use]
 pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>, has_body: bool) -> bool {
     let headers = &mut head.headers;
@@ -62,9 +62,6 @@ pub fn forward(head: &mut request::Parts, summary: &HeadSummary, hop: &Hop<'_>, 
     }
     if head.uri.scheme().is_some() {
         head.uri = origin_form(&head.uri);
-    }
-    if !hop.is_trusted {
-        forwarded::strip_claims(headers);
     }
     let is_first_hop = !(hop.is_trusted && summary.has_earlier_hop);
     if !is_first_hop {

@@ -98,6 +98,7 @@ impl AccessLog {
             trace_id: trace_id.as_deref(),
             request_id: identity.and_then(|identity| identity.request_id.as_deref()).map(Into::into),
             filter,
+            lines_lost: self.spool.get().map(|spool| spool.dropped()).filter(|lost| *lost > 0),
         };
         // Strings and numbers always serialize.
         if let (Ok(mut line), Some(spool)) = (serde_json::to_vec(&entry), self.spool.get()) {

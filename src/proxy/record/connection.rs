@@ -18,7 +18,7 @@ static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 /// Records the requests of one client connection, and answers for those that end without a word.
 pub struct ConnectionRecorder {
     pub(super) recorder: Rc<Recorder>,
-    pub(super) client: IpAddr,
+    pub client: IpAddr,
     socket: ClientSocket,
     /// The client has closed only its sending side, so that close does not say when it left.
     is_half_closed: Cell<bool>,

@@ -83,8 +83,8 @@ impl Exchange {
         let idle = (kind != Kind::Unclocked).then_some(route.settings.rules.timeout);
         let mut timeouts = Timeouts { idle, deadline: Nanos::MAX };
 
-        if let Some(name) = worker.settings().request_start_header.as_ref().filter(|_| !client.is_trusted) {
-            head.headers.remove(name);
+        if !client.is_trusted {
+            client.strip_claims(&mut head.headers);
         }
         if summary.signs_in_connection {
             client.keep_connections_private();

@@ -1,7 +1,7 @@
 //! Where the service is.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -26,12 +26,27 @@ pub struct Address {
     pub location: Location,
     /// The `Host` of a request that came without one.
     pub authority: Authority,
+    /// Only a port was given, so the service may be on either loopback address.
+    pub is_bare_port: bool,
 }
 
 impl Address {
     /// Whether DNS can move the service to another address.
     pub fn is_named(&self) -> bool {
         matches!(&self.location, Location::Tcp { host, .. } if host != "localhost" && host.parse::<IpAddr>().is_err())
+    }
+
+    /// The addresses that need no look-up. An image may have no `/etc/hosts`, so `localhost` is one of those.
+    pub fn fixed_addresses(&self) -> Vec<SocketAddr> {
+        match &self.location {
+            Location::Tcp { host, port } if self.is_bare_port || host == "localhost" => {
+                vec![(Ipv4Addr::LOCALHOST, *port).into(), (Ipv6Addr::LOCALHOST, *port).into()]
+            }
+            Location::Tcp { host, port } => {
+                host.parse().into_iter().map(|ip| SocketAddr::new(ip, *port)).collect()
+            }
+            Location::Unix(_) => Vec::new(),
+        }
     }
 }
 
@@ -46,7 +61,8 @@ impl FromStr for Address {
             std::os::unix::net::SocketAddr::from_pathname(path)
                 .map_err(|error| format!("bad socket path: {error}"))?;
             let authority = Authority::from_static("localhost");
-            return Ok(Address { scheme: Scheme::Http, location: Location::Unix(path.into()), authority });
+            let location = Location::Unix(path.into());
+            return Ok(Address { scheme: Scheme::Http, location, authority, is_bare_port: false });
         }
         let (scheme, default_port, rest) = match text.split_once("://") {
             None => (Scheme::Http, None, text),
@@ -63,11 +79,8 @@ impl FromStr for Address {
                 "requests keep their own path and credentials; give only the host and the port".to_owned()
             );
         }
-        let rest = match rest.strip_prefix(':') {
-            Some(port) => format!("127.0.0.1:{port}"),
-            None if text.parse::<u32>().is_ok() => format!("127.0.0.1:{text}"),
-            None => rest.to_owned(),
-        };
+        let bare_port = rest.strip_prefix(':').or(text.parse::<u32>().is_ok().then_some(text));
+        let rest = bare_port.map_or_else(|| rest.to_owned(), |port| format!("127.0.0.1:{port}"));
         let authority: Authority = rest.parse().map_err(|_| format!("not an address; {FORMS}"))?;
         let port = if authority.host() == rest {
             default_port
@@ -76,7 +89,12 @@ impl FromStr for Address {
         };
         let port = port.ok_or("it needs a host and a port from 1 to 65535, as in 127.0.0.1:3000")?;
         let host = authority.host().trim_matches(['[', ']']).to_owned();
-        Ok(Address { scheme, location: Location::Tcp { host, port }, authority })
+        Ok(Address {
+            scheme,
+            location: Location::Tcp { host, port },
+            authority,
+            is_bare_port: bare_port.is_some(),
+        })
     }
 }
 

@@ -1,13 +1,12 @@
 //! Opens connections to the service, and knows whether it takes them. All workers share this.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -46,7 +45,6 @@ pub enum Protocol {
     Either,
 }
 
-#[derive(Default)]
 struct Resolved {
     addresses: Vec<SocketAddr>,
     at: Nanos,
@@ -62,22 +60,19 @@ pub struct Service {
     pub presence: Mutex<Presence>,
     probing: tokio::sync::Mutex<()>,
     is_near: AtomicBool,
-    /// While this is set, requests wait for the service instead of being refused by it.
-    pub is_starting: watch::Sender<bool>,
 }
 
 impl Service {
     pub fn new(address: Address) -> Self {
         Service {
+            resolved: Mutex::new(Resolved { addresses: address.fixed_addresses(), at: 0 }),
             address,
             stats: Arc::default(),
             tls: Mutex::default(),
-            resolved: Mutex::default(),
             resolving: Arc::default(),
             presence: Mutex::default(),
             probing: tokio::sync::Mutex::default(),
             is_near: AtomicBool::new(false),
-            is_starting: watch::Sender::new(false),
         }
     }
 
@@ -102,8 +97,6 @@ impl Service {
 
     /// A new connection, and whether it speaks HTTP/2.
     pub(super) async fn dial(self: &Arc<Self>, protocol: Protocol) -> Result<(ServiceStream, bool), Failure> {
-        // This fails only without a sender, which we hold.
-        let _ = self.is_starting.subscribe().wait_for(|is_starting| !is_starting).await;
         let dialled = async { self.secure(self.connect().await?, protocol).await }.await;
         match dialled {
             Ok((io, http2)) => Ok((ServiceStream::new(io, self.stats.clone()), http2)),
@@ -168,6 +161,10 @@ impl Service {
                 Err(error) if is_out_of_ports(&error, *address) => {
                     return Err(Failure::new(Reason::LocalPorts, error));
                 }
+                // So does a refusal, against an address that this machine cannot reach at all.
+                Err(error)
+                    if failure.kind() == io::ErrorKind::ConnectionRefused
+                        && error.kind() != io::ErrorKind::TimedOut => {}
                 Err(error) => failure = error,
             }
         }
@@ -178,7 +175,7 @@ impl Service {
     pub async fn resolve(self: &Arc<Self>) -> io::Result<Vec<SocketAddr>> {
         let Location::Tcp { host, port } = &self.address.location else { return Ok(Vec::new()) };
         let known = || self.known_addresses();
-        if host.parse::<IpAddr>().is_err() && !self.is_resolved() {
+        if self.address.is_named() && !self.is_resolved() {
             let refresh = self.clone().refresh(host.clone(), *port);
             if known().is_empty() {
                 refresh.await?;
@@ -189,12 +186,14 @@ impl Service {
         Some(known()).filter(|all| !all.is_empty()).ok_or_else(|| io::Error::other("the name has no address"))
     }
 
-    /// The addresses that the last look-up gave.
+    /// The addresses that are fixed, or that the last look-up gave.
     pub fn known_addresses(&self) -> Vec<SocketAddr> {
-        match &self.address.location {
-            Location::Tcp { host, port } if let Ok(ip) = host.parse::<IpAddr>() => vec![(ip, *port).into()],
-            _ => self.resolved.lock().addresses.clone(),
-        }
+        self.resolved.lock().addresses.clone()
+    }
+
+    /// The service has turned out to listen there.
+    pub fn move_to(&self, address: SocketAddr) {
+        self.resolved.lock().addresses = vec![address];
     }
 
     fn is_resolved(&self) -> bool {

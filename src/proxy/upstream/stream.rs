@@ -20,11 +20,12 @@ use crate::sys::memory::{Held, Holder};
 use crate::sys::net::{self, BatchedWriter, Bypass, DirectWrite};
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {
-    fn socket(&self) -> BorrowedFd<'_>;
+    /// Only the streams of tests have none.
+    fn socket(&self) -> Option<BorrowedFd<'_>>;
 
     /// The socket, unless TLS lies between it and the bytes.
     fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.socket())
+        self.socket()
     }
 
     fn as_tcp(&self) -> Option<&TcpStream> {
@@ -37,19 +38,19 @@ impl Io for TcpStream {
         Some(self)
     }
 
-    fn socket(&self) -> BorrowedFd<'_> {
-        self.as_fd()
+    fn socket(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
     }
 }
 
 impl Io for UnixStream {
-    fn socket(&self) -> BorrowedFd<'_> {
-        self.as_fd()
+    fn socket(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
     }
 }
 
 impl Io for TlsStream<Box<dyn Io>> {
-    fn socket(&self) -> BorrowedFd<'_> {
+    fn socket(&self) -> Option<BorrowedFd<'_>> {
         self.get_ref().0.socket()
     }
 
@@ -165,7 +166,8 @@ impl ServiceStream {
 
 impl Holder for OpenStream {
     fn held(&self) -> Held {
-        let buffers = net::socket_buffers(&self.io.borrow().socket());
+        let buffers =
+            self.io.borrow().socket().map(|socket| net::socket_buffers(&socket)).unwrap_or_default();
         Held { resident: self.unfinished_bytes.get(), in_sockets: buffers.received + buffers.sending }
     }
 }

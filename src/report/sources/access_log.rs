@@ -33,8 +33,24 @@ fn parse_access_entry(line: &str) -> Result<AccessEntry<'_>> {
     Ok(entry?)
 }
 
-pub fn add_line(reading: &mut Reading<'_>, line: &str) -> Result<()> {
+/// Each line says how many its proxy had lost by then, and the growth of that within a file is what the file lacks.
+#[derive(Default)]
+pub struct Losses {
+    pub lines: u64,
+    latest: Option<u64>,
+}
+
+impl Losses {
+    fn note(&mut self, lost_so_far: Option<u64>) {
+        let count = lost_so_far.unwrap_or(0);
+        self.lines = self.lines.saturating_add(self.latest.map_or(0, |latest| count.saturating_sub(latest)));
+        self.latest = Some(count);
+    }
+}
+
+pub fn add_line(reading: &mut Reading<'_>, line: &str, losses: &mut Losses) -> Result<()> {
     let entry = parse_access_entry(line)?;
+    losses.note(entry.lines_lost);
     if entry.kind == EntryKind::Probe {
         return Ok(());
     }

@@ -32,6 +32,7 @@ use crate::base::files;
 use crate::diagnose::dataset::{Dataset, Source};
 use crate::formats::snapshot::Document;
 use crate::proxy::upstream::client::{Client, Url};
+use crate::wire::token::AdminToken;
 
 /// How much of a file is looked at to tell its kind and its columns.
 const SAMPLE_SIZE: u64 = 256 << 10;
@@ -111,7 +112,7 @@ fn parse_snapshot(input: impl Read) -> Result<Document> {
 }
 
 /// Fetches a snapshot from an admin port, whose URL may come with or without the snapshot's path.
-pub async fn fetch_snapshot(admin: &Url) -> Result<Document> {
+pub async fn fetch_snapshot(admin: &Url, token: Option<&AdminToken>) -> Result<Document> {
     let mut url = admin.clone();
     let base = url
         .target
@@ -120,12 +121,16 @@ pub async fn fetch_snapshot(admin: &Url) -> Result<Document> {
         .trim_end_matches("/api/v1/snapshot")
         .trim_end_matches('/');
     url.target = format!("{base}/api/v1/snapshot").parse()?;
-    parse_snapshot(&Client::new(&url, None)?.fetch(MAX_SNAPSHOT_SIZE as usize).await?[..])
+    let mut client = Client::new(&url, None)?;
+    if let Some(token) = token {
+        token.add_to(&mut client.headers);
+    }
+    parse_snapshot(&client.fetch(MAX_SNAPSHOT_SIZE as usize).await?[..])
 }
 
 pub async fn read_live(dataset: &mut Dataset, name: &str, admin: &Url, options: &Options) -> Result<()> {
     let mut reading = Reading { dataset, source: Source::named(name), options };
-    reading.snapshot(&fetch_snapshot(admin).await?)?;
+    reading.snapshot(&fetch_snapshot(admin, options.admin_token.as_ref()).await?)?;
     reading.dataset.sources.push(reading.source);
     Ok(())
 }

@@ -8,6 +8,7 @@ use crate::diagnose::dataset::{Dataset, Source};
 use crate::diagnose::period::Period;
 use crate::formats::snapshot::Document;
 use crate::measure::{Outcome, TIMELINE_LENGTH, Tally, honest_time};
+use crate::wire::token::AdminToken;
 
 /// What the user says about how to read the sources.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +20,7 @@ pub struct Options {
     pub period: Period,
     /// What an unserved request is charged, where the source does not say.
     pub timeout: Nanos,
+    pub admin_token: Option<AdminToken>,
 }
 
 /// A source that is being read.
@@ -41,6 +43,10 @@ impl Reading<'_> {
     }
 
     pub fn snapshot(&mut self, document: &Document) -> Result<()> {
+        if let Some(sentence) = &document.withheld {
+            self.note(sentence);
+            self.dataset.withheld.get_or_insert_with(|| format!("{}: {sentence}", self.source.name));
+        }
         let from = document.time - document.longest_window_seconds();
         // The time before the first request does not matter.
         let first = document.timeline.first().map_or(from as i64, |first| first.start);

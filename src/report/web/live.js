@@ -99,12 +99,21 @@ function show(view) {
   for (const [place, chart] of Object.entries(view.charts)) draw(element(place), chart);
 }
 
+/**
+ * The admin token stays in this tab, and never in the address.
+ * @type {(path: string) => Promise<Response>}
+ */
+function ask(path) {
+  const token = sessionStorage.getItem("token");
+  return fetch(path, { headers: token ? { Authorization: `Bearer ${token}` } : {}, signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
+}
+
 let latest = 0;
 
 async function refresh() {
   const number = ++latest;
   /** @type {View | undefined} */
-  const view = await fetch(`page/view?${choice()}`, { signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) })
+  const view = await ask(`page/view?${choice()}`)
     .then((reply) => reply.json())
     .catch(() => undefined);
   if (number !== latest) return;
@@ -119,6 +128,20 @@ routeMenu.addEventListener("change", () => {
   if (routeMenu.value) chosen.set("route", routeMenu.value);
   else chosen.delete("route");
   location.hash = chosen.toString();
+});
+element("unlock").addEventListener("submit", (event) => {
+  event.preventDefault();
+  // A header cannot hold every sign that may be pasted, and no token has any but these.
+  sessionStorage.setItem("token", /** @type {HTMLInputElement} */ (element("token")).value.replace(/[^!-~]/g, ""));
+  refresh();
+});
+// A plain link could not send the token.
+element("snapshot").addEventListener("click", async (event) => {
+  if (!sessionStorage.getItem("token")) return;
+  event.preventDefault();
+  const href = URL.createObjectURL(await (await ask("api/v1/snapshot")).blob());
+  Object.assign(document.createElement("a"), { href, download: "snapshot.json" }).click();
+  URL.revokeObjectURL(href);
 });
 // A click anywhere in a row opens its view, unless it ends a selection.
 addEventListener("click", ({ target }) => {

@@ -24,7 +24,12 @@ fn lowest_memory_limit(folders: &[PathBuf]) -> Option<usize> {
     let files = folders
         .iter()
         .flat_map(|folder| ["memory.max", "memory.limit_in_bytes"].map(|name| folder.join(name)));
-    let limits = files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse::<u64>().ok());
+    let visible = files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse::<u64>().ok());
+    // Version 1 also names the limit of the groups above, which a container cannot see. Fargate sets only that one.
+    let inherited = folders.iter().filter_map(|folder| {
+        field(&fs::read_to_string(folder.join("memory.stat")).ok()?, "hierarchical_memory_limit")
+    });
+    let limits = visible.chain(inherited);
     // Version 2 says "max" where there is no limit, and version 1 gives a number close to 2^63.
     limits.filter(|limit| *limit < 1 << 60).min()?.try_into().ok()
 }
@@ -79,10 +84,12 @@ pub fn read(cpu_stat: Option<&Path>) -> Result<Throttling> {
     parse(&text).context("the cgroup has no CPU controller")
 }
 
+fn field(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+}
+
 fn parse(text: &str) -> Option<Throttling> {
-    let field = |name: &str| {
-        text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse::<u64>().ok())
-    };
+    let field = |name: &str| field(text, name);
     let version_1 = || field("throttled_time").map(|nanos| nanos as f64 / 1e9);
     Some(Throttling {
         periods: field("nr_periods")?,
@@ -136,6 +143,8 @@ mod tests {
                 folder
             });
             assert_eq!([&folders[..1], &folders].map(lowest_memory_limit), [None, Some(256)]);
+            fs::write(folders[0].join("memory.stat"), "rss 1\nhierarchical_memory_limit 128\n").unwrap();
+            assert_eq!(lowest_memory_limit(&folders[..1]), Some(128));
         }
     }
 

@@ -7,9 +7,9 @@ mod holders;
 #[cfg(target_os = "linux")]
 mod listeners;
 #[cfg(target_os = "linux")]
-mod process;
+mod neighbours;
 #[cfg(target_os = "linux")]
-mod proxies;
+mod process;
 #[cfg(target_os = "linux")]
 mod service_cpu;
 mod service_socket;
@@ -27,7 +27,7 @@ use crate::sys::net;
 #[cfg(target_os = "linux")]
 pub use self::{
     cgroup::memory_limit,
-    proxies::{handles_signal, running_proxies},
+    neighbours::{children, handles_signal, listening_addresses, running_proxies},
     service_cpu::ServiceProcesses,
 };
 
@@ -37,7 +37,17 @@ pub fn memory_limit() -> Option<usize> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn running_proxies() -> Result<Vec<i32>> {
+pub fn children() -> Vec<rustix::process::Pid> {
+    Vec::new()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn listening_addresses() -> Vec<std::net::SocketAddr> {
+    Vec::new()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn running_proxies(_: impl Fn(&str) -> bool) -> Result<Vec<i32>> {
     anyhow::bail!("finding the proxy needs Linux; give --pid")
 }
 

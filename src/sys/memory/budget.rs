@@ -194,7 +194,11 @@ impl Upkeep {
 
     /// It must be called several times a second.
     pub fn run(&mut self, now: Nanos) {
-        let interval = if pressure() >= Pressure::Full { COLLECT_EVERY_WHEN_FULL } else { COLLECT_EVERY };
+        let interval = match pressure() {
+            Pressure::Ample | Pressure::Tight => COLLECT_EVERY,
+            Pressure::Full => COLLECT_EVERY_WHEN_FULL,
+            Pressure::Exhausted => 0,
+        };
         if now >= self.collected_at + interval {
             self.collected_at = now;
             mimalloc::collect(true);

@@ -180,6 +180,23 @@ pub fn with_huge_pages<T>(spawn: impl FnOnce() -> T) -> T {
     spawned
 }
 
+/// Keeps a statically linked program to `/etc/hosts` and DNS, which glibc has built in. For any other source in
+/// `nsswitch.conf` it would load the system's module, which crashes unless it was built for this very glibc.
+/// No other thread may be running yet.
+pub fn use_built_in_resolver() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, sources: *const libc::c_char) -> c_int;
+        }
+        // SAFETY: this call only reads what the kernel gave the process. A static program has no loader's address there.
+        if unsafe { libc::getauxval(libc::AT_BASE) } == 0 {
+            // SAFETY: both are constant strings, as <nss.h> asks, and no look-up runs meanwhile.
+            unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+        }
+    }
+}
+
 /// How long a thread has run so far, or nothing if it has ended.
 pub fn thread_cpu_time<T>(thread: &JoinHandle<T>) -> Option<Duration> {
     let mut clock: libc::clockid_t = 0;

@@ -72,3 +72,5 @@ pub fn thread_cpu_time<T>(_thread: &JoinHandle<T>) -> Option<Duration> {
 pub fn with_huge_pages<T>(spawn: impl FnOnce() -> T) -> T {
     spawn()
 }
+
+pub fn use_built_in_resolver() {}

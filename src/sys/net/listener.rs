@@ -15,11 +15,18 @@ use crate::base::time::{Nanos, SECOND};
 /// way to a far client does not count, so this limits no throughput.
 pub(super) const MAX_UNSENT: u32 = 128 << 10;
 
-/// `[::]` takes IPv4 too, and falls back to `0.0.0.0` on a system without IPv6.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let listener = reserve(address)?;
+    open(&listener)?;
+    Ok(listener)
+}
+
+/// Takes a port, which refuses connections until it is opened. `[::]` takes IPv4 too, and falls back to `0.0.0.0` on a
+/// system without IPv6.
+pub fn reserve(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
         Err(_) if address.is_ipv6() && address.ip().is_unspecified() => {
-            return listen((Ipv4Addr::UNSPECIFIED, address.port()).into());
+            return reserve((Ipv4Addr::UNSPECIFIED, address.port()).into());
         }
         socket => socket?,
     };
@@ -35,9 +42,16 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     // A system that refuses this can still carry traffic, and `try_stamps` finds it out.
     let _ = kernel::enable_timestamps(&socket);
     socket.bind(&address.into())?;
-    // The kernel lowers this to net.core.somaxconn. A connection that waits is timed; a dropped SYN is not.
-    socket.listen(i32::from(u16::MAX))?;
+    // With this option, another program could take the port for as long as we do not listen.
+    socket.set_reuse_address(false)?;
     Ok(socket.into())
+}
+
+pub fn open(reserved: &TcpListener) -> io::Result<()> {
+    let socket = SockRef::from(reserved);
+    socket.set_reuse_address(true)?;
+    // The kernel lowers this to net.core.somaxconn. A connection that waits is timed; a dropped SYN is not.
+    socket.listen(i32::from(u16::MAX))
 }
 
 /// Ends a quiet connection whose peer has answered nothing for about this long.

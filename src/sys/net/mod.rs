@@ -18,9 +18,10 @@ pub use arrival::{Arrival, Arrivals};
 pub use bypass::Bypass;
 pub use client_socket::ClientSocket;
 pub use kernel::{
-    accept_queue, limit_unsent_bytes, run_only_when_idle, socket_buffers, thread_cpu_time, with_huge_pages,
+    accept_queue, limit_unsent_bytes, run_only_when_idle, socket_buffers, thread_cpu_time,
+    use_built_in_resolver, with_huge_pages,
 };
-pub use listener::{Acceptor, keepalive, listen};
+pub use listener::{Acceptor, keepalive, listen, open, reserve};
 pub use outbox::{BatchedWriter, DirectWrite};
 pub use stamps::{has_stamps, try_stamps};
 pub use write_all::poll_write_all;

@@ -84,7 +84,8 @@ impl Peer {
 }
 
 pub async fn get(address: SocketAddr, target: &str) -> Reply {
-    Peer::connect(address).await.ask(&format!("GET {target}"), &[]).await.reply().await
+    let request = format!("GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    Peer::connect(address).await.send(request).await.reply().await
 }
 
 /// Closes these connections, late enough for that not to be a half-close.

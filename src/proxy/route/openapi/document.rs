@@ -93,10 +93,25 @@ impl Fields for PathItem {
             Ok(method) if METHODS.contains(&method.as_str()) => {
                 self.operations.push((method, map.next_value::<Map<OperationObject>>()?.0));
             }
+            _ if key == "additionalOperations" => {
+                self.operations.extend(map.next_value::<Map<AdditionalOperations>>()?.0.0);
+            }
             _ if key == "$ref" => self.reference = map.next_value()?,
             _ if key == "servers" => self.servers = map.next_value()?,
             _ => return Ok(false),
         }
+        Ok(true)
+    }
+}
+
+/// OpenAPI 3.2 names any other method here, exactly as it is sent.
+#[derive(Default)]
+struct AdditionalOperations(Vec<(Method, OperationObject)>);
+
+impl Fields for AdditionalOperations {
+    fn take<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<bool, A::Error> {
+        let method = key.parse().map_err(|_| de::Error::custom(format!("{key:?} is no HTTP method")))?;
+        self.0.push((method, map.next_value::<Map<OperationObject>>()?.0));
         Ok(true)
     }
 }

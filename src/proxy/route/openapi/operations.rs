@@ -7,6 +7,7 @@ use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
 use super::document::{Document, PathItem, Server};
+use crate::base::text;
 use crate::measure::{MAX_NAME_LENGTH, MAX_ROUTES};
 use crate::proxy::route::router::{Pattern, PatternSet};
 
@@ -92,12 +93,10 @@ impl Builder {
         let path = key.split(['#', '?']).next().unwrap_or_default().trim_end_matches('{');
         let path = path.strip_prefix('/').unwrap_or(path);
         let name = format!("{method} {}/{path}", bases.first().map_or("", String::as_str));
-        if name.len() > MAX_NAME_LENGTH || name.contains(char::is_control) {
-            return self.skip(
-                &name,
-                &format!("a route's name has at most {MAX_NAME_LENGTH} bytes, and no control characters"),
-            );
+        if name.contains(char::is_control) {
+            return self.skip(&name, "a route's name has no control characters");
         }
+        let name = text::shorten(&name, MAX_NAME_LENGTH);
         if !self.names.insert(name.clone()) {
             return self.skip(&format!("{method} {key}"), &format!("its requests go to the route {name:?}"));
         }

@@ -81,6 +81,17 @@ components: {pathItems: {Near: {delete: {}}}}
 }
 
 #[test]
+fn long_names_and_additional_methods_become_routes() {
+    let path = |middle: &str| format!("/{}/{middle}/{}/keys", "é".repeat(40), "b".repeat(150));
+    let item = "{get: {}, additionalOperations: {PURGE: {}}}";
+    let api =
+        parse(&format!("openapi: 3.2.0\npaths:\n  {}: {item}\n  {}: {item}", path("x"), path("y"))).unwrap();
+    assert_eq!((api.operations.len(), api.skipped.len()), (4, 0));
+    assert!(api.operations.iter().all(|each| each.name.len() <= 200 && each.name.ends_with("b/keys")));
+    assert!(api.operations[1].name.starts_with("PURGE /é") && api.operations[2].paths[0].contains("/y/"));
+}
+
+#[test]
 fn other_files_are_refused_with_the_reason() {
     let bomb = (1..30).fold("openapi: 3\na0: &a0 [x, x]\n".to_owned(), |text, n| {
         text + &format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)

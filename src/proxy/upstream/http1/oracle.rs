@@ -36,7 +36,7 @@ pub fn check_reply(reply: &[u8], step: usize) {
 }
 
 impl Io for DuplexStream {
-    fn bare_socket(&self) -> Option<BorrowedFd<'_>> {
+    fn socket(&self) -> Option<BorrowedFd<'_>> {
         None
     }
 }
