@@ -284,10 +284,44 @@ tests:
       - series: 'truetail_upstream_up{job="shop", instance="b"}'
         values: _x20 0x11 1x28
     promql_expr_test:
-      - eval_time: 15m
+      - {eval_time: 15m, expr: *fired, exp_samples: []}
+
+  - name: a scale-out by instances that take minutes to be scraped, to listen, or to accept
+    interval: 15s
+    input_series:
+      - {series: 'truetail_upstream_up{job="shop", instance="a"}', values: 1x80}
+      - {series: 'truetail_upstream_up{job="shop", instance="b"}', values: _x30 0x10 1x39}
+      - {series: 'truetail_upstream_up{job="shop", instance="c"}', values: _x30 0x17 1x32}
+      - {series: 'up{job="shop", instance="d", sidecar="truetail"}', values: _x30 0x12 1x37}
+      - {series: 'truetail_upstream_up{job="shop", instance="e"}', values: _x30 1x50}
+      - {series: 'truetail_accept_queue{job="shop", instance="e", side="upstream"}', values: _x30 1x12 0x37}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *fired, exp_samples: []}
+
+  - name: instances that never come up
+    interval: 15s
+    input_series:
+      - {series: 'truetail_upstream_up{job="shop", instance="a"}', values: 1x80}
+      - {series: 'truetail_upstream_up{job="shop", instance="b"}', values: _x20 0x60}
+      - {series: 'truetail_upstream_up{job="shop", instance="c"}', values: _x20 0x60}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *fired, exp_samples: []}
+      - eval_time: 11m30s
         expr: *fired
         exp_samples:
-          - {labels: '{alertname="TruetailServiceDown", severity="warning"}', value: 1}
+          - {labels: '{alertname="TruetailServiceDown", severity="critical"}', value: 1}
+
+  - name: the only instance that was up dies while others start
+    interval: 15s
+    input_series:
+      - {series: 'truetail_upstream_up{job="shop", instance="a"}', values: 1x20 0x39}
+      - {series: 'truetail_upstream_up{job="shop", instance="b"}', values: _x20 0x39}
+      - {series: 'truetail_upstream_up{job="shop", instance="c"}', values: _x20 0x39}
+    promql_expr_test:
+      - eval_time: 6m45s
+        expr: *fired
+        exp_samples:
+          - {labels: '{alertname="TruetailServiceDown", severity="critical"}', value: 1}
 
   - name: a pause of 30 s
     interval: 15s

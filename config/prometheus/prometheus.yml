@@ -1,4 +1,4 @@
-# For Prometheus 3, started with --enable-feature=native-histograms,exemplar-storage.
+# For Prometheus 3.8 or later, started with --enable-feature=exemplar-storage.
 # docs/prometheus.md says what differs in other versions.
 global:
   scrape_interval: 15s
@@ -10,7 +10,10 @@ rule_files: [rules.yml]
 
 scrape_configs:
   - job_name: demo # one job for each service
+    scrape_native_histograms: true
     always_scrape_classic_histograms: true
+    # Exemplars hold trace ids, so beyond loopback they need truetail's admin_token:
+    # authorization: {credentials_file: /etc/prometheus/truetail-token}
     static_configs:
       - targets: ["truetail:9925"]
         labels: {sidecar: truetail}

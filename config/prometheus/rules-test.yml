@@ -384,10 +384,10 @@ tests:
       - series: 'up{job="shop", instance="a", sidecar="truetail"}'
         values: 0x10
     promql_expr_test:
-      - eval_time: 1m
+      - eval_time: 4m
         expr: *firing
         exp_samples: []
-      - eval_time: 4m
+      - eval_time: 8m
         expr: *firing
         exp_samples:
           - {labels: '{alertname="TruetailTargetDown"}', value: 1}

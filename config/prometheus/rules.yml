@@ -188,6 +188,17 @@ groups:
         expr: |
           up{sidecar="truetail"}
           or (up and on (namespace, job, instance) max_over_time(truetail_build_info[1d]))
+      # An instance has five minutes to come up for the first time. Until then it is starting, and not down.
+      - record: instance:truetail_young:bool
+        expr: |
+          group by (namespace, job, instance, pod) (instance:truetail_target:up or truetail_upstream_up)
+          unless on (namespace, job, instance, pod) (up offset 5m or truetail_upstream_up offset 5m)
+      - record: instance:truetail_starting:bool
+        expr: |
+          instance:truetail_young:bool
+          unless on (namespace, job, instance, pod) (
+            max_over_time(truetail_upstream_up[10m]) == 1 or truetail_upstream_outages_total > 0
+          )
       # The codes that truetail itself sends are left out. A window of a minute is empty where scrapes are rare.
       - record: instance_route:truetail_answers:rate1m
         expr: |
@@ -201,28 +212,40 @@ groups:
           (increase(truetail_upstream_outages_total[5m]) + changes(process_start_time_seconds[5m]))
           or increase(truetail_upstream_outages_total[5m])
       # This is 1 while connections wait for a service that answers nothing, and is busy with no reply that moves.
+      # Some servers listen before they have loaded their application, so a young one must have answered before.
       - record: instance:truetail_frozen:bool
         expr: |
           group without (side) (truetail_accept_queue{side="upstream"} > 0)
           unless on (namespace, job, instance) (
             instance_route:truetail_answers:rate1m > 0 or truetail_inflight_requests > truetail_inflight_stuck_requests
           )
+          unless on (namespace, job, instance) (
+            instance:truetail_young:bool
+            unless on (namespace, job, instance) max_over_time(instance_route:truetail_answers:rate1m[10m]) > 0
+          )
           or 0 * truetail_upstream_up
+      - record: instance:truetail_down:bool
+        expr: |
+          group by (namespace, job, instance) (instance:truetail_target:up == 0 or truetail_upstream_up == 0)
+          unless on (namespace, job, instance) instance:truetail_starting:bool
       # An instance that is out pages if most of its fleet is out with it, and else warns.
       - record: job:truetail_instances_out:ratio
         expr: |
           avg by (namespace, job) (
             group by (namespace, job, instance) (
-              instance:truetail_target:up == 0
-              or truetail_upstream_up == 0
+              instance:truetail_down:bool
               or instance:truetail_restarts:increase5m >= 3
               or instance:truetail_frozen:bool == 1
             )
-            or 0 * group by (namespace, job, instance) (instance:truetail_target:up or truetail_upstream_up)
+            or 0 * group by (namespace, job, instance) (
+              (instance:truetail_target:up or truetail_upstream_up)
+              unless on (namespace, job, instance) instance:truetail_starting:bool
+            )
           )
       - alert: TruetailServiceDown
         expr: |
           truetail_upstream_up == 0
+          and on (namespace, job, instance) instance:truetail_down:bool
           and on (namespace, job) job:truetail_instances_out:ratio > 0.5
         for: 90s
         labels: {severity: critical}
@@ -233,6 +256,7 @@ groups:
       - alert: TruetailServiceDown
         expr: |
           truetail_upstream_up == 0
+          and on (namespace, job, instance) instance:truetail_down:bool
           unless on (namespace, job) job:truetail_instances_out:ratio > 0.5
         for: 90s
         labels: {severity: warning}
@@ -243,6 +267,7 @@ groups:
       - alert: TruetailTargetDown
         expr: |
           instance:truetail_target:up == 0
+          and on (namespace, job, instance) instance:truetail_down:bool
           and on (namespace, job) job:truetail_instances_out:ratio > 0.5
         for: 2m
         labels: {severity: critical}
@@ -253,6 +278,7 @@ groups:
       - alert: TruetailTargetDown
         expr: |
           instance:truetail_target:up == 0
+          and on (namespace, job, instance) instance:truetail_down:bool
           unless on (namespace, job) job:truetail_instances_out:ratio > 0.5
         for: 2m
         labels: {severity: warning}

@@ -29,6 +29,8 @@ symlinkSync(join(rig.root, "scripts/node_modules"), join(rig.folder, "node_modul
 /** What `truetail check` says of a pod's sidecar with this file. It must have no complaint. */
 function check(pod, settings) {
   const env = Object.fromEntries(pod.initContainers[0].env.map(({ name, value }) => [name, value]));
+  const token = pod.initContainers[0].env.find(({ name }) => name === "TRUETAIL_ADMIN_TOKEN");
+  assert.deepEqual(token.valueFrom.secretKeyRef, { name: "truetail-admin", key: "token", optional: true });
   const checked = spawnSync(rig.truetail, ["check", rig.write("truetail.toml", settings)], { env, encoding: "utf8" });
   assert.deepEqual([checked.status, checked.stderr], [0, ""]);
   return { env, said: checked.stdout };

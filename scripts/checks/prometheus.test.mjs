@@ -42,6 +42,9 @@ async function startVictoriaMetrics(jobs) {
 async function startPrometheus(name, suite, forms, jobs) {
   const config = YAML.parse(rig.read("config/prometheus/prometheus.yml"));
   const [example] = config.scrape_configs;
+  // Debian has no version that knows this key, and the older ones take a flag in its place.
+  assert.equal(example.scrape_native_histograms, true);
+  delete example.scrape_native_histograms;
   if (suite === "bookworm") delete example.always_scrape_classic_histograms;
   config.global = { scrape_interval: "2s", evaluation_interval: "2s" };
   config.rule_files = [join(rig.root, "config/prometheus/rules.yml")];

@@ -14,7 +14,10 @@ test("the rules pass their unit tests in both versions, and the example settings
   for (const suite of ["bookworm", "sid"]) {
     rig.run(rig.debian(suite, "promtool"), ["test", "rules", ...UNIT_TESTS]);
   }
-  rig.run(rig.debian("sid", "promtool"), ["check", "config", "config/prometheus/prometheus.yml"]);
+  // Debian's promtool is older than that key.
+  const settings = rig.read("config/prometheus/prometheus.yml").replace(/ *scrape_native_histograms: true\n/, "");
+  rig.write("rules.yml", rig.read("config/prometheus/rules.yml"));
+  rig.run(rig.debian("sid", "promtool"), ["check", "config", rig.write("prometheus.yml", settings)]);
 });
 
 test("each alert has a severity, a summary, a section in the runbook, and a unit test in which it fires", () => {

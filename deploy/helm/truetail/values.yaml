@@ -4,12 +4,15 @@
 image: ""
 # Required: the application's port, or any address that the setting upstream takes.
 upstream: ""
-# Required: the ingress controller's addresses, which alone may name the client. ["none"] if clients come directly.
+# Required: the ingress controller's addresses, which alone may name the client. ["private"] takes any address of a
+# private network, and ["none"] is for clients that come directly.
 trustedProxies: []
 
 # Point the Service's targetPort here.
 port: 9980
 adminPort: 9925
+# If this Secret exists, its key "token" opens endpoints and ids to `truetail report` across the cluster.
+adminTokenSecret: truetail-admin
 series: lean
 
 # The text of truetail.toml, for objectives, limits and routes. The values above beat it.

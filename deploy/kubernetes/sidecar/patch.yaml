@@ -16,6 +16,9 @@ spec:
           env:
             - {name: TRUETAIL_LISTEN, value: ":9980"}
             - {name: TRUETAIL_ADMIN, value: ":9925"}
+            # With this Secret, `truetail report` gets endpoints and ids from across the cluster. A port-forward needs none.
+            - name: TRUETAIL_ADMIN_TOKEN
+              valueFrom: {secretKeyRef: {name: truetail-admin, key: token, optional: true}}
             - {name: TRUETAIL_LOG_FORMAT, value: json}
             # The application has stopped by then, so little is left to drain. One scrape interval follows.
             - {name: TRUETAIL_DRAIN_TIMEOUT, value: 3s}

@@ -25,7 +25,7 @@ truetail/settings: {{ .settings | toJson }}
 {{- define "truetail.container" -}}
 {{- $env := dict
   "TRUETAIL_UPSTREAM" (required "truetail.upstream must name the application's port" .upstream | toString)
-  "TRUETAIL_TRUSTED_PROXIES" (join "," .trustedProxies | required "truetail.trustedProxies must name your ingress's addresses, or none")
+  "TRUETAIL_TRUSTED_PROXIES" (join "," .trustedProxies | required "truetail.trustedProxies must name your ingress's addresses, private or none")
   "TRUETAIL_LISTEN" (printf ":%v" .port)
   "TRUETAIL_ADMIN" (printf ":%v" .adminPort)
   "TRUETAIL_SERIES" .series
@@ -40,6 +40,10 @@ truetail/settings: {{ .settings | toJson }}
   env:
     {{- range $name, $value := mergeOverwrite $env .env }}
     - {name: {{ toJson $name }}, value: {{ toJson $value }}}
+    {{- end }}
+    {{- if not (hasKey .env "TRUETAIL_ADMIN_TOKEN") }}
+    - name: TRUETAIL_ADMIN_TOKEN
+      valueFrom: {secretKeyRef: {name: {{ toJson .adminTokenSecret }}, key: token, optional: true}}
     {{- end }}
   ports:
     - {name: truetail, containerPort: {{ .port }}}
