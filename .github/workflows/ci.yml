@@ -16,7 +16,8 @@ jobs:
   check:
     runs-on: ubuntu-24.04
     # .ci/run needs Debian 12 with Node.js 20, Rust and micromamba, and installs the rest itself.
-    container: node:20-bookworm
+    # buildah needs the privilege to mount, in order to run the image.
+    container: {image: "node:20-bookworm", options: --privileged}
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5

@@ -18,7 +18,7 @@ services:
     image: docker.io/prom/prometheus:v3.9.1
     command:
       - --config.file=/etc/prometheus/prometheus.yml
-      - --enable-feature=exemplar-storage
+      - --enable-feature=exemplar-storage # prometheus.yml says how to send the token that exemplars need
     volumes: ["../../config/prometheus:/etc/prometheus:ro"]
     ports: ["127.0.0.1:9090:9090"]
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use http::HeaderMap;
-use http::header::{AUTHORIZATION, HOST};
+use http::header::{AUTHORIZATION, HOST, VIA};
 use http::uri::Authority;
 
 use crate::wire::forwarded;
@@ -41,7 +41,7 @@ fn is_local(peer: IpAddr, headers: &HeaderMap) -> bool {
     let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     peer.to_canonical().is_loopback()
         && host.is_some_and(|host| names_loopback(host.host()))
-        && !headers.keys().any(|name| forwarded::is_earlier_hop(name.as_str()))
+        && !headers.keys().any(|name| name == VIA || forwarded::is_claim(name.as_str()))
 }
 
 fn names_loopback(host: &str) -> bool {
@@ -63,6 +63,8 @@ mod tests {
             Access::of(peer.parse().unwrap(), headers, Some(&token)) == Access::Details
         };
         assert!(sees("::ffff:127.0.0.1", &headers) && !sees("10.0.0.7", &headers));
+        headers.insert("x-real-ip", "203.0.113.9".parse().unwrap());
+        assert!(!sees("127.0.0.1", &headers));
         token.add_to(&mut headers);
         assert!(sees("10.0.0.7", &headers));
     }

@@ -67,6 +67,12 @@ fn share_of(cgroup: usize, is_shared: bool, least: usize) -> usize {
     if is_shared { (cgroup / 100 * SHARED_CGROUP_PERCENT).max(least).min(most) } else { most }
 }
 
+/// Sockets get as much on top of a budget as a container's limit usually leaves them, and never more than it does.
+fn socket_allowance(limit: usize, cgroup: Option<usize>) -> usize {
+    let usual = limit / CGROUP_PERCENT * (100 - CGROUP_PERCENT);
+    cgroup.map_or(usual, |cgroup| usual.min(cgroup.saturating_sub(limit)))
+}
+
 fn limit_within(cgroup: usize, config: &Config, is_shared: bool) -> Result<usize, SettingsError> {
     let limit = share_of(cgroup, is_shared, least_limit(config));
     check_fit(config, limit).map_err(|problem| {
@@ -86,7 +92,7 @@ pub fn start(config: &Config, shares_cgroup: bool) -> Result<(), SettingsError> 
             None => return Ok(()),
         },
     };
-    memory::set_limit(limit).map_err(|error| {
+    memory::set_limit(limit, socket_allowance(limit, host::memory_limit())).map_err(|error| {
         config.error("max_memory", format!("resident memory cannot be read here: {error}"))
     })?;
     memory::set_aside(scrape_need(config));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::Signal;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 use super::logs;
@@ -17,7 +17,7 @@ use crate::proxy::DrainStage;
 /// How long the requests that are cut get to be told so.
 const CUT_GRACE: Nanos = 300 * MILLISECOND;
 
-/// Connections that were open when the drain began may bring a request for about this long.
+/// During a drain, a connection may bring a request until it has been quiet for about this long.
 const LAST_REQUESTS: Duration = Duration::from_millis(600);
 
 /// How often the service is looked for while we are leaving.
@@ -50,9 +50,12 @@ pub async fn until_service_is_due(state: &State) {
     // This fails only without a sender, which the state holds.
     let _ = state.control.subscribe().wait_for(|control| control.stage >= DrainStage::Draining).await;
     let only_streams_are_left = async {
-        sleep(LAST_REQUESTS).await;
-        while state.shared.records.ledger.lock().has_open_requests() {
+        let mut quiet_since = Instant::now();
+        while quiet_since.elapsed() < LAST_REQUESTS {
             sleep(WATCH_INTERVAL).await;
+            if state.shared.records.ledger.lock().has_open_requests() {
+                quiet_since = Instant::now();
+            }
         }
     };
     let _ = timeout(Duration::from_nanos(state.drain.get().signal_timeout), only_streams_are_left).await;

@@ -188,7 +188,7 @@ impl Config {
             top,
         };
         config.check_addresses()?;
-        // On another address than 127.0.0.1, that port is our own.
+        // If we listen on the same port, a search for the service on other addresses would find us.
         if let Location::Tcp { port, .. } = config.upstream.location {
             config.upstream.is_bare_port &= ![config.listen.port(), config.admin.port()].contains(&port);
         }

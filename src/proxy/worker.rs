@@ -14,7 +14,7 @@ use crate::base::quota::Quota;
 use crate::base::time::Nanos;
 use crate::proxy::record::{Recorder, Records};
 use crate::proxy::upstream::{ConnectionSettings, Connector, Service};
-use crate::sys::memory::{self, Pressure, Upkeep};
+use crate::sys::memory::{self, Pressure, Shortage, Upkeep};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -151,8 +151,8 @@ impl Worker {
         }
         let mut upkeep = self.upkeep.borrow_mut();
         upkeep.run(now);
-        let excess = memory::excess();
-        if excess > 0 && self.accounts.relieve(excess.div_ceil(self.shared.workers)) {
+        let own_share = |all: Shortage| Shortage { bytes: all.bytes.div_ceil(self.shared.workers), ..all };
+        if memory::shortage().is_some_and(|all| self.accounts.relieve(own_share(all))) {
             upkeep.hurry();
         }
         // An idle HTTP/2 connection must shrink its windows before its client makes use of them.

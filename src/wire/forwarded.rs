@@ -78,7 +78,7 @@ pub fn is_earlier_hop(name: &str) -> bool {
 }
 
 /// Whether only a trusted proxy may send a header of this name.
-fn is_claim(name: &str) -> bool {
+pub fn is_claim(name: &str) -> bool {
     let is_usual_claim = |name: &str| is_earlier_hop(name) || OTHER_CLAIMS.contains(&name);
     if memchr::memchr2(b'_', b'.', name.as_bytes()).is_none() {
         return is_usual_claim(name);

@@ -35,7 +35,7 @@ impl Familiarity {
         let is_method = vocabulary::has_verb(word)
             && !vocabulary::is_collection(place)
             && vocabulary::words_of(word).iter().all(|part| is_name(part));
-        if is_method || vocabulary::has_only_known_words(word) {
+        if is_method || (vocabulary::has_only_known_words(word) && !vocabulary::is_numbered(word)) {
             Familiarity::Familiar
         } else if !is_name(word) {
             Familiarity::Doubtful

@@ -1,7 +1,7 @@
 //! Endpoints: methods and path templates that are learnt from traffic, each with its own numbers.
 //!
 //! A segment becomes a parameter by its look (`segment.rs`), or because its place has too many values (`tree.rs`).
-//! Any other is shown only once there is `evidence.rs` that it is a route's word.
+//! Any other is shown only once there is evidence that it is a route's word (`evidence.rs`).
 //! The proxy and `report` both learn with [`Endpoints`], so an access log gives the same templates.
 
 mod contest;

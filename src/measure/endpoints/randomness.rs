@@ -42,7 +42,8 @@ const INNER_CAPITAL_BITS: u8 = 8;
 
 /// Shorter texts are too often abbreviations for their spelling to say anything.
 pub const SHORTEST_JUDGED: usize = 8;
-/// Each bit doubles the odds that a text is random. docs/endpoints.md says how often names and tokens pass these.
+/// Each bit doubles the odds that a text is random. Of 6,400 words in AWS's and Google's paths, 0.1% pass the first
+/// bound and 1% the second. Of random tokens, 70% pass the first at 8 characters and 93% at 15, and 98% pass the second.
 const SURELY_RANDOM_BITS: f32 = 7.0;
 const PERHAPS_RANDOM_BITS: f32 = -2.0;
 

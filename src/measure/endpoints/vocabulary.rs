@@ -100,6 +100,15 @@ pub fn has_only_known_words(name: &str) -> bool {
     words_of(name).iter().all(|word| is_known(word))
 }
 
+/// Such as `user123` or `room-17`, which name one of many. A version does not.
+pub fn is_numbered(name: &str) -> bool {
+    name.bytes().any(|byte| byte.is_ascii_digit()) && !is_version(name) && name != "oauth2"
+}
+
+fn is_version(name: &str) -> bool {
+    matches!(name.as_bytes(), [b'v', b'0'..=b'9', ..])
+}
+
 /// Whether it has several words and begins or ends with a verb, as the name of a method does.
 pub fn has_verb(name: &str) -> bool {
     matches!(&words_of(name)[..], [first, .., last] if has(VERBS, first) || has(VERBS, last))
@@ -108,7 +117,7 @@ pub fn has_verb(name: &str) -> bool {
 /// Whether it has several words, and `place` is the root of an API. Hyphens do not count, since tenants' names have
 /// those too.
 pub fn is_method_at_root(name: &str, place: &str) -> bool {
-    let is_root = has(API_ROOTS, place) || matches!(place.as_bytes(), [b'v', b'0'..=b'9', ..]);
+    let is_root = has(API_ROOTS, place) || is_version(place);
     is_root && !name.contains('-') && words_of(name).len() > 1
 }
 

@@ -12,6 +12,7 @@ use crate::proxy::record::ConnectionRecorder;
 use crate::sys::clock;
 use crate::sys::memory::{self, Held, Holder};
 use crate::sys::net::ClientSocket;
+use crate::wire::failure::Failure;
 
 /// What a request takes however small it is: its task, its stopwatch and the HTTP library's buffers.
 const EACH_REQUEST: usize = 12 << 10;
@@ -73,7 +74,10 @@ impl Account {
     pub fn note_unfinished_head(&self, bytes: usize) {
         // A buffer doubles as it grows.
         self.heads.set(EACH_REQUEST + 2 * bytes);
-        self.awaits_client.set(true);
+        // The time for which the connection was idle is no stall.
+        if !self.awaits_client.replace(true) {
+            self.note_progress();
+        }
     }
 
     pub fn begin_request(&self, headers: &HeaderMap, target_size: usize) {
@@ -100,6 +104,7 @@ impl Account {
     /// No head is kept any more. Gives what the last ones took.
     pub fn take_heads(&self) -> usize {
         self.awaits_client.set(false);
+        self.is_evicted.set(false);
         self.heads.take()
     }
 
@@ -124,6 +129,8 @@ impl Account {
     /// counted at once.
     pub fn await_client(&self, is_awaited: bool) {
         if !self.awaits_client.replace(is_awaited) && is_awaited && memory::limit().is_some() {
+            // A stall counts from here, whomever the task has waited for until now.
+            self.note_progress();
             let now = clock::now();
             if now >= self.weight.get().at + WEIGH_EVERY {
                 self.weigh(now);
@@ -181,6 +188,11 @@ impl Account {
         if let Some((socket, recorder)) = &self.connection
             && socket.has_unsent_bytes()
         {
+            // A reply counts as delivered once it is in the socket, so no request may be left to tell of this.
+            if self.heads.get() == 0 {
+                recorder
+                    .log_failure(&Failure::new(Reason::Memory, "its client had not taken all that was sent"));
+            }
             recorder.give_up(Reason::Memory.into());
             socket.disconnect();
         }

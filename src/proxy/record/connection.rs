@@ -10,6 +10,7 @@ use tracing::{Level, Span, debug, debug_span};
 use super::recorder::Recorder;
 use crate::base::time::Nanos;
 use crate::measure::Reason;
+use crate::sys::clock;
 use crate::sys::net::ClientSocket;
 use crate::wire::failure::{Cause, Failure};
 
@@ -75,6 +76,11 @@ impl ConnectionRecorder {
     pub fn give_up(&self, failure: Failure) {
         debug!(parent: &self.span, reason = failure.reason.label(), "given up");
         self.failure.replace(Some(failure));
+    }
+
+    #[cold]
+    pub fn log_failure(&self, failure: &Failure) {
+        self.recorder.records.failure_log.write_for_connection(self.client, failure, clock::now());
     }
 
     /// The connection has broken. Each request that is still open ends with this cause.

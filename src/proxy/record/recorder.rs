@@ -33,7 +33,7 @@ impl Records {
 /// One worker's way to the records.
 pub struct Recorder {
     pub(super) journal: Journal,
-    records: Arc<Records>,
+    pub(super) records: Arc<Records>,
     is_cutting: Cell<bool>,
     /// There is one for each route. A worker sees a fair sample of the traffic, so it need not ask the others.
     endings: RefCell<Vec<RecentEndings>>,

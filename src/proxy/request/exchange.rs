@@ -111,7 +111,11 @@ impl Exchange {
 
         let upload = (!body.has_ended()).then(|| {
             let expects_continue = summary.expects_continue && client_version != Version::HTTP_10;
-            Rc::new(Upload::new(context.clone(), stopwatch.waits().clone(), body, expects_continue, now))
+            let upload = Upload::new(context.clone(), stopwatch.waits().clone(), body, expects_continue, now);
+            if kind == Kind::Unclocked {
+                upload.allow_quiet();
+            }
+            Rc::new(upload)
         });
         context.begin(stopwatch.waits().clone(), upload.is_some());
 

@@ -55,6 +55,8 @@ pub struct Upload {
     expect: Cell<Expect>,
     /// The service is ready for more of the body, and the client has sent none.
     is_starved: Cell<bool>,
+    /// On a stream, a client that sends nothing has not stalled.
+    may_be_quiet: Cell<bool>,
     waits: Rc<Waits>,
     moved_at: Cell<Nanos>,
 }
@@ -77,9 +79,15 @@ impl Upload {
             attempt: Cell::new(0),
             expect: Cell::new(if expects_continue { Expect::AwaitsContinue } else { Expect::Nothing }),
             is_starved: Cell::new(false),
+            may_be_quiet: Cell::new(false),
             waits,
             moved_at: Cell::new(now),
         }
+    }
+
+    pub fn allow_quiet(&self) {
+        self.may_be_quiet.set(true);
+        self.context.account().await_client(false);
     }
 
     /// Since when the service has waited for the client to send more.
@@ -122,6 +130,7 @@ impl Upload {
 
     /// The final response has begun, so neither a retry nor a 100 can follow.
     pub fn note_response(&self) {
+        self.allow_quiet();
         if self.awaits_continue() {
             self.stop_awaiting_continue(Expect::Withheld);
         }
@@ -184,9 +193,15 @@ impl Upload {
         }
         if !self.awaits_continue() {
             self.waits.await_body(true, clock::now());
-            self.context.account().await_client(true);
+            self.note_stall(true);
         }
         self.context.task().wake();
+    }
+
+    fn note_stall(&self, has_begun: bool) {
+        if !self.may_be_quiet.get() {
+            self.context.account().await_client(has_begun);
+        }
     }
 
     fn note_progress(&self) {
@@ -197,7 +212,7 @@ impl Upload {
                 self.replay_limit.update(|limit| limit.min(MAX_SLOW_REPLAY_BYTES));
             }
             self.waits.await_body(false, self.moved_at());
-            self.context.account().await_client(false);
+            self.note_stall(false);
             self.context.task().wake();
         } else {
             // The client had this piece ready, so it is the service that has made room for it.

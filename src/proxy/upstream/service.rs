@@ -161,7 +161,7 @@ impl Service {
                 Err(error) if is_out_of_ports(&error, *address) => {
                     return Err(Failure::new(Reason::LocalPorts, error));
                 }
-                // So does a refusal, against an address that this machine cannot reach at all.
+                // A refusal says more about it than an address that this machine cannot reach at all.
                 Err(error)
                     if failure.kind() == io::ErrorKind::ConnectionRefused
                         && error.kind() != io::ErrorKind::TimedOut => {}

@@ -31,6 +31,7 @@ pub(super) fn read(reading: &mut Reading<'_>, kind: LineKind, input: impl BufRea
     let mut cut = None;
     let mut torn = 0u64;
     let mut first_torn = None;
+    let mut ends_torn = false;
     let mut losses = access_log::Losses::default();
     for line in files::lines(input) {
         let (number, line) = line?;
@@ -40,6 +41,7 @@ pub(super) fn read(reading: &mut Reading<'_>, kind: LineKind, input: impl BufRea
         }
         let read = match kind {
             LineKind::AccessLog if line.starts_with('{') && !line.contains("\"level\":") => {
+                ends_torn = false;
                 access_log::add_line(reading, &line, &mut losses)
             }
             LineKind::K6 if line.starts_with('{') => k6::add_json(reading, &line),
@@ -54,6 +56,7 @@ pub(super) fn read(reading: &mut Reading<'_>, kind: LineKind, input: impl BufRea
             // A failed write tears a line. The next may even follow on it at once, if another process wrote that.
             Err(error) if matches!(kind, LineKind::AccessLog) && is_no_json(&error) => {
                 torn += 1;
+                ends_torn = true;
                 first_torn.get_or_insert(number);
             }
             Err(error) if error.downcast_ref().is_some_and(serde_json::Error::is_eof) => {
@@ -70,6 +73,9 @@ pub(super) fn read(reading: &mut Reading<'_>, kind: LineKind, input: impl BufRea
         reading.note(&format!(
             "{lines}, the first at line {first}, could not be read. Every figure lacks those."
         ));
+    }
+    if ends_torn {
+        reading.note("it ends within a line. If the proxy could write no more, its own log says how many lines are missing.");
     }
     if losses.lines > 0 {
         let lines = text::several(losses.lines, "line");

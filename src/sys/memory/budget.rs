@@ -20,15 +20,14 @@ const ARRIVAL_COST: usize = 64 << 10;
 /// Memory is measured again when arrivals may have taken this fraction of what was free.
 const MEASUREMENTS_UNTIL_FULL: usize = 8;
 
-/// The budget is four fifths of a container's limit. The last fifth, a quarter of the budget, is for the kernel's socket
-/// buffers, and only what they take beyond that counts against the budget.
-const SOCKET_PERCENT: usize = 25;
 /// Buffers stay small from here, early enough that those which have grown still fit.
 const TIGHT_PERCENT: usize = 60;
 /// Requests are shed from here. The rest is for the bodies of those that were admitted.
 const FULL_PERCENT: usize = 88;
 /// Even a refusal takes memory, so from here connections are turned away. Only memory that is really used counts.
 const EXHAUSTED_PERCENT: usize = 93;
+/// Only from here is a transfer closed that has been making progress.
+const LAST_RESORT_PERCENT: usize = 97;
 /// Stalled clients are closed until the budget is down to this, so that more than a few new requests fit.
 const RELIEVED_PERCENT: usize = 80;
 
@@ -51,28 +50,42 @@ pub enum Pressure {
     Exhausted,
 }
 
+/// What would have to be freed to end the present pressure.
+#[derive(Clone, Copy, Debug)]
+pub struct Shortage {
+    pub pressure: Pressure,
+    pub bytes: usize,
+    /// No more than this can be gained from sockets, since the rest of theirs does not count against the budget.
+    pub in_sockets: usize,
+    pub is_last_resort: bool,
+}
+
 struct Budget {
     limit: usize,
+    socket_allowance: usize,
     statm: File,
     set_aside: AtomicUsize,
     waiting_requests: AtomicUsize,
     socket_bytes: AtomicUsize,
-    excess: AtomicUsize,
+    /// As last measured.
+    used: AtomicUsize,
     until_measurement: AtomicIsize,
     pressure: AtomicU8,
 }
 
 /// Sets the limit for the rest of the process's life. It fails where the system does not show resident memory.
-pub fn set_limit(limit: usize) -> io::Result<()> {
+/// Socket buffers count against the limit only with what they take beyond their allowance.
+pub fn set_limit(limit: usize, socket_allowance: usize) -> io::Result<()> {
     // The file stays open, because descriptors may run out together with memory.
     let statm = File::open("/proc/self/statm")?;
     BUDGET.get_or_init(|| Budget {
         limit,
+        socket_allowance,
         statm,
         set_aside: 0.into(),
         waiting_requests: 0.into(),
         socket_bytes: 0.into(),
-        excess: 0.into(),
+        used: 0.into(),
         until_measurement: 0.into(),
         pressure: 0.into(),
     });
@@ -118,26 +131,36 @@ pub fn count_socket_bytes(before: usize, after: usize) {
     }
 }
 
-/// How much would have to be freed to end the present pressure. It is 0 while new requests are admitted.
-pub fn excess() -> usize {
-    BUDGET.get().map_or(0, |budget| budget.excess.load(Relaxed))
+/// There is none while new requests are admitted.
+pub fn shortage() -> Option<Shortage> {
+    let budget = BUDGET.get()?;
+    let percent = budget.limit / 100;
+    let (used, reserved) = (budget.used.load(Relaxed), budget.reserved());
+    let pressure = pressure_of(used, reserved, budget.limit);
+    let bytes = match pressure {
+        Pressure::Ample | Pressure::Tight => return None,
+        Pressure::Full => used + reserved - RELIEVED_PERCENT * percent,
+        Pressure::Exhausted => used - FULL_PERCENT * percent,
+    };
+    let is_last_resort = used > LAST_RESORT_PERCENT * percent;
+    Some(Shortage { pressure, bytes, in_sockets: budget.in_sockets(), is_last_resort })
 }
 
 impl Budget {
+    fn in_sockets(&self) -> usize {
+        self.socket_bytes.load(Relaxed).saturating_sub(self.socket_allowance)
+    }
+
+    fn reserved(&self) -> usize {
+        self.waiting_requests.load(Relaxed) * REPLY_RESERVE
+    }
+
     fn measure(&self) {
         let Some(resident) = self.resident() else { return };
-        let percent = self.limit / 100;
-        let in_sockets = self.socket_bytes.load(Relaxed).saturating_sub(SOCKET_PERCENT * percent);
-        let used = resident + in_sockets + self.set_aside.load(Relaxed);
-        let reserved = self.waiting_requests.load(Relaxed) * REPLY_RESERVE;
-        let pressure = pressure_of(used, reserved, self.limit);
-        let excess = match pressure {
-            Pressure::Ample | Pressure::Tight => 0,
-            Pressure::Full => used + reserved - RELIEVED_PERCENT * percent,
-            Pressure::Exhausted => used - FULL_PERCENT * percent,
-        };
-        self.pressure.store(pressure as u8, Relaxed);
-        self.excess.store(excess, Relaxed);
+        let used = resident + self.in_sockets() + self.set_aside.load(Relaxed);
+        let reserved = self.reserved();
+        self.used.store(used, Relaxed);
+        self.pressure.store(pressure_of(used, reserved, self.limit) as u8, Relaxed);
         let free = self.limit.saturating_sub(used + reserved);
         self.until_measurement.store((free / MEASUREMENTS_UNTIL_FULL) as isize, Relaxed);
     }

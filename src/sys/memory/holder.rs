@@ -29,6 +29,6 @@ impl Add for Held {
 }
 
 pub trait Holder {
-    /// This may cost a system call. It is asked from outside the holder's task, and never while that runs.
+    /// This may cost a system call. It is asked between two polls of the holder, and never from within one.
     fn held(&self) -> Held;
 }

@@ -17,8 +17,10 @@ const EXPANSION: usize = 32;
 const LONG_TURN: usize = 128 << 10;
 const SHORT_TURN: usize = 16 << 10;
 const LAST_TURN: usize = 2 << 10;
-/// Without memory, each read waits this long. Reads never stop altogether, since they also let replies finish.
+/// Without memory, each read waits this long. Reads go on, since they also let replies finish.
 const PAUSE: Duration = Duration::from_millis(20);
+/// A head beyond this size is not read on without memory. Its buffer would double, and many may do so at once.
+const LARGE_HEAD: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Intake {
@@ -28,14 +30,19 @@ pub struct Intake {
 
 impl Intake {
     /// Gives how many bytes may be read now. At the end of a turn it is pending once, so that other tasks run.
-    pub fn poll_limit(&mut self, cx: &mut Context<'_>) -> Poll<usize> {
+    /// `unfinished` is how much has come of a head that is not whole.
+    pub fn poll_limit(&mut self, cx: &mut Context<'_>, unfinished: usize) -> Poll<usize> {
         let turn = match pressure() {
             Pressure::Ample => LONG_TURN,
             Pressure::Tight | Pressure::Full => SHORT_TURN,
             Pressure::Exhausted => {
                 let pause = self.pause.get_or_insert_with(|| Box::pin(sleep(PAUSE)));
                 ready!(pause.as_mut().poll(cx));
-                return Poll::Ready(LAST_TURN);
+                if unfinished <= LARGE_HEAD {
+                    return Poll::Ready(LAST_TURN);
+                }
+                self.pause = None;
+                return self.poll_limit(cx, unfinished);
             }
         };
         if self.read_in_turn < turn {

@@ -5,8 +5,8 @@ mod holder;
 mod intake;
 
 pub use budget::{
-    Pressure, Reservation, Upkeep, count_socket_bytes, excess, limit, pressure, pressure_on_arrival,
-    set_aside, set_limit,
+    Pressure, Reservation, Shortage, Upkeep, count_socket_bytes, limit, pressure, pressure_on_arrival,
+    set_aside, set_limit, shortage,
 };
 pub use holder::{Held, Holder};
 pub use intake::Intake;

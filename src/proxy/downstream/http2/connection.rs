@@ -56,6 +56,8 @@ pub async fn serve(task: ClientTask, transport: Transport) {
     let Some(mut connection) = Box::pin(Connection::open(task, io.clone())).await else { return };
     let failure = poll_fn(|cx| connection.poll(cx)).await;
     connection.count_lost_heads(|| failure.clone(), |_| true);
+    // The socket stays on the task's account for as long as it is open.
+    let _activity = connection.activity.clone();
     drop(connection);
     // Clients go on granting windows while they read, and a close that met those would destroy the end of a reply.
     if let Some(transport) = io.take_transport() {

@@ -177,7 +177,7 @@ impl SharedIo {
     ) -> Poll<io::Result<Option<Vec<u8>>>> {
         let before = buffer.filled().len();
         let mut intake = self.intake.borrow_mut();
-        let limit = ready!(intake.poll_limit(cx));
+        let limit = ready!(intake.poll_limit(cx, self.unfinished_bytes()));
         let arrivals = ready!(self.transport.borrow_mut().poll_read(cx, buffer, limit, |bytes| bytes.len()))?;
         let fresh = &buffer.filled()[before..];
         intake.note_read(fresh.len());

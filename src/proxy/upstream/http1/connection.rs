@@ -191,7 +191,7 @@ impl Http1Connection {
         before: usize,
     ) -> Poll<io::Result<bool>> {
         self.stream.note_unfinished_head(before);
-        let limit = ready!(intake.poll_limit(cx));
+        let limit = ready!(intake.poll_limit(cx, before));
         let is_open = ready!(self.poll_reply(cx, limit.min(SMALLEST_BYPASS)))?;
         intake.note_read(self.unread.len() - before);
         Poll::Ready(Ok(is_open))

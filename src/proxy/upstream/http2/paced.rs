@@ -26,7 +26,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Paced<S> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let Paced { stream, intake } = self.get_mut();
-        let limit = ready!(intake.poll_limit(cx));
+        let limit = ready!(intake.poll_limit(cx, 0));
         let before = buffer.filled().len();
         ready!(Pin::new(&mut stream.take(limit as u64)).poll_read(cx, buffer))?;
         intake.note_read(buffer.filled().len() - before);
