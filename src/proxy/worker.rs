@@ -150,9 +150,8 @@ impl Worker {
             self.accounts.weigh_some(now);
         }
         let mut upkeep = self.upkeep.borrow_mut();
-        upkeep.run(now);
         let own_share = |all: Shortage| Shortage { bytes: all.bytes.div_ceil(self.shared.workers), ..all };
-        if memory::shortage().is_some_and(|all| self.accounts.relieve(own_share(all))) {
+        if upkeep.run(now).is_some_and(|all| self.accounts.relieve(own_share(all))) {
             upkeep.hurry();
         }
         // An idle HTTP/2 connection must shrink its windows before its client makes use of them.

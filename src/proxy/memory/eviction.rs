@@ -56,6 +56,12 @@ impl Candidate {
         };
         self.is_stalled() || (is_at_stake && self.held.total() > ORDINARY)
     }
+
+    /// The lowest goes first. Of the transfers that are under way, that is the one with least to lose.
+    fn rank(&self) -> impl Ord + use<> {
+        let to_lose = if self.is_under_way() { self.moved_for } else { 0 };
+        (!self.is_stalled(), to_lose, Reverse(self.held.total()))
+    }
 }
 
 impl Accounts {
@@ -104,8 +110,7 @@ impl Accounts {
 /// Nobody is chosen if all together would not be enough, because the memory is then elsewhere.
 fn choose(mut candidates: Vec<Candidate>, shortage: Shortage) -> Vec<usize> {
     candidates.retain(|each| each.may_go(shortage));
-    candidates
-        .sort_unstable_by_key(|each| Reverse((each.is_stalled(), !each.is_under_way(), each.held.total())));
+    candidates.sort_unstable_by_key(Candidate::rank);
     let mut freed = Held::default();
     let mut chosen = Vec::new();
     for candidate in candidates {

@@ -131,22 +131,38 @@ pub fn count_socket_bytes(before: usize, after: usize) {
     }
 }
 
-/// There is none while new requests are admitted.
-pub fn shortage() -> Option<Shortage> {
-    let budget = BUDGET.get()?;
-    let percent = budget.limit / 100;
-    let (used, reserved) = (budget.used.load(Relaxed), budget.reserved());
-    let pressure = pressure_of(used, reserved, budget.limit);
-    let bytes = match pressure {
-        Pressure::Ample | Pressure::Tight => return None,
-        Pressure::Full => used + reserved - RELIEVED_PERCENT * percent,
-        Pressure::Exhausted => used - FULL_PERCENT * percent,
-    };
-    let is_last_resort = used > LAST_RESORT_PERCENT * percent;
-    Some(Shortage { pressure, bytes, in_sockets: budget.in_sockets(), is_last_resort })
+/// Whether the budget is so nearly broken that nothing more may be taken in.
+pub(super) fn is_last_resort() -> bool {
+    BUDGET.get().is_some_and(Budget::is_last_resort)
 }
 
 impl Budget {
+    fn is_last_resort(&self) -> bool {
+        self.used.load(Relaxed) > self.limit / 100 * LAST_RESORT_PERCENT
+    }
+
+    /// There is none while new requests are admitted.
+    fn shortage(&self, was_exhausted: bool) -> Option<Shortage> {
+        let percent = self.limit / 100;
+        let (used, reserved) = (self.used.load(Relaxed), self.reserved());
+        // Giving freed memory back often ends exhaustion for a moment, with no room for anything to finish in.
+        let pressure = match was_exhausted && used > FULL_PERCENT * percent {
+            true => Pressure::Exhausted,
+            false => pressure_of(used, reserved, self.limit),
+        };
+        let bytes = match pressure {
+            Pressure::Ample | Pressure::Tight => return None,
+            Pressure::Full => used + reserved - RELIEVED_PERCENT * percent,
+            Pressure::Exhausted => used - FULL_PERCENT * percent,
+        };
+        Some(Shortage {
+            pressure,
+            bytes,
+            in_sockets: self.in_sockets(),
+            is_last_resort: self.is_last_resort(),
+        })
+    }
+
     fn in_sockets(&self) -> usize {
         self.socket_bytes.load(Relaxed).saturating_sub(self.socket_allowance)
     }
@@ -215,9 +231,10 @@ impl Upkeep {
         self.collected_at = 0;
     }
 
-    /// It must be called several times a second.
-    pub fn run(&mut self, now: Nanos) {
-        let interval = match pressure() {
+    /// It must be called several times a second. Gives what is still lacking afterwards.
+    pub fn run(&mut self, now: Nanos) -> Option<Shortage> {
+        let before = pressure();
+        let interval = match before {
             Pressure::Ample | Pressure::Tight => COLLECT_EVERY,
             Pressure::Full => COLLECT_EVERY_WHEN_FULL,
             Pressure::Exhausted => 0,
@@ -226,9 +243,9 @@ impl Upkeep {
             self.collected_at = now;
             mimalloc::collect(true);
         }
-        if let Some(budget) = BUDGET.get() {
-            budget.measure();
-        }
+        let budget = BUDGET.get()?;
+        budget.measure();
+        budget.shortage(before == Pressure::Exhausted)
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::time::{Sleep, sleep};
 
-use super::budget::{Pressure, pressure, pressure_after};
+use super::budget::{Pressure, is_last_resort, pressure, pressure_after, pressure_on_arrival};
 
 /// How many times its size on the wire a small frame takes in memory.
 const EXPANSION: usize = 32;
@@ -17,10 +17,15 @@ const EXPANSION: usize = 32;
 const LONG_TURN: usize = 128 << 10;
 const SHORT_TURN: usize = 16 << 10;
 const LAST_TURN: usize = 2 << 10;
-/// Without memory, each read waits this long. Reads go on, since they also let replies finish.
+/// Without memory, each read waits this long. Reads stop only as a last resort, since they also let replies finish.
 const PAUSE: Duration = Duration::from_millis(20);
 /// A head beyond this size is not read on without memory. Its buffer would double, and many may do so at once.
 const LARGE_HEAD: usize = 16 << 10;
+
+/// Whether more of a head may be waited for. A large one is no probe, so it goes as soon as requests are shed.
+pub fn has_room_for_head(unfinished: usize) -> bool {
+    pressure_on_arrival() < if unfinished > LARGE_HEAD { Pressure::Full } else { Pressure::Exhausted }
+}
 
 #[derive(Default)]
 pub struct Intake {
@@ -38,7 +43,7 @@ impl Intake {
             Pressure::Exhausted => {
                 let pause = self.pause.get_or_insert_with(|| Box::pin(sleep(PAUSE)));
                 ready!(pause.as_mut().poll(cx));
-                if unfinished <= LARGE_HEAD {
+                if unfinished <= LARGE_HEAD && !is_last_resort() {
                     return Poll::Ready(LAST_TURN);
                 }
                 self.pause = None;

@@ -6,7 +6,7 @@ mod intake;
 
 pub use budget::{
     Pressure, Reservation, Shortage, Upkeep, count_socket_bytes, limit, pressure, pressure_on_arrival,
-    set_aside, set_limit, shortage,
+    set_aside, set_limit,
 };
 pub use holder::{Held, Holder};
-pub use intake::Intake;
+pub use intake::{Intake, has_room_for_head};

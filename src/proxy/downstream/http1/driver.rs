@@ -21,7 +21,7 @@ use crate::proxy::downstream::timeouts::{poll_head_timeout, poll_request};
 use crate::proxy::downstream::transport::Transport;
 use crate::proxy::request::{Exchange, RequestContext};
 use crate::proxy::task::ClientTask;
-use crate::sys::memory::{self, Pressure};
+use crate::sys::memory;
 use crate::wire::body::{Inbound, LARGEST_READ, SMALLEST_READ};
 use crate::wire::fields::MAX_HEADERS;
 
@@ -138,9 +138,9 @@ fn poll_abandoned(cx: &mut Context<'_>, task: &ClientTask, state: &mut State) ->
 fn poll_timeouts(cx: &mut Context<'_>, task: &ClientTask, state: &mut State) -> Poll<()> {
     if let State::Head(head) = state {
         task.account.note_unfinished_head(head.size);
-        let failure = match memory::pressure_on_arrival() {
-            Pressure::Exhausted => Reason::Memory.into(),
-            _ => ready!(poll_head_timeout(cx, task, head.arrival)),
+        let failure = match memory::has_room_for_head(head.size) {
+            true => ready!(poll_head_timeout(cx, task, head.arrival)),
+            false => Reason::Memory.into(),
         };
         state.refuse_head(failure);
         return Poll::Ready(());
