@@ -13,13 +13,14 @@ const IMAGE = "registry.example.com/truetail:0.1.0";
 const binary = process.env.TRUETAIL_STATIC ?? join(root, "target/tools/truetail-static");
 
 const storage = ["--storage-driver=vfs", `--root=${folder}/images`, `--runroot=${folder}/running`];
-const isolation = ["--isolation=chroot", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"];
+const isolation = "--isolation=chroot";
+const limits = ["--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"];
 const policy = `--signature-policy=${write("policy.json", '{"default": [{"type": "insecureAcceptAnything"}]}')}`;
-const helpers = join(root, "target/tools/conda/lib/cni");
+const helpers = join(root, "target/tools/conda/lib/podman");
 process.env.CONTAINERS_CONF = write("containers.conf", `[engine]\nhelper_binaries_dir = ["${helpers}"]\n`);
 
 const buildah = (...args) => run("buildah", [...storage, ...args]).trim();
-const build = (tag, ...args) => buildah("build", policy, ...isolation, "--pull=never", `--tag=${tag}`, ...args);
+const build = (tag, ...args) => buildah("build", policy, isolation, "--pull=never", `--tag=${tag}`, ...args);
 
 /** Makes a folder from copies of this machine's files, by their place in it, and from texts. */
 function tree(name, copies, texts = {}) {
@@ -42,11 +43,11 @@ function firstProcess(pid) {
 /** Does as `docker run`: the image's entry point gets the arguments, or else the image's command. */
 async function runImage(t, image, variables, args) {
   const { Entrypoint, Cmd } = JSON.parse(buildah("inspect", "--type=image", image)).OCIv1.config;
-  const container = buildah("from", policy, "--pull=never", image);
+  const container = buildah("from", policy, ...limits, "--add-host=shop.test:127.0.0.1", "--pull=never", image);
   const environment = Object.entries(variables).map(([name, value]) => `--env=${name}=${value}`);
-  const child = start("buildah", [...storage, "run", ...isolation, ...environment, "--add-host=shop.test:127.0.0.1", container, "--", ...Entrypoint, ...(args ?? Cmd)]);
+  const child = start("buildah", [...storage, "run", isolation, ...environment, container, "--", ...Entrypoint, ...(args ?? Cmd)]);
   const exit = once(child, "exit");
-  await eventually("the container's start", () => assert.match(child.log, /truetail is running/) ?? true);
+  await eventually("the container's start", () => assert.match(child.log, /truetail is running/) ?? true, 20);
   const pid = firstProcess(child.pid);
   t.after(() => child.exitCode === null && process.kill(pid, "SIGKILL"));
   return { container, pid, exit, child };
@@ -87,11 +88,11 @@ test("the image is a sidecar that needs neither root nor a shell", async (t) => 
   const { container, pid, exit } = await runImage(t, IMAGE, ports, ["--upstream", `localhost:${service}`]);
   assert.match(readFileSync(`/proc/${pid}/status`, "utf8"), /^Uid:\s+65532\s/m);
   assert.equal(await text(listen, "/"), "hello");
-  assert.match(await text(admin, "/metrics"), /^truetail_requests_total\{.*outcome="ok".*\} 1$/m);
+  assert.match(await text(admin, "/metrics"), /^truetail_request_duration_seconds_count\{.*outcome="ok".*\} 1$/m);
 
   const isReady = async () => (await fetch(`http://127.0.0.1:${admin}/readyz`)).ok;
   assert.ok(await isReady());
-  buildah("run", ...isolation, container, "--", "/truetail", "pre-stop");
+  buildah("run", isolation, container, "--", "/truetail", "pre-stop");
   await eventually("the drain's first step", async () => !(await isReady()));
   process.kill(pid, "SIGTERM");
   assert.deepEqual(await exit, [0, null]);

@@ -3,12 +3,14 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::net::{TcpSocket, TcpStream, UnixStream};
 use tokio::time::sleep;
 
+use super::stats::ServiceStats;
 use super::stream::Io;
 use crate::base::time::{Nanos, SECOND};
 use crate::measure::Reason;
@@ -21,9 +23,14 @@ const MAX_UNSENT_BYTES: u32 = 256 << 10;
 /// The kernel doubles these for its own overhead. Left alone, it would let a stalled reply fill megabytes.
 const RECEIVE_BUFFER: u32 = 128 << 10;
 const RECEIVE_BUFFER_WHEN_TIGHT: u32 = 32 << 10;
+/// A large reply costs a third less CPU through this one, so the first few connections get it.
+const WIDE_RECEIVE_BUFFER: u32 = 512 << 10;
+const MOST_WIDE: usize = 64;
+/// When all of them are full, the wide buffers take an eighth of the budget.
+const BUDGET_FOR_EACH_WIDE: usize = 16 * WIDE_RECEIVE_BUFFER as usize;
 
 /// Only a service that `is_near` gets a fixed receive buffer. A far one needs more to be fast.
-pub async fn connect_to(address: SocketAddr, is_near: bool) -> io::Result<TcpStream> {
+pub async fn connect_to(address: SocketAddr, is_near: bool, stats: &ServiceStats) -> io::Result<TcpStream> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     if !descriptors::has_room_for_service(&socket) {
         return Err(io::Error::from_raw_os_error(libc::EMFILE));
@@ -31,15 +38,29 @@ pub async fn connect_to(address: SocketAddr, is_near: bool) -> io::Result<TcpStr
     socket.set_nodelay(true)?;
     // With few unsent bytes, an upload that the service reads slowly is seen to move. Sandboxes may lack the option.
     let _ = net::limit_unsent_bytes(&socket, MAX_UNSENT_BYTES);
-    if is_near || address.ip().is_loopback() {
-        let is_tight = memory::pressure() >= Pressure::Tight;
-        socket.set_recv_buffer_size(if is_tight { RECEIVE_BUFFER_WHEN_TIGHT } else { RECEIVE_BUFFER })?;
+    let is_fixed = is_near || address.ip().is_loopback();
+    if is_fixed {
+        socket.set_recv_buffer_size(receive_buffer(stats))?;
     }
     // A stream without a timeout would wait for ever for a machine that has gone.
     if !address.ip().is_loopback() {
         let _ = SockRef::from(&socket).set_tcp_keepalive(&net::keepalive(VANISHED_AFTER));
     }
-    socket.connect(address).await
+    let stream = socket.connect(address).await?;
+    // In a burst, many others have been opened meanwhile.
+    if is_fixed {
+        SockRef::from(&stream).set_recv_buffer_size(receive_buffer(stats) as usize)?;
+    }
+    Ok(stream)
+}
+
+fn receive_buffer(stats: &ServiceStats) -> u32 {
+    let most_wide = memory::limit().map_or(MOST_WIDE, |limit| MOST_WIDE.min(limit / BUDGET_FOR_EACH_WIDE));
+    match memory::pressure() {
+        Pressure::Ample if stats.open.load(Ordering::Relaxed) < most_wide as u64 => WIDE_RECEIVE_BUFFER,
+        Pressure::Ample => RECEIVE_BUFFER,
+        _ => RECEIVE_BUFFER_WHEN_TIGHT,
+    }
 }
 
 pub async fn connect_unix(path: &Path) -> io::Result<Box<dyn Io>> {

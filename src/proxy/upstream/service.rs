@@ -149,7 +149,7 @@ impl Service {
         for (index, address) in addresses.iter().enumerate() {
             let limit = if index + 1 < addresses.len() { ADDRESS_TIMEOUT } else { Duration::MAX };
             let began = clock::now();
-            let connecting = connect_to(*address, self.is_near.load(Ordering::Relaxed));
+            let connecting = connect_to(*address, self.is_near.load(Ordering::Relaxed), &self.stats);
             match timeout(limit, connecting).await.unwrap_or_else(|late| Err(late.into())) {
                 Ok(stream) => {
                     self.is_near.fetch_or(clock::now() < began + NEAR, Ordering::Relaxed);

@@ -14,17 +14,13 @@ use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, Ready};
 
 use super::arrival::{Arrival, Arrivals, Backlog};
 use super::bypass::Bypass;
-use super::listener::MAX_UNSENT;
 use super::outbox::{BatchedWriter, DirectWrite};
 use super::tcp_info::{Peer, SocketBuffers, TcpAges};
+use super::unsent::UnsentLimit;
 use super::{kernel, stamps};
 use crate::base::time::Nanos;
 use crate::sys::clock;
-use crate::sys::memory::{self, Pressure};
 use crate::sys::stall::{self, Stall};
-
-/// A client that connects while memory is tight gets this in place of the listener's limit.
-const MAX_UNSENT_WHEN_TIGHT: u32 = 16 << 10;
 
 /// A clone is another handle to the same socket.
 #[derive(Clone)]
@@ -41,13 +37,12 @@ struct Socket {
     departure: Cell<Option<Nanos>>,
     blocked_since: Cell<Option<Nanos>>,
     ends_with_burst: Cell<bool>,
-    max_unsent: u32,
+    unsent_limit: UnsentLimit,
 }
 
 impl ClientSocket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
-        let is_narrow = memory::pressure() >= Pressure::Tight
-            && kernel::limit_unsent_bytes(&stream, MAX_UNSENT_WHEN_TIGHT).is_ok();
+        let unsent_limit = UnsentLimit::of_accepted(&stream);
         // SAFETY: the stream owns its descriptor, which stays open and the same for as long as it lives.
         let fd = unsafe { AsyncFd::register(stream) }?;
         Ok(ClientSocket(Rc::new(Socket {
@@ -59,7 +54,7 @@ impl ClientSocket {
             departure: Cell::new(None),
             blocked_since: Cell::new(None),
             ends_with_burst: Cell::new(false),
-            max_unsent: if is_narrow { MAX_UNSENT_WHEN_TIGHT } else { MAX_UNSENT },
+            unsent_limit,
         })))
     }
 
@@ -185,7 +180,7 @@ impl ClientSocket {
 
     /// How much a write would take now, where the system says.
     pub fn send_room(&self) -> Option<usize> {
-        kernel::send_room(&self.0.fd, self.0.max_unsent as usize)
+        self.0.unsent_limit.room(&self.0.fd)
     }
 
     pub fn buffers(&self) -> SocketBuffers {

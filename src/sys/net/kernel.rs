@@ -14,8 +14,8 @@ use rustix::pipe::SpliceFlags;
 use rustix::time::{ClockId, clock_getres};
 use tokio::io::ReadBuf;
 
-use super::tcp_info::{Peer, SocketBuffers, TcpAges, TcpState};
-use crate::base::time::{MILLISECOND, Nanos, SECOND};
+use super::tcp_info::{Peer, SendState, SocketBuffers, TcpAges, TcpState};
+use crate::base::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 use crate::measure::host::AcceptQueue;
 
 // These are from include/net/tcp_states.h.
@@ -100,18 +100,21 @@ pub(super) fn has_unsent_bytes(socket: &impl AsFd) -> bool {
     tcp_info(socket).is_ok_and(|info| info.tcpi_state != CLOSED && info.tcpi_notsent_bytes > 0)
 }
 
-/// How much a write would take now, on a socket that keeps at most `max_unsent` bytes for which its peer has no room.
-pub(super) fn send_room(socket: &impl AsFd, max_unsent: usize) -> Option<usize> {
+pub(super) fn send_state(socket: &impl AsFd) -> Option<SendState> {
     let memory = memory_info(socket).ok()?;
     let size = memory[libc::SK_MEMINFO_SNDBUF as usize];
     let queued = memory[libc::SK_MEMINFO_WMEM_QUEUED as usize];
     // The kernel counts its own overhead too, so a quarter is left for that.
-    let in_buffer = (size > 0).then_some(size.saturating_sub(queued) as usize / 4 * 3)?;
+    let free = (size > 0).then_some(size.saturating_sub(queued) as usize / 4 * 3)?;
     let info = tcp_info(socket).ok()?;
     let bytes = |segments: u32| segments as usize * info.tcpi_snd_mss as usize;
-    let window = bytes(info.tcpi_snd_cwnd).min(info.tcpi_snd_wnd as usize);
-    let sent_at_once = window.saturating_sub(bytes(info.tcpi_unacked));
-    Some(in_buffer.min((sent_at_once + max_unsent).saturating_sub(info.tcpi_notsent_bytes as usize)))
+    Some(SendState {
+        free,
+        window: bytes(info.tcpi_snd_cwnd).min(info.tcpi_snd_wnd as usize),
+        in_flight: bytes(info.tcpi_unacked),
+        unsent: info.tcpi_notsent_bytes as usize,
+        round_trip: Nanos::from(info.tcpi_min_rtt) * MICROSECOND,
+    })
 }
 
 /// A sandbox that does not report the buffers shows them as empty.

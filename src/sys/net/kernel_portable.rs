@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::io::ReadBuf;
 
-use super::tcp_info::{SocketBuffers, TcpState};
+use super::tcp_info::{SendState, SocketBuffers, TcpState};
 use crate::base::time::Nanos;
 use crate::measure::host::AcceptQueue;
 
@@ -29,7 +29,7 @@ pub(super) fn has_unsent_bytes(_socket: &impl AsFd) -> bool {
     false
 }
 
-pub(super) fn send_room(_socket: &impl AsFd, _max_unsent: usize) -> Option<usize> {
+pub(super) fn send_state(_socket: &impl AsFd) -> Option<SendState> {
     None
 }
 

@@ -8,12 +8,8 @@ use std::time::Duration;
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::io::unix::AsyncFd;
 
-use super::kernel;
+use super::{kernel, unsent};
 use crate::base::time::{Nanos, SECOND};
-
-/// A client's socket keeps this much for which the client has no room yet. The kernel would keep megabytes. What is on its
-/// way to a far client does not count, so this limits no throughput.
-pub(super) const MAX_UNSENT: u32 = 128 << 10;
 
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let listener = reserve(address)?;
@@ -38,7 +34,7 @@ pub fn reserve(address: SocketAddr) -> io::Result<TcpListener> {
     // Accepted sockets inherit these options.
     socket.set_tcp_nodelay(true)?;
     // Sandboxes may lack the option.
-    let _ = kernel::limit_unsent_bytes(&socket, MAX_UNSENT);
+    let _ = kernel::limit_unsent_bytes(&socket, unsent::USUAL);
     // A system that refuses this can still carry traffic, and `try_stamps` finds it out.
     let _ = kernel::enable_timestamps(&socket);
     socket.bind(&address.into())?;

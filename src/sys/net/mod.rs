@@ -12,6 +12,7 @@ mod outbox;
 mod stamps;
 mod tcp_info;
 pub mod tls;
+mod unsent;
 mod write_all;
 
 pub use arrival::{Arrival, Arrivals};

@@ -23,6 +23,18 @@ pub struct TcpAges {
     pub tick: Nanos,
 }
 
+/// A connection's sending side, in bytes.
+pub struct SendState {
+    /// The room in the socket's buffer.
+    pub free: usize,
+    /// How much may be on its way at once, by both the network's and the peer's limit.
+    pub window: usize,
+    pub in_flight: usize,
+    pub unsent: usize,
+    /// The shortest that has been seen.
+    pub round_trip: Nanos,
+}
+
 /// The memory that a socket's two queues take, in bytes.
 #[derive(Clone, Copy, Default)]
 pub struct SocketBuffers {
