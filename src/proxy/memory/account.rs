@@ -94,6 +94,7 @@ impl Account {
     }
 
     /// A head is in memory twice, as it was read and as it is written. Without a budget, nobody asks for its size.
+    #[inline]
     pub fn size_of(headers: &HeaderMap) -> usize {
         if memory::limit().is_none() {
             return 0;

@@ -76,23 +76,19 @@ impl SharedLedger {
         for (inbox, batch) in self.inboxes.iter().zip(batches.iter_mut()) {
             std::mem::swap(inbox.lock().collect(), batch);
         }
-        let mut apply = |(at, ticket, event): TimedEvent| ledger.apply(at, ticket, event);
-        match batches.as_mut_slice() {
-            [only] => only.drain(..).for_each(&mut apply),
-            several => merged_by_time(several).for_each(&mut apply),
+        // This merges by time, and keeps each worker's own order.
+        let mut rests: Vec<Drain<'_, TimedEvent>> = batches.iter_mut().map(|batch| batch.drain(..)).collect();
+        let next_time =
+            |rest: &&mut Drain<'_, TimedEvent>| rest.as_slice().first().map_or(Nanos::MAX, |entry| entry.0);
+        while let Some((at, ticket, event)) = rests.iter_mut().min_by_key(next_time).and_then(Iterator::next)
+        {
+            ledger.apply(at, ticket, event);
         }
+        drop(rests);
         for batch in batches {
             batch.shrink_to(4 * BATCH);
         }
     }
-}
-
-/// Empties the batches, and keeps each worker's own order.
-fn merged_by_time(batches: &mut [Vec<TimedEvent>]) -> impl Iterator<Item = TimedEvent> {
-    let mut rests: Vec<Drain<'_, TimedEvent>> = batches.iter_mut().map(|batch| batch.drain(..)).collect();
-    let next_time =
-        |rest: &&mut Drain<'_, TimedEvent>| rest.as_slice().first().map_or(Nanos::MAX, |entry| entry.0);
-    std::iter::from_fn(move || rests.iter_mut().min_by_key(next_time)?.next())
 }
 
 /// One worker's queue of events for the ledger.

@@ -180,7 +180,12 @@ impl Pending {
         if let Some(socket) = self.socket.upgrade().filter(|_| !self.bytes.is_empty()) {
             match socket.write_now(&self.bytes) {
                 Ok(sent) => {
-                    self.bytes.advance(sent);
+                    // Clearing keeps the buffer's start, which the next write would else have to win back.
+                    if sent == self.bytes.len() {
+                        self.bytes.clear()
+                    } else {
+                        self.bytes.advance(sent)
+                    }
                     self.sent_at = (is_awaited && self.bytes.is_empty()).then(clock::now);
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
