@@ -19,7 +19,7 @@ fn split_step(input: &[u8]) -> (&[u8], usize) {
 /// Runs a proxy in this process, so that the fuzzer sees its coverage. Gives its traffic address and its admin address.
 pub fn start_proxy(settings: PathBuf) -> (SocketAddr, SocketAddr) {
     let config = Config::load(&Sources { file: Some(settings), ..Sources::default() }).unwrap();
-    let app = App::bind(config).unwrap();
+    let app = App::bind(config, None).unwrap();
     let addresses = app.addresses();
     std::thread::spawn(|| app.run_embedded().unwrap());
     addresses
