@@ -25,6 +25,8 @@ function visit(chance) {
   return rig.get(proxy, `/${ROUTES[id % ROUTES.length]}?ms=${9 * chance}`);
 }
 await rig.load(150, 6, visit);
+// Among so many unfamiliar words, each is shown only once 50 requests have shared it.
+for (let round = 0; round < 35; round++) await Promise.all(ROUTES.map((name) => rig.get(proxy, `/${name}`)));
 const snapshot = rig.write("snapshot.json", await (await fetch(`${live}api/v1/snapshot`)).text());
 const report = `file://${rig.write("report.html", await output(rig.truetail, "report", snapshot, "--baseline", snapshot, "--format=html"))}`;
 const rampArguments = [`http://${proxy.listen}/?ms=20`, "--rates=20,50", "--hold=1s", `--admin=${proxy.admin}`, "--format=html"];

@@ -140,9 +140,9 @@ test("VictoriaMetrics takes every rule, and has data for every dashboard query",
 for (const job of ["shop", "lean"]) test(`every recording rule and dashboard query has data for ${job}`, async () => {
   const queries = dashboardQueries(job);
   for (const { name, forms, series } of servers) {
-    // This rule is empty until failures explain a route's misses.
-    const needsFailures = "job_route_reason:truetail_misses:top5m";
-    const applies = ({ record }) => record && record !== needsFailures && (forms.includes("classic") || !record.includes("_bucket:"));
+    // These are empty until failures explain a route's misses, or an instance is not up. promtool's tests fill them.
+    const needTrouble = ["job_route_reason:truetail_misses:top5m", "instance:truetail_starting:bool", "instance:truetail_down:bool"];
+    const applies = ({ record }) => record && !needTrouble.includes(record) && (forms.includes("classic") || !record.includes("_bucket:"));
     const records = rules.filter(applies).map(({ record }) => `${record}{job="${job}"}`);
     for (const query of [...records, ...queries]) {
       const found = await series(query);
