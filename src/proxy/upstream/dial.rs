@@ -23,7 +23,7 @@ const MAX_UNSENT_BYTES: u32 = 256 << 10;
 /// The kernel doubles these for its own overhead. Left alone, it would let a stalled reply fill megabytes.
 const RECEIVE_BUFFER: u32 = 128 << 10;
 const RECEIVE_BUFFER_WHEN_TIGHT: u32 = 32 << 10;
-/// A large reply costs a third less CPU through this one, so the first few connections get it.
+/// A large reply costs less CPU through this one, so the first few connections get it.
 const WIDE_RECEIVE_BUFFER: u32 = 512 << 10;
 const MOST_WIDE: usize = 64;
 /// When all of them are full, the wide buffers take an eighth of the budget.
