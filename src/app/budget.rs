@@ -84,15 +84,16 @@ fn limit_within(cgroup: usize, config: &Config, is_shared: bool) -> Result<usize
 
 pub fn start(config: &Config, shares_cgroup: bool) -> Result<(), SettingsError> {
     check(config)?;
+    let cgroup = host::memory_limit();
     let limit = match config.max_memory {
         MemoryLimit::Bytes(limit) => limit,
         MemoryLimit::None => return Ok(()),
-        MemoryLimit::FromCgroup => match host::memory_limit() {
+        MemoryLimit::FromCgroup => match cgroup {
             Some(cgroup) => limit_within(cgroup, config, shares_cgroup)?,
             None => return Ok(()),
         },
     };
-    memory::set_limit(limit, socket_allowance(limit, host::memory_limit())).map_err(|error| {
+    memory::set_limit(limit, socket_allowance(limit, cgroup)).map_err(|error| {
         config.error("max_memory", format!("resident memory cannot be read here: {error}"))
     })?;
     memory::set_aside(scrape_need(config));

@@ -38,9 +38,9 @@ pub async fn connect_to(address: SocketAddr, is_near: bool, stats: &ServiceStats
     socket.set_nodelay(true)?;
     // With few unsent bytes, an upload that the service reads slowly is seen to move. Sandboxes may lack the option.
     let _ = net::limit_unsent_bytes(&socket, MAX_UNSENT_BYTES);
-    let is_fixed = is_near || address.ip().is_loopback();
-    if is_fixed {
-        socket.set_recv_buffer_size(receive_buffer(stats))?;
+    let first_size = (is_near || address.ip().is_loopback()).then(|| receive_buffer(stats));
+    if let Some(size) = first_size {
+        socket.set_recv_buffer_size(size)?;
     }
     // A stream without a timeout would wait for ever for a machine that has gone.
     if !address.ip().is_loopback() {
@@ -48,8 +48,9 @@ pub async fn connect_to(address: SocketAddr, is_near: bool, stats: &ServiceStats
     }
     let stream = socket.connect(address).await?;
     // In a burst, many others have been opened meanwhile.
-    if is_fixed {
-        SockRef::from(&stream).set_recv_buffer_size(receive_buffer(stats) as usize)?;
+    let size = receive_buffer(stats);
+    if first_size.is_some_and(|first| first != size) {
+        SockRef::from(&stream).set_recv_buffer_size(size as usize)?;
     }
     Ok(stream)
 }
