@@ -8,7 +8,7 @@ use crate::base::time::{MILLISECOND, Nanos, SECOND};
 use crate::config::{Config, Sources};
 use crate::diagnose::dataset::Dataset;
 use crate::proxy::upstream::check_reply;
-use crate::proxy::{check_frames, parse_request_start, parse_traceparent};
+use crate::proxy::{check_body, check_frames, parse_request_start, parse_traceparent};
 use crate::report::{Report, ReportOptions, sources};
 
 /// The first byte says how many bytes come at a time.
@@ -33,6 +33,11 @@ pub fn http1_reply(input: &[u8]) {
 pub fn http2_frames(input: &[u8]) {
     let (frames, step) = split_step(input);
     check_frames(frames, step);
+}
+
+pub fn bodies(input: &[u8]) {
+    let (body, step) = split_step(input);
+    check_body(body, step);
 }
 
 pub fn request_headers(value: &[u8]) {

@@ -32,7 +32,7 @@ inhibit_rules:
     target_matchers: [alertname="TruetailServiceFrozen"]
     equal: [namespace, job]
   - source_matchers: ['alertname=~"Truetail.+"', severity="critical"]
-    target_matchers: ['alertname=~"Truetail(HonestP99High|BudgetBurnSlow|CallersGivingUp|Shedding|LittleHeadroom|AcceptQueueOverflow)"']
+    target_matchers: ['alertname=~"Truetail(HonestP99High|BudgetBurnSlow|CallersGivingUp|StreamsBroken|Shedding|LittleHeadroom|AcceptQueueOverflow)"']
     equal: [namespace, job]
   - source_matchers: [alertname="TruetailLongReplies"]
     target_matchers: [alertname="TruetailBudgetBurnSlow"]

@@ -189,6 +189,24 @@ tests:
         expr: *firing
         exp_samples: []
 
+  - name: one stream in twenty breaks, which warns; a restart that breaks a hundred at once does not
+    interval: 1m
+    input_series:
+      - series: 'truetail_objective_ratio{job="shop", instance="a", route="default"}'
+        values: 0.99x60
+      - series: 'truetail_objective_requests_total{job="shop", instance="a", route="default"}'
+        values: 0+600x60
+      - series: 'truetail_streams_broken_total{job="shop", instance="a", route="default"}'
+        values: 0x10 100x20 130+30x28
+    promql_expr_test:
+      - eval_time: 30m
+        expr: max_over_time(ALERTS{alertstate="firing"}[30m])
+        exp_samples: []
+      - eval_time: 42m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TruetailStreamsBroken"}', value: 1}
+
   - name: healthy long replies warn, and page nobody
     interval: 1m
     input_series:

@@ -9,6 +9,7 @@ import YAML from "yaml";
 import * as rig from "./rig.mjs";
 
 const TRACE = "0af7651916cd43dd8448eb211c80319c";
+const STREAM = "/?ms=30&type=text/event-stream";
 const rules = YAML.parse(rig.read("config/prometheus/rules.yml")).groups.flatMap((group) => group.rules);
 
 /** Resolves once the server has scraped every proxy. */
@@ -78,10 +79,10 @@ const servers = await Promise.all([
 ]);
 const traced = { traceparent: `00-${TRACE}-b7ad6b7169203331-01` };
 const [fastTimes, slowTimes] = await Promise.all([
-  rig.load(65, 26, () => rig.get(fast, "/?ms=30", traced)),
+  rig.load(65, 26, (chance) => rig.get(fast, chance > 0.9 ? STREAM : "/?ms=30", traced)),
   rig.load(4, 24, (chance) => rig.get(slow, `/?ms=${1500 + 2000 * chance}`)),
   rig.load(2, 20, () => rig.get(native, "/?ms=100")),
-  rig.load(66, 26, (chance) => rig.get(lean, chance < 0.02 ? "/?status=429" : "/?ms=30")),
+  rig.load(66, 26, (chance) => rig.get(lean, chance < 0.02 ? "/?status=429" : chance > 0.9 ? STREAM : "/?ms=30")),
   rig.load(1, 20, () => rig.get(fast, "/?status=429")),
 ]);
 await rig.sleep(6000);

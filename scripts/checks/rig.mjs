@@ -92,7 +92,9 @@ export async function startService(workers = Infinity) {
     workers -= 1;
     const [query, response] = waiting.shift();
     const answer = () => {
-      response.writeHead(Number(query.get("status") ?? 200)).end("ok");
+      response.writeHead(Number(query.get("status") ?? 200), { "content-type": query.get("type") ?? "text/plain" });
+      if (query.has("type")) response.write("data: a\n\n");
+      response.end("ok");
       workers += 1;
       next();
     };

@@ -150,6 +150,36 @@ export default dashboard("overview", "What callers experience, and where the tim
   ],
   [
     8,
+    graph({
+      title: "Streams",
+      description: "Those that are open, and those that the service broke off. Each of the latter is a miss.",
+      unit: "short",
+      queries: [
+        query("open", `sum(truetail_streams_open{${ROUTE}})`),
+        query("broken in 5 minutes", `sum(increase(truetail_streams_broken_total{${ROUTE}}[5m]))`),
+      ],
+    }),
+    graph(
+      {
+        title: "Longest gap in a stream",
+        description: "Each ended stream's longest wait for its next token. The wait for its first is its latency.",
+        unit: "s",
+        queries: [query("p99", percentile(0.99, "gap")), query("p50", percentile(0.5, "gap"))],
+      },
+      "log",
+    ),
+    graph(
+      {
+        title: "Length of a stream",
+        description: "From the request's arrival to the stream's end. Empty while no stream has ended.",
+        unit: "s",
+        queries: [query("p99", percentile(0.99, "length")), query("p50", percentile(0.5, "length"))],
+      },
+      "log",
+    ),
+  ],
+  [
+    8,
     ranking("route", {
       title: "Slowest routes",
       description: "Each route's own honest p99, over the time range shown.",

@@ -16,13 +16,19 @@ export const query = (legendFormat, expr) => ({ expr, legendFormat });
 export const rate = (counter, selector, by = "", range = "$__rate_interval") =>
   `sum by (${by}) (rate(truetail_${counter}{${selector}}[${range}]))`;
 
+const HISTOGRAMS = {
+  honest: ["honest_duration_seconds", ROUTE],
+  served: ["request_duration_seconds", `${ROUTE}, outcome="ok"`],
+  gap: ["stream_longest_gap_seconds", ROUTE],
+  length: ["stream_duration_seconds", ROUTE],
+};
+
 /**
  * Buckets are summed first. Native ones are used where they are scraped, and else the classic ones.
- * @type {(share: number, view: "honest" | "served", by?: string, range?: string) => string}
+ * @type {(share: number, histogram: keyof typeof HISTOGRAMS, by?: string, range?: string) => string}
  */
-export const percentile = (share, view, by = "", range = undefined) => {
-  const [name, selector] =
-    view === "honest" ? ["honest_duration_seconds", ROUTE] : ["request_duration_seconds", `${ROUTE}, outcome="ok"`];
+export const percentile = (share, histogram, by = "", range = undefined) => {
+  const [name, selector] = HISTOGRAMS[histogram];
   const classic = rate(`${name}_bucket`, selector, by ? `${by}, le` : "le", range);
   return `histogram_quantile(${share}, ${rate(name, selector, by, range)}) or histogram_quantile(${share}, ${classic})`;
 };

@@ -51,7 +51,7 @@ pub fn run(mut args: Args) -> Result<()> {
     print(&format!(
         "The settings are valid.\n{addresses}.\n\n{routes}\n{pools}\n{advice}\
          {as_set} series at most in the text format, or {without_classic_buckets} without classic buckets, \
-         and one more for each route, method and code that occurs.\n"
+         and one more for each route, method and code that occurs. A route with streams has two more histograms.\n"
     ))
 }
 
@@ -61,11 +61,12 @@ fn route_row(route: &RouteConfig, config: &Config) -> [String; 5] {
     let objective =
         format!("{}% in {}", (rules.objective_ratio * 1e8).round() / 1e6, setting(rules.objective));
     let pool = config.pools[route.pool].name.clone();
-    let timeout = setting(rules.timeout);
+    let timeout = if route.settings.cuts_at_timeout { setting(rules.timeout) } else { "unset".to_owned() };
     let unused = || "-".to_owned();
     match route.settings.clock {
         _ if route.settings.probe => [name, unused(), unused(), timeout, "probe".to_owned()],
         Clock::None => [name, unused(), unused(), unused(), "none".to_owned()],
+        Clock::Auto => [name, pool, objective, timeout, "auto".to_owned()],
         Clock::Headers => [name, pool, objective, timeout, "headers".to_owned()],
         Clock::LastByte => [name, pool, objective, timeout, "last_byte".to_owned()],
     }

@@ -49,7 +49,7 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("upstream_ca", FILE, "", "Authorities to trust for an https:// service, instead of the system's"),
     ]),
     ("Objective", &[
-        key("timeout", TIME, "60s", "Longest wait on the service without progress; also the charge for an unserved request"),
+        key("timeout", TIME, "60s", "The charge for an unserved request. If you set it, also the longest wait on the service without progress"),
         key("objective", TIME, "500ms", "A slower request misses the objective"),
         key("objective_ratio", Arity::One("RATIO"), "0.99", "The share of requests that should meet it"),
         key("unserved", Arity::List("OUTCOMES"), "error,timeout,shed,abandoned", "Outcomes that the honest view charges"),
@@ -61,6 +61,7 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("openapi", FILE, "", "A Swagger 2.0 or OpenAPI 3 document, whose operations become routes"),
         key("probe_paths", Arity::List("PATHS"), "", "Health checks, which are counted and not timed"),
         key("endpoints", SWITCH, "true", "Learn path templates from traffic; false keeps all paths off the admin port"),
+        key("operations", SWITCH, "true", "Read GraphQL's and JSON-RPC's operations and failures from the beginning of bodies"),
         key("request_id_header", Arity::One("NAME"), "X-Request-Id", "Header whose value is shown and logged with a request, or off"),
     ]),
     ("Admission", &[
@@ -120,16 +121,16 @@ pub const POOL_KEYS: [&str; 6] =
     ["name", "max_concurrency", "max_queue", "queue_timeout", "queue_order", "dry_run"];
 
 #[rustfmt::skip]
-pub const ROUTE_KEYS: [&str; 14] = [
+pub const ROUTE_KEYS: [&str; 15] = [
     "name", "path", "methods", "pool", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",
-    "count_client_time", "error_codes", "clock", "probe", "priority",
+    "count_client_time", "error_codes", "operations", "clock", "probe", "priority",
 ];
 
 /// The top-level keys that SIGHUP applies, besides all routes and pools.
 #[rustfmt::skip]
-pub const RELOADABLE: [&str; 24] = [
+pub const RELOADABLE: [&str; 25] = [
     "tls_cert", "tls_key", "upstream_ca", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",
     "count_client_time", "error_codes", "max_concurrency", "max_queue", "queue_timeout", "service_workers", "buckets",
     "drain_delay", "drain_timeout", "final_scrape", "openapi", "probe_paths", "access_log", "access_log_filter",
-    "queue_order", "dry_run",
+    "queue_order", "dry_run", "operations",
 ];

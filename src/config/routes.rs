@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::keys::QUEUE_KEYS;
-use super::table::{Result, Table};
+use super::table::{Origin, Result, Table};
 use super::value::{self, choice, whole};
 use crate::base::{files, text};
 use crate::measure::{MAX_ROUTES, Outcome, Rules};
@@ -14,7 +14,7 @@ const DEFAULT: &str = "default";
 /// The key, and the name of its route.
 const PROBES: &str = "probe_paths";
 const MAX_WAITING: usize = 1_000_000;
-const RULE_KEYS: [&str; 7] = [
+const RULE_KEYS: [&str; 8] = [
     "timeout",
     "objective",
     "objective_ratio",
@@ -22,6 +22,7 @@ const RULE_KEYS: [&str; 7] = [
     "abandon_grace",
     "count_client_time",
     "error_codes",
+    "operations",
 ];
 
 #[derive(Clone, Debug)]
@@ -171,7 +172,12 @@ impl Routes {
 fn route(name: String, table: &Table, pools: &[PoolConfig]) -> Result<RouteConfig> {
     let chargeable = [Outcome::Error, Outcome::Timeout, Outcome::Shed, Outcome::Abandoned]
         .map(|each| (each.label(), each));
-    let clocks = [("last_byte", Clock::LastByte), ("headers", Clock::Headers), ("none", Clock::None)];
+    let clocks = [
+        ("auto", Clock::Auto),
+        ("last_byte", Clock::LastByte),
+        ("headers", Clock::Headers),
+        ("none", Clock::None),
+    ];
     let priorities = [("critical", Priority::Critical), ("normal", Priority::Normal), ("low", Priority::Low)];
 
     let rules = Rules {
@@ -186,7 +192,9 @@ fn route(name: String, table: &Table, pools: &[PoolConfig]) -> Result<RouteConfi
         name,
         rules,
         error_codes: table.list("error_codes", value::code)?,
-        clock: table.optional("clock", choice(&clocks))?.unwrap_or(Clock::LastByte),
+        cuts_at_timeout: !matches!(table.require("timeout")?.origin, Origin::Default),
+        clock: table.optional("clock", choice(&clocks))?.unwrap_or(Clock::Auto),
+        operations: table.one("operations", value::switch)?,
         probe: table.optional("probe", value::switch)?.unwrap_or(false),
         priority: table.optional("priority", choice(&priorities))?.unwrap_or_default(),
     };

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexSet;
 
 use super::requests::{SlowRequest, endpoint_name};
-use crate::measure::{EndpointSummary, Endpoints, Figures, Method, OTHER, Sighting, is_keyword};
+use crate::measure::{EndpointSummary, Endpoints, Figures, Method, OTHER, Operation, Sighting, is_keyword};
 
 /// Instances may have learnt different endpoints. Those beyond this many count as `other`.
 const MAX_ENDPOINTS: usize = 2000;
@@ -18,6 +18,7 @@ pub struct EndpointFacts {
     pub name: String,
     pub method: String,
     pub template: String,
+    pub operation: Option<String>,
     /// This is `None` where its requests belong to several.
     pub route: Option<String>,
     pub summary: EndpointSummary,
@@ -38,14 +39,16 @@ impl EndpointFacts {
     pub fn new(
         method: &str,
         template: &str,
+        operation: Option<&str>,
         route: Option<String>,
         summary: EndpointSummary,
         source: usize,
     ) -> Self {
         EndpointFacts {
-            name: endpoint_name(method, template),
+            name: endpoint_name(method, template, operation),
             method: method.to_owned(),
             template: template.to_owned(),
+            operation: operation.map(str::to_owned),
             route,
             summary,
             sources: [source].into(),
@@ -53,7 +56,8 @@ impl EndpointFacts {
     }
 
     pub fn rename(&mut self, template: &str) {
-        self.name = endpoint_name(&self.method, template);
+        self.operation.take_if(|_| template == OTHER);
+        self.name = endpoint_name(&self.method, template, self.operation.as_deref());
         self.template = template.to_owned();
     }
 
@@ -64,6 +68,7 @@ impl EndpointFacts {
             theirs.next().is_some_and(|theirs| ours == theirs || (ours == "{id}" && !is_keyword(theirs)))
         };
         self.method == other.method
+            && self.operation == other.operation
             && self.template.split('/').all(matches)
             && theirs.next().is_none()
             && self.sources.is_disjoint(&other.sources)
@@ -123,12 +128,12 @@ impl EndpointSet {
     }
 
     pub fn add_request(&mut self, request: LoggedRequest<'_>, teaches: bool, figures: Figures<'_>) {
-        let LoggedRequest { method, path, is_grpc, route } = request;
+        let LoggedRequest { method, path, operation, is_grpc, route } = request;
         let route = self
             .routes_in_logs
             .get_index_of(route)
             .unwrap_or_else(|| self.routes_in_logs.insert_full(route.to_owned()).0);
-        self.from_logs.record(0, Sighting { method, path, is_grpc, route }, teaches, figures);
+        self.from_logs.record(0, Sighting { method, path, operation, is_grpc, route }, teaches, figures);
     }
 
     /// Worst first.
@@ -136,7 +141,11 @@ impl EndpointSet {
         let mut all = self.from_snapshots.clone();
         for each in self.from_logs.clone().finish(0).0 {
             let route = each.route.map(|index| self.routes_in_logs[index].clone());
-            add(&mut all, EndpointFacts::new(each.method.label(), &each.template, route, each.summary, 0));
+            let operation = each.operation.as_ref().map(Operation::label);
+            add(
+                &mut all,
+                EndpointFacts::new(each.method.label(), &each.template, operation, route, each.summary, 0),
+            );
         }
         reconcile(all.values().cloned().collect(), &all)
     }
@@ -145,6 +154,7 @@ impl EndpointSet {
 pub struct LoggedRequest<'a> {
     pub method: Method,
     pub path: &'a str,
+    pub operation: Option<&'a Operation>,
     pub is_grpc: bool,
     pub route: &'a str,
 }
@@ -192,7 +202,10 @@ mod tests {
         for (source, templates) in sources.into_iter().enumerate() {
             for template in templates {
                 let summary = EndpointSummary { in_flight: 1, ..EndpointSummary::default() };
-                add(&mut set.from_snapshots, EndpointFacts::new("GET", template, None, summary, source));
+                add(
+                    &mut set.from_snapshots,
+                    EndpointFacts::new("GET", template, None, None, summary, source),
+                );
             }
         }
         let counts: Vec<String> =

@@ -12,9 +12,13 @@ pub fn by_phase(seconds: [f64; Phase::ALL.len()]) -> PhaseSeconds {
     Phase::ALL.map(|phase| phase.label().to_owned()).into_iter().zip(seconds).collect()
 }
 
-/// How people call an endpoint, such as `GET /users/{id}`.
-pub fn endpoint_name(method: &str, template: &str) -> String {
-    if template == OTHER { OTHER.to_owned() } else { format!("{method} {template}") }
+/// How people call an endpoint, such as `GET /users/{id}` or `POST /graphql Orders`.
+pub fn endpoint_name(method: &str, template: &str, operation: Option<&str>) -> String {
+    match operation {
+        _ if template == OTHER => OTHER.to_owned(),
+        Some(operation) => format!("{method} {template} {operation}"),
+        None => format!("{method} {template}"),
+    }
 }
 
 /// Which request it is. The first release's snapshots have none of this.
@@ -22,6 +26,7 @@ pub fn endpoint_name(method: &str, template: &str) -> String {
 pub struct RequestName {
     pub method: Option<String>,
     pub template: Option<String>,
+    pub operation: Option<String>,
     pub trace_id: Option<String>,
     pub request_id: Option<String>,
 }
@@ -29,16 +34,19 @@ pub struct RequestName {
 impl RequestName {
     pub fn of(identity: &Identity, templates: Option<&Templates>) -> Self {
         let template = templates.map(|templates| templates.public(&identity.path, identity.is_grpc));
+        let operation = templates.zip(identity.operation.as_ref());
+        let operation = operation.map(|(templates, name)| templates.public_operation(&identity.path, name));
         RequestName {
             method: Some(identity.method.label().to_owned()),
             template: template.map(|template| if template.is_empty() { OTHER.to_owned() } else { template }),
+            operation: operation.map(|name| name.label().to_owned()),
             trace_id: identity.trace.map(|id| id.to_string()),
             request_id: identity.request_id.as_deref().map(str::to_owned),
         }
     }
 
     pub fn endpoint(&self) -> Option<String> {
-        Some(endpoint_name(self.method.as_ref()?, self.template.as_ref()?))
+        Some(endpoint_name(self.method.as_ref()?, self.template.as_ref()?, self.operation.as_deref()))
     }
 }
 
@@ -52,6 +60,7 @@ pub struct SlowRequest {
     pub code: String,
     pub outcome: String,
     pub reason: Option<String>,
+    /// For a stream, this and the phases end where its clock stopped.
     pub duration: f64,
     pub phases: PhaseSeconds,
 }
@@ -59,6 +68,7 @@ pub struct SlowRequest {
 impl SlowRequest {
     pub fn of(request: &NotableRequest, time: f64, route: String, templates: Option<&Templates>) -> Self {
         let sample = &request.sample;
+        let phases = sample.clocked_phases();
         SlowRequest {
             time,
             name: RequestName::of(&request.identity, templates),
@@ -66,8 +76,8 @@ impl SlowRequest {
             code: sample.code.to_string(),
             outcome: sample.outcome().label().to_owned(),
             reason: sample.failure.map(Reason::label).map(str::to_owned),
-            duration: seconds(sample.phases.total()),
-            phases: by_phase(Phase::ALL.map(|phase| seconds(sample.phases[phase]))),
+            duration: seconds(sample.latency()),
+            phases: by_phase(Phase::ALL.map(|phase| seconds(phases[phase]))),
         }
     }
 

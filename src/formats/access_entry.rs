@@ -24,6 +24,8 @@ pub struct AccessEntry<'a> {
     pub path: Option<Cow<'a, str>>,
     #[serde(borrow)]
     pub template: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<&'a str>,
     pub protocol: Option<&'a str>,
     pub client: Option<IpAddr>,
     pub forwarded_client: Option<IpAddr>,
@@ -31,6 +33,9 @@ pub struct AccessEntry<'a> {
     pub outcome: &'a str,
     pub reason: Option<&'a str>,
     pub duration: Option<f64>,
+    /// This is set where the clock stopped before the reply's end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<StreamEntry>,
     /// What the honest view counted, if it counted the request at all.
     pub honest: Option<f64>,
     /// The part of `honest` that was spent waiting for the client, and does not count against the objective.
@@ -52,12 +57,19 @@ pub struct AccessEntry<'a> {
     pub lines_lost: Option<u64>,
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct StreamEntry {
+    /// The part of `duration` until the clock stopped.
+    pub latency: f64,
+    pub longest_gap: f64,
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EntryKind {
     Request,
     Probe,
-    /// A request of a route that has no clock.
+    /// A request of a route that has no clock, or a stream that broke after its request had been logged.
     Stream,
 }
 

@@ -4,14 +4,18 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::hdr_encoding;
+use super::summary_json::Times;
 use crate::base::time::{MICROSECOND, from_seconds, seconds};
 use crate::diagnose::requests::{PhaseSeconds, by_phase};
-use crate::measure::{self, EndpointSummary, Outcome, Packed, Percentile, Percentiles, Phase, Tally};
+use crate::measure::{
+    self, EndpointSummary, Outcome, Packed, Percentile, Percentiles, Phase, StreamSummary, Tally,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Endpoint {
     pub method: String,
     pub template: String,
+    pub operation: Option<String>,
     pub route: Option<String>,
     count: u64,
     in_flight: u64,
@@ -23,6 +27,18 @@ pub struct Endpoint {
     honest: Percentiles,
     honest_mean: Option<f64>,
     histogram: String,
+    first_wait_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    streams: Option<Streams>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Streams {
+    first: Times,
+    longest_gap: Times,
+    length: Times,
+    broken: u64,
+    streamed_seconds: f64,
 }
 
 impl Endpoint {
@@ -32,6 +48,7 @@ impl Endpoint {
         Endpoint {
             method: endpoint.method.label().to_owned(),
             template: endpoint.template,
+            operation: endpoint.operation.map(|operation| operation.label().to_owned()),
             route,
             count: summary.count(),
             in_flight: summary.in_flight,
@@ -46,6 +63,14 @@ impl Endpoint {
             honest_mean: times.mean().map(seconds),
             // Encoding fails only for a time of centuries. A reader then refuses the empty text.
             histogram: hdr_encoding::encode(&times).unwrap_or_default(),
+            first_wait_seconds: summary.first_wait.map(seconds),
+            streams: summary.streams.as_ref().map(|streams| Streams {
+                first: Times(streams.first.clone()),
+                longest_gap: Times(streams.longest_gap.clone()),
+                length: Times(streams.length.clone()),
+                broken: streams.broken,
+                streamed_seconds: summary.tally.streamed_seconds,
+            }),
         }
     }
 
@@ -59,8 +84,14 @@ impl Endpoint {
             Some((mean, max)) => times.with_exact(from_seconds(mean), from_seconds(max)).pack(),
             None => Packed::default(),
         };
+        let streamed_seconds = self.streams.as_ref().map_or(0.0, |streams| streams.streamed_seconds);
+        let streams = self.streams.clone().map(|Streams { first, longest_gap, length, broken, .. }| {
+            Box::new(StreamSummary { first: first.0, longest_gap: longest_gap.0, length: length.0, broken })
+        });
         Ok(EndpointSummary {
-            tally: Tally { outcomes, phase_seconds: phases(&self.phase_seconds) },
+            tally: Tally { outcomes, phase_seconds: phases(&self.phase_seconds), streamed_seconds },
+            streams,
+            first_wait: self.first_wait_seconds.map(from_seconds),
             honest,
             in_flight: self.in_flight,
             overdue: self.overdue,

@@ -125,7 +125,7 @@ pub struct System {
 impl Document {
     pub const VERSION: u32 = 1;
 
-    /// Removes all that clients have written: templates and ids. The figures of routes and of single requests stay.
+    /// Removes all that clients have written: templates, operations and ids. The figures of routes and of single requests stay.
     pub fn withhold_details(&mut self, sentence: &str) {
         self.withheld = Some(sentence.to_owned());
         self.endpoints.clear();

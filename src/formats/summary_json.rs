@@ -34,8 +34,8 @@ struct DistributionJson {
 }
 
 /// A distribution as it stands in a snapshot.
-#[derive(Default)]
-struct Times(Packed);
+#[derive(Clone, Debug, Default)]
+pub(super) struct Times(pub Packed);
 
 impl Times {
     fn is_empty(&self) -> bool {
@@ -82,6 +82,8 @@ struct SummaryJson {
     honest: Times,
     outcomes: Map<String, Value>,
     phase_seconds: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    streamed_seconds: Option<f64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     reasons: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -115,6 +117,7 @@ impl Serialize for Summary<Packed> {
             honest: Times(self.honest.clone()),
             outcomes: outcomes(&self.tally),
             phase_seconds: Phase::ALL.into_iter().map(spent).collect(),
+            streamed_seconds: Some(self.tally.streamed_seconds).filter(|seconds| *seconds > 0.0),
             reasons: by_label(&self.remarks.reasons, Reason::label),
             marks: by_label(&self.remarks.marks, Mark::label),
             with_client_time: Times(self.remarks.with_client_time.clone()),
@@ -128,7 +131,7 @@ impl<'de> Deserialize<'de> for Summary<Packed> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = SummaryJson::deserialize(deserializer)?;
         let missing = |label: &str| de::Error::custom(format!("there is no number for {label:?}"));
-        let mut tally = Tally::default();
+        let mut tally = Tally { streamed_seconds: json.streamed_seconds.unwrap_or(0.0), ..Tally::default() };
         for (count, label) in tally.outcomes.iter_mut().zip(Outcome::ALL.map(Outcome::label)) {
             *count = json.outcomes.get(label).and_then(Value::as_u64).ok_or_else(|| missing(label))?;
         }

@@ -1,6 +1,7 @@
 //! What tells one request from the others.
 
 use super::endpoints::Sighting;
+use super::operation::Operation;
 use super::sample::{Method, TraceId};
 
 #[derive(Clone, Debug)]
@@ -9,6 +10,8 @@ pub struct Identity {
     pub is_grpc: bool,
     /// It has no query. It may still hold secrets, so the admin port shows only its template.
     pub path: Box<str>,
+    /// Where it is in the body, it is known only once that has been read.
+    pub operation: Option<Operation>,
     pub trace: Option<TraceId>,
     pub request_id: Option<Box<str>>,
 }
@@ -16,9 +19,9 @@ pub struct Identity {
 /// A request without a usable head has no identity.
 pub fn sighting(identity: Option<&Identity>, route: usize) -> Sighting<'_> {
     match identity {
-        Some(Identity { method, is_grpc, path, .. }) => {
-            Sighting { method: *method, path, is_grpc: *is_grpc, route }
+        Some(Identity { method, is_grpc, path, operation, .. }) => {
+            Sighting { method: *method, path, operation: operation.as_ref(), is_grpc: *is_grpc, route }
         }
-        None => Sighting { method: Method::Other, path: "", is_grpc: false, route },
+        None => Sighting { method: Method::Other, path: "", operation: None, is_grpc: false, route },
     }
 }

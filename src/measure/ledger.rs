@@ -2,110 +2,22 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::details::{Details, OpenDetail};
-use super::endpoints::{Endpoints, Figures, Templates, teaches};
-use super::histogram::{Buckets, Histogram};
+use super::details::{Details, OpenDetail, StreamDetail};
+use super::endpoints::{Ended, Endpoints, Figures, Templates, teaches};
+use super::event::{Event, PoolId, RouteId, Ticket};
+use super::histogram::Buckets;
 use super::identity::{Identity, sighting};
 use super::notable::Notable;
-use super::occupancy::Occupancy;
-use super::open::{OpenRequest, Stage};
-use super::route_stats::{RouteSnapshot, RouteStats, TIMELINE_STEP};
+use super::open::{OpenRequest, OpenStream, Stage};
+use super::route_stats::RouteStats;
 use super::rules::Rules;
 use super::sample::{Kind, Phase, Reason, Sample};
-use super::summary::{Summary, Tally};
-use super::traffic::{Stretch, Traffic};
+use super::snapshot::{Layout, PackedTimeline, PoolStats, Snapshot};
+use super::summary::Tally;
+use super::traffic::Traffic;
 use super::visits::{Group, PastVisit, VisitLog};
-use super::window::{PackedStep, step_of, summarise};
+use super::window::PackedStep;
 use crate::base::time::Nanos;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RouteId(u32);
-
-impl RouteId {
-    /// Routes are numbered from 0, without gaps.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PoolId(u32);
-
-impl PoolId {
-    fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// Names one request from its `Began` to its `Ended`. Its worker then uses the number again.
-#[derive(Clone, Copy, Debug)]
-pub struct Ticket {
-    pub worker: u32,
-    pub number: u32,
-}
-
-#[derive(Clone, Debug)]
-pub enum Event {
-    Began {
-        route: RouteId,
-        pool: PoolId,
-        kind: Kind,
-        started: Nanos,
-        identity: Option<Identity>,
-    },
-    Queued,
-    /// A limit would have shed it, if this were no dry run.
-    WouldShed,
-    /// It holds a slot of its pool, and is on its way to the service.
-    Admitted,
-    /// The service has taken more of the request, or sent more of the reply. `kept_moving` is as in a [`Sample`].
-    ServiceMoved {
-        kept_moving: bool,
-    },
-    /// A wait for the client has begun or ended. `so_far` is the sum of all that have ended.
-    ClientWait {
-        so_far: Nanos,
-        goes_on: bool,
-    },
-    /// The service's answer has ended, and the slot is free.
-    Answered,
-    /// It has left the queue or its slot without an answer.
-    GivenUp,
-    /// This also leaves the queue or frees the slot, so that no path can leak either.
-    Ended(Sample),
-}
-
-/// What all routes share.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Layout {
-    pub buckets: Buckets,
-    /// Lengths, rising.
-    pub windows: Vec<Nanos>,
-    pub window_labels: Vec<String>,
-}
-
-impl Layout {
-    /// The number of the longest window's present step.
-    fn longest_step(&self, now: Nanos) -> u64 {
-        now / self.windows.last().map_or(1, |length| step_of(*length))
-    }
-
-    /// How far back each window reaches at `now`.
-    pub fn covered(&self, now: Nanos) -> impl Iterator<Item = Nanos> {
-        self.windows.iter().map(move |length| length + now % step_of(*length))
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct PoolStats {
-    pub name: String,
-    pub limit: Option<usize>,
-    pub active: Occupancy,
-    pub queued: Occupancy,
-    pub phases: [Histogram; Phase::ALL.len()],
-    /// When the service last made progress with any of the pool's requests.
-    moved_at: Nanos,
-}
 
 #[derive(Clone, Debug)]
 struct Open {
@@ -116,34 +28,7 @@ struct Open {
     identity: Option<Identity>,
     /// Its path was learnt while it hung, and must not count as seen twice.
     has_taught: bool,
-}
-
-#[derive(Debug)]
-pub struct Snapshot {
-    pub now: Nanos,
-    pub answered_at: Option<Nanos>,
-    pub layout: Layout,
-    pub routes: Vec<RouteSnapshot>,
-    pub pools: Vec<PoolStats>,
-    /// One stretch a second, newest first.
-    pub traffic: Vec<Stretch>,
-}
-
-impl Snapshot {
-    /// All routes but the probes.
-    pub fn timed_routes(&self) -> impl Iterator<Item = &RouteSnapshot> {
-        self.routes.iter().filter(|route| !route.probe)
-    }
-}
-
-/// The last five minutes, still packed, so that the ledger need not be held while they are read.
-pub struct PackedTimeline(BTreeMap<u64, Vec<PackedStep>>);
-
-impl PackedTimeline {
-    /// The steps that had traffic, by their start.
-    pub fn steps(&self) -> impl Iterator<Item = (Nanos, Summary)> {
-        self.0.iter().map(|(number, steps)| (number * TIMELINE_STEP, summarise(steps, [])))
-    }
+    stream: Option<Box<OpenStream>>,
 }
 
 #[derive(Debug)]
@@ -227,7 +112,16 @@ impl Ledger {
                     Kind::Invalid | Kind::Probe => {}
                 }
                 let request = OpenRequest::new(started, self.now);
-                *self.entry(ticket) = Some(Open { route, pool, kind, request, identity, has_taught: false });
+                *self.entry(ticket) =
+                    Some(Open { route, pool, kind, request, identity, has_taught: false, stream: None });
+            }
+            Event::Named(operation) => {
+                if let Some(identity) = find(&mut self.open, ticket).and_then(|open| open.identity.as_mut()) {
+                    identity.operation = Some(operation);
+                }
+            }
+            Event::BecameStream { sample, is_subscription } => {
+                self.open_stream(ticket, OpenStream { since: self.now, sample: *sample, is_subscription });
             }
             Event::WouldShed => {
                 if let Some(open) = find(&mut self.open, ticket) {
@@ -310,8 +204,22 @@ impl Ledger {
         };
     }
 
+    /// The objective's counters take a stream at once, since it may stay open for days.
+    #[inline(never)]
+    fn open_stream(&mut self, ticket: Ticket, stream: OpenStream) {
+        self.step(ticket, &Event::Answered);
+        let Some(open) = find(&mut self.open, ticket) else { return };
+        self.traffic.end(self.now, stream.sample.latency(), false);
+        let route = &mut self.routes[open.route.index()];
+        route.totals.streams_open += 1;
+        route
+            .totals
+            .count_objective(&route.rules.judge(Kind::Timed, &stream.sample), &mut open.request.counted);
+        open.stream = Some(Box::new(stream));
+    }
+
     fn end(&mut self, open: Open, sample: &Sample) {
-        if open.kind == Kind::Timed {
+        if open.kind == Kind::Timed && open.stream.is_none() {
             let refused = matches!(sample.failure, Some(Reason::ServiceStatus | Reason::RateLimited));
             self.traffic.end(self.now, sample.phases.total(), refused);
             if sample.failure == Some(Reason::QueueFull) {
@@ -320,7 +228,7 @@ impl Ledger {
         }
         let buckets = &self.layout.buckets;
         let route = open.route.index();
-        let tally = &Tally::of(sample.outcome(), &sample.phases);
+        let tally = &Tally::of_sample(sample);
         let judgement =
             self.routes[route].record(self.now, open.kind, sample, tally, open.request.counted, buckets);
         if !matches!(open.kind, Kind::Timed | Kind::Invalid) {
@@ -335,8 +243,8 @@ impl Ledger {
             group = endpoints.record(
                 self.layout.longest_step(self.now),
                 sighting(open.identity.as_ref(), route),
-                !open.has_taught && teaches(sample.code, sample.failure, is_missed),
-                Figures::Ended { tally, honest: judgement.honest, is_missed },
+                !open.has_taught && teaches(sample.code, sample.failure, &judgement),
+                Figures::Ended(&Ended { at: self.now, tally, judgement: &judgement, stream: sample.stream }),
             );
         }
         if let Stage::Back { began, ended } = open.request.stage {
@@ -358,9 +266,10 @@ impl Ledger {
         self.visits.served
     }
 
-    /// Whether any request is open that is no stream.
+    /// Whether any request is open that will end by itself, as a subscription or a tunnel does not.
     pub fn has_open_requests(&self) -> bool {
-        self.open.iter().flatten().flatten().any(|open| open.kind == Kind::Timed)
+        let mut timed = self.open.iter().flatten().flatten().filter(|open| open.kind == Kind::Timed);
+        timed.any(|open| open.stream.as_ref().is_none_or(|stream| !stream.is_subscription))
     }
 
     pub fn templates(&self) -> Option<Templates> {
@@ -370,9 +279,27 @@ impl Ledger {
     /// The endpoints and single requests, as of the last event or snapshot.
     pub fn details(&mut self) -> Details {
         let step = self.layout.longest_step(self.now);
+        let since = self.now.saturating_sub(self.layout.covered(self.now).last().unwrap_or(0));
         let mut in_flight = Vec::new();
+        let mut streams = Vec::new();
         for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
             let route = open.route.index();
+            if let Some(stream) = &open.stream {
+                if let Some(endpoints) = self.endpoints.as_mut().filter(|_| !open.has_taught) {
+                    endpoints.teach(step, sighting(open.identity.as_ref(), route));
+                    open.has_taught = true;
+                }
+                if stream.since >= since {
+                    let judgement = self.routes[route].rules.judge(Kind::Timed, &stream.sample);
+                    streams.push(StreamDetail {
+                        route,
+                        identity: open.identity.clone(),
+                        stream: **stream,
+                        judgement,
+                    });
+                }
+                continue;
+            }
             let moved_at = self.pools[open.pool.index()].moved_at;
             let request = open.request.at(self.now, &self.routes[route].rules, moved_at);
             // An endpoint that only ever hangs would else have no name until its requests time out.
@@ -383,7 +310,13 @@ impl Ledger {
             }
             in_flight.push(OpenDetail { route, identity: open.identity.clone(), request });
         }
-        Details { in_flight, notable: self.notable.all(self.now), endpoints: self.endpoints.clone(), step }
+        Details {
+            in_flight,
+            streams,
+            notable: self.notable.all(self.now),
+            endpoints: self.endpoints.clone(),
+            step,
+        }
     }
 
     /// When the service last ended or moved a reply to a timed request.
@@ -405,7 +338,12 @@ impl Ledger {
     pub fn snapshot(&mut self, now: Nanos) -> Snapshot {
         self.now = self.now.max(now);
         let mut in_flight = vec![Vec::new(); self.routes.len()];
+        let mut streams = vec![Vec::new(); self.routes.len()];
         for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
+            if let Some(stream) = &open.stream {
+                streams[open.route.index()].push(&**stream);
+                continue;
+            }
             let route = &mut self.routes[open.route.index()];
             let request = open.request.at(self.now, &route.rules, self.pools[open.pool.index()].moved_at);
             if request.judgement.is_missed {
@@ -417,8 +355,9 @@ impl Ledger {
             pool.active.advance(self.now);
             pool.queued.advance(self.now);
         }
-        let routes = self.routes.iter_mut().zip(in_flight);
-        let routes = routes.map(|(route, open)| route.snapshot(self.now, open)).collect();
+        let routes = self.routes.iter_mut().zip(in_flight).zip(streams);
+        let routes =
+            routes.map(|((route, open), streams)| route.snapshot(self.now, open, &streams)).collect();
         Snapshot {
             now: self.now,
             answered_at: self.answered_at(),

@@ -7,6 +7,7 @@ mod counts;
 mod details;
 mod distribution;
 mod endpoints;
+mod event;
 #[cfg(test)]
 pub mod fixtures;
 mod histogram;
@@ -20,10 +21,12 @@ mod limits;
 mod notable;
 mod occupancy;
 mod open;
+mod operation;
 mod remarks;
 mod route_stats;
 mod rules;
 mod sample;
+mod snapshot;
 mod summary;
 mod traffic;
 mod visits;
@@ -32,21 +35,26 @@ mod window;
 pub use details::{Details, OpenDetail};
 pub use distribution::{Distribution, Packed, Percentile, Percentiles};
 pub use endpoints::{
-    Endpoint, EndpointSummary, Endpoints, Figures, OTHER, RARE, Sighting, Templates, is_keyword, teaches,
+    Ended, Endpoint, EndpointSummary, Endpoints, Figures, OTHER, RARE, Sighting, StreamSummary, Templates,
+    is_keyword, teaches,
 };
+pub use event::{Event, PoolId, RouteId, Ticket};
 pub use histogram::{Buckets, Exemplar, Histogram};
 pub use identity::Identity;
 pub use leavers::RecentEndings;
-pub use ledger::{Event, Layout, Ledger, PackedTimeline, PoolId, PoolStats, RouteId, Snapshot, Ticket};
+pub use ledger::Ledger;
 pub use limits::{MAX_KNOWN_ROUTES, MAX_NAME_LENGTH, MAX_ROUTES};
 pub use notable::NotableRequest;
+pub use operation::Operation;
 pub use remarks::{Counter, Remarks};
 pub use route_stats::{RouteSnapshot, TIMELINE_LENGTH, TIMELINE_STEP};
 pub use rules::{Judgement, Rules, honest_time};
 pub(crate) use sample::labels;
 pub use sample::{
-    ClientTime, Code, GrpcStatus, Kind, Mark, Method, Outcome, Phase, Phases, Reason, Sample, Trace, TraceId,
+    ClientTime, Code, GrpcStatus, Kind, Mark, Method, Outcome, Phase, Phases, Reason, Sample, StreamTimes,
+    Trace, TraceId,
 };
+pub use snapshot::{Layout, PackedTimeline, PoolStats, Snapshot};
 pub use summary::{Summary, Tally};
 pub use traffic::{Moments, Stretch};
 pub use visits::{Group, PastVisit, history_of};

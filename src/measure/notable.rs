@@ -21,7 +21,7 @@ pub struct NotableRequest {
 
 /// A slow client must not take the place of a slow answer.
 fn own_time(sample: &Sample) -> Nanos {
-    sample.phases.total().saturating_sub(sample.client_time.total())
+    sample.latency().saturating_sub(sample.client_time.total())
 }
 
 #[derive(Debug, Default)]
@@ -59,7 +59,7 @@ impl Notable {
         let kept = self.periods.iter().flat_map(|period| period.slowest.iter().chain(&period.failed));
         let mut all: Vec<NotableRequest> =
             kept.filter(|request| request.ended + KEPT_FOR > now).cloned().collect();
-        all.sort_by_key(|request| std::cmp::Reverse(request.sample.phases.total()));
+        all.sort_by_key(|request| std::cmp::Reverse(request.sample.latency()));
         all
     }
 }
@@ -100,8 +100,14 @@ mod tests {
 
     #[test]
     fn a_slow_and_a_failed_request_outlast_an_hour_of_traffic_and_no_more() {
-        let identity =
-            Identity { method: Method::Get, is_grpc: false, path: "/".into(), trace: None, request_id: None };
+        let identity = Identity {
+            method: Method::Get,
+            is_grpc: false,
+            path: "/".into(),
+            operation: None,
+            trace: None,
+            request_id: None,
+        };
         let mut notable = Notable::default();
         notable.offer(0, 1, identity.clone(), &sample(None, 9 * SECOND), true);
         notable.offer(0, 2, identity.clone(), &sample(Some(Reason::ServiceStatus), 1), true);

@@ -1,7 +1,7 @@
 //! A request that has begun and not ended, and how it stands against its objective meanwhile.
 
 use super::rules::{Judgement, Rules};
-use super::sample::{Mark, Phase};
+use super::sample::{Mark, Phase, Sample};
 use super::traffic::OpenVisit;
 use crate::base::time::Nanos;
 
@@ -20,6 +20,7 @@ pub enum Stage {
 /// What the objective's counters have already taken of a request.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counted {
+    pub as_request: bool,
     pub as_miss: bool,
     pub as_long_reply: bool,
 }
@@ -34,6 +35,16 @@ pub struct InFlight {
     pub is_stuck: bool,
     /// What would be made of it, were it served now.
     pub judgement: Judgement,
+}
+
+/// A request whose clock has stopped, and whose reply goes on. Until it ends, the windows show it as if it had ended
+/// then.
+#[derive(Clone, Copy, Debug)]
+pub struct OpenStream {
+    pub since: Nanos,
+    pub sample: Sample,
+    /// It never ends by itself, so a stop does not wait for it.
+    pub is_subscription: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

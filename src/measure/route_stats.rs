@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::histogram::{Buckets, Histogram};
-use super::open::{Counted, InFlight};
+use super::open::{Counted, InFlight, OpenStream};
 use super::rules::{Judgement, Rules};
 use super::sample::{Code, Kind, Mark, Method, Outcome, Phase, Reason, Sample};
 use super::summary::{Summary, Tally};
@@ -31,6 +31,9 @@ pub struct RouteTotals {
     pub would_shed: u64,
     pub streams_open: u64,
     pub streams: [u64; Outcome::ALL.len()],
+    pub stream_lengths: Histogram,
+    /// Each stream's longest gap.
+    pub stream_gaps: Histogram,
 }
 
 impl RouteTotals {
@@ -42,11 +45,14 @@ impl RouteTotals {
 
     /// Counts what `counted` does not have yet, so that a request can be judged in flight and again at its end.
     pub(super) fn count_objective(&mut self, judgement: &Judgement, counted: &mut Counted) {
-        if !counted.as_miss {
-            self.objective_requests += u64::from(judgement.is_missed || judgement.honest.is_some());
-            self.objective_misses += u64::from(judgement.is_missed);
+        if !counted.as_request {
+            counted.as_request = judgement.is_missed || judgement.honest.is_some();
+            self.objective_requests += u64::from(counted.as_request);
             self.objective_excused += u64::from(judgement.is_excused);
-            counted.as_miss = judgement.is_missed;
+        }
+        if judgement.is_missed && !counted.as_miss {
+            self.objective_misses += 1;
+            counted.as_miss = true;
         }
         if judgement.mark == Some(Mark::LongReply) && !counted.as_long_reply {
             self.objective_long_replies += 1;
@@ -55,7 +61,18 @@ impl RouteTotals {
     }
 
     pub(super) fn rebucket(&mut self, from: &Buckets, to: &Buckets) {
-        self.by_outcome.iter_mut().chain([&mut self.honest_others]).for_each(|each| each.rebucket(from, to));
+        let others = [&mut self.honest_others, &mut self.stream_lengths, &mut self.stream_gaps];
+        self.by_outcome.iter_mut().chain(others).for_each(|each| each.rebucket(from, to));
+    }
+
+    #[inline(never)]
+    fn end_stream(&mut self, sample: &Sample, buckets: &Buckets) {
+        self.streams_open = self.streams_open.saturating_sub(1);
+        self.streams[sample.stream.map_or(sample.outcome(), |stream| stream.ending) as usize] += 1;
+        self.stream_lengths.record(buckets.place(sample.phases.total()));
+        if let Some(stream) = sample.stream {
+            self.stream_gaps.record(buckets.place(stream.longest_gap));
+        }
     }
 }
 
@@ -107,31 +124,32 @@ impl RouteStats {
         if kind != Kind::Stream {
             *self.totals.requests.entry((sample.method, sample.code)).or_default() += 1;
         }
-        if let (Some(reason), Kind::Timed | Kind::Invalid | Kind::Unclocked) = (sample.failure, kind) {
+        let judgement = self.rules.judge(kind, sample);
+        let counts_failure = !matches!(kind, Kind::Probe | Kind::Stream) || judgement.is_missed;
+        if let Some(reason) = sample.failure.filter(|_| counts_failure) {
             self.totals.failures[reason as usize] += 1;
         }
-        let judgement = self.rules.judge(kind, sample);
+        if sample.stream.is_some() || matches!(kind, Kind::Stream | Kind::Unclocked) {
+            self.totals.end_stream(sample, buckets);
+        }
         match kind {
             Kind::Timed | Kind::Invalid => {
                 self.record_time(now, sample, judgement.honest, buckets);
                 self.totals.count_objective(&judgement, &mut counted);
                 self.batch_at(now).push(tally, sample.failure, &judgement);
             }
-            Kind::Stream | Kind::Unclocked => {
-                self.totals.streams_open = self.totals.streams_open.saturating_sub(1);
-                self.totals.streams[sample.outcome() as usize] += 1;
-                if kind == Kind::Unclocked {
-                    self.batch_at(now).push(&Tally::default(), sample.failure, &judgement);
-                }
+            Kind::Stream | Kind::Unclocked if judgement.mark.is_some() => {
+                self.totals.objective_misses += u64::from(judgement.is_missed);
+                self.batch_at(now).push(&Tally::default(), sample.failure, &judgement);
             }
-            Kind::Probe => {}
+            Kind::Stream | Kind::Unclocked | Kind::Probe => {}
         }
         judgement
     }
 
     fn record_time(&mut self, now: Nanos, sample: &Sample, honest: Option<Nanos>, buckets: &Buckets) {
         let outcome = sample.outcome();
-        let real = sample.phases.total();
+        let real = sample.latency();
         let totals = &mut self.totals;
 
         totals.by_outcome[outcome as usize].record_traced(buckets.place(real), sample.trace, now);
@@ -170,8 +188,27 @@ impl RouteStats {
         self.timeline.packed_steps(now)
     }
 
-    pub fn snapshot(&mut self, now: Nanos, in_flight: Vec<InFlight>) -> RouteSnapshot {
+    pub fn snapshot(
+        &mut self,
+        now: Nanos,
+        in_flight: Vec<InFlight>,
+        streams: &[&OpenStream],
+    ) -> RouteSnapshot {
         self.empty_batch();
+        let steps = |window: &mut Window| {
+            let mut opened = Batch::default();
+            for OpenStream { sample, .. } in streams.iter().filter(|stream| stream.since >= window.start(now))
+            {
+                opened.push(
+                    &Tally::of_sample(sample),
+                    sample.failure,
+                    &self.rules.judge(Kind::Timed, sample),
+                );
+            }
+            let mut steps = window.packed_steps(now);
+            steps.extend((!opened.is_empty()).then(|| PackedStep::of_batch(&opened)));
+            steps
+        };
         RouteSnapshot {
             name: self.name.clone(),
             rules: self.rules.clone(),
@@ -180,7 +217,7 @@ impl RouteStats {
             totals: self.totals.clone(),
             answered_at: self.answered_at,
             in_flight,
-            windows: self.windows.iter_mut().map(|window| window.packed_steps(now)).collect(),
+            windows: self.windows.iter_mut().map(steps).collect(),
         }
     }
 }

@@ -52,13 +52,16 @@ impl Rules {
                 let mark = if has_failed { Mark::UnclockedFailed } else { Mark::UnclockedOk };
                 Judgement { mark: Some(mark), ..Judgement::default() }
             }
+            Kind::Stream if sample.stream.is_some() && outcome == Outcome::Error => {
+                Judgement { is_missed: true, mark: Some(Mark::BrokenStream), ..Judgement::default() }
+            }
             Kind::Stream | Kind::Probe => Judgement::default(),
         }
     }
 
     fn judge_time(&self, kind: Kind, sample: &Sample) -> Judgement {
         let outcome = sample.outcome();
-        let real = sample.phases.total();
+        let real = sample.latency();
         let own = self.own_time(real, sample.client_time.total());
         let is_forgiven = outcome == Outcome::Abandoned && self.forgives(own, sample);
         let is_unserved = outcome != Outcome::Ok && !is_forgiven && self.unserved.contains(&outcome);
@@ -69,12 +72,15 @@ impl Rules {
         let is_judged = honest.is_some() || kind == Kind::Timed;
         let is_missed = is_judged && (own > self.objective || (is_unserved && honest.is_some()));
         let is_slow = kind == Kind::Timed && real > self.objective;
-        let mark = if is_slow && real.saturating_sub(sample.client_time.total()) <= self.objective {
+        let mark = if sample.is_broken_stream() {
+            Some(Mark::BrokenStream)
+        } else if is_slow && real.saturating_sub(sample.client_time.total()) <= self.objective {
             let is_upload = sample.client_time.sending > sample.client_time.reading;
             Some(if is_upload { Mark::SlowUpload } else { Mark::SlowDownload })
         } else {
             let was_coming = sample.kept_moving && matches!(outcome, Outcome::Ok | Outcome::Abandoned);
-            (is_missed && was_coming).then_some(Mark::LongReply)
+            let mistake = sample.is_caller_mistake.then_some(Mark::CallerMistake);
+            (is_missed && was_coming).then_some(Mark::LongReply).or(mistake)
         };
         Judgement {
             honest,

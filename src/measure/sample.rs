@@ -69,6 +69,7 @@ labels! {
         ClientTooSlow = "client_too_slow",
         ClientTls = "client_tls",
         RateLimited = "rate_limited",
+        ErrorInBody = "error_in_body",
     }
 }
 
@@ -76,7 +77,8 @@ impl Reason {
     pub fn outcome(self) -> Outcome {
         use Reason::*;
         match self {
-            ServiceStatus | Dns | Refused | ServiceTls | NoReply | InvalidReply | CutReply => Outcome::Error,
+            ServiceStatus | ErrorInBody => Outcome::Error,
+            Dns | Refused | ServiceTls | NoReply | InvalidReply | CutReply => Outcome::Error,
             ConnectTimeout | ReplyTimeout | BodyTimeout | Deadline => Outcome::Timeout,
             QueueFull | QueueTimeout | ConnectionLimit | StreamLimit | Memory | LocalPorts | Drain => {
                 Outcome::Shed
@@ -150,6 +152,8 @@ labels! {
         SlowUpload = "slow_upload",
         SlowDownload = "slow_download",
         LongReply = "long_reply",
+        BrokenStream = "broken_stream",
+        CallerMistake = "caller_mistake",
 
         UnclockedOk = "unclocked_ok",
         UnclockedFailed = "unclocked_failed",
@@ -251,13 +255,13 @@ pub struct Trace {
 /// Which series a measurement belongs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// An ordinary request, in flight until it ends.
+    /// An ordinary request, in flight until it ends or turns out to be a stream.
     Timed,
     /// A request that ended before its head was accepted, so it was never in flight.
     Invalid,
     /// A health check, which is counted and not timed.
     Probe,
-    /// What follows the headers of a request whose clock stopped there.
+    /// A tunnel, or what follows the headers where a route's `clock` stops there. Its request has ended by itself.
     Stream,
     /// A request that is a stream from its arrival.
     Unclocked,
@@ -278,6 +282,17 @@ impl ClientTime {
     }
 }
 
+/// What is known of a reply that went on after its clock had stopped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StreamTimes {
+    /// The request's time until its clock stopped.
+    pub latency: Nanos,
+    /// The longest wait for the service's next token or message.
+    pub longest_gap: Nanos,
+    /// How the stream ended. One that its client left is `Abandoned` here, though its request is `Ok`.
+    pub ending: Outcome,
+}
+
 /// One request or stream that has ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
@@ -292,6 +307,9 @@ pub struct Sample {
     pub kept_moving: bool,
     /// The caller left, and the route's other requests suggest that no answer would have come.
     pub looks_unserved: bool,
+    /// The body of a 200 says what a 4xx would.
+    pub is_caller_mistake: bool,
+    pub stream: Option<StreamTimes>,
 }
 
 impl Sample {
@@ -307,10 +325,29 @@ impl Sample {
             client_time: ClientTime::default(),
             kept_moving: false,
             looks_unserved: false,
+            is_caller_mistake: false,
+            stream: None,
         }
     }
 
     pub fn outcome(&self) -> Outcome {
         self.failure.map_or(Outcome::Ok, Reason::outcome)
+    }
+
+    /// The time that the request is judged by. Only a stream's phases reach further.
+    pub fn latency(&self) -> Nanos {
+        self.stream.map_or_else(|| self.phases.total(), |stream| stream.latency)
+    }
+
+    /// The phases until the clock stopped.
+    pub fn clocked_phases(&self) -> Phases {
+        let mut phases = self.phases;
+        phases.truncate(self.latency());
+        phases
+    }
+
+    /// Whether the service ended a stream with a failure. An error among its events is that of a single call.
+    pub fn is_broken_stream(&self) -> bool {
+        self.stream.is_some() && self.outcome() == Outcome::Error && self.failure != Some(Reason::ErrorInBody)
     }
 }

@@ -4,21 +4,30 @@ use serde::{Deserialize, Serialize};
 
 use super::distribution::{Distribution, Packed};
 use super::remarks::Remarks;
-use super::sample::{Mark, Outcome, Phase, Phases};
-use crate::base::time::Nanos;
+use super::sample::{Mark, Outcome, Phase, Phases, Sample};
+use crate::base::time::{Nanos, seconds};
 
 /// Ended requests by outcome, and their real time by phase.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub outcomes: [u64; Outcome::ALL.len()],
     pub phase_seconds: [f64; Phase::ALL.len()],
+    /// The part of `transfer` for which streams went on after their clocks had stopped.
+    pub streamed_seconds: f64,
 }
 
 impl Tally {
     pub fn of(outcome: Outcome, phases: &Phases) -> Self {
         let mut outcomes = [0; Outcome::ALL.len()];
         outcomes[outcome as usize] = 1;
-        Tally { outcomes, phase_seconds: Phase::ALL.map(|phase| phases[phase] as f64 * 1e-9) }
+        let phase_seconds = Phase::ALL.map(|phase| phases[phase] as f64 * 1e-9);
+        Tally { outcomes, phase_seconds, streamed_seconds: 0.0 }
+    }
+
+    pub fn of_sample(sample: &Sample) -> Self {
+        let streamed =
+            sample.stream.map_or(0.0, |stream| seconds(sample.phases.total().saturating_sub(stream.latency)));
+        Tally { streamed_seconds: streamed, ..Tally::of(sample.outcome(), &sample.phases) }
     }
 
     /// As a client sees a request: all its time is spent upstream.
@@ -34,6 +43,7 @@ impl Tally {
             .zip(other.outcomes)
             .for_each(|(ours, theirs)| *ours = ours.saturating_add(theirs));
         self.phase_seconds.iter_mut().zip(other.phase_seconds).for_each(|(ours, theirs)| *ours += theirs);
+        self.streamed_seconds += other.streamed_seconds;
     }
 
     pub fn count(&self, outcome: Outcome) -> u64 {
@@ -50,10 +60,18 @@ impl Tally {
 
     /// The time for which these requests held a slot of their pool.
     pub fn slot_seconds(&self) -> f64 {
+        let clocked = self.clocked_seconds();
         [Phase::Connect, Phase::Upload, Phase::Upstream, Phase::Transfer]
-            .map(|phase| self.spent(phase))
+            .map(|phase| clocked[phase as usize])
             .iter()
             .sum()
+    }
+
+    /// The time by phase until the requests' clocks stopped.
+    pub fn clocked_seconds(&self) -> [f64; Phase::ALL.len()] {
+        let mut clocked = self.phase_seconds;
+        clocked[Phase::Transfer as usize] = (self.spent(Phase::Transfer) - self.streamed_seconds).max(0.0);
+        clocked
     }
 
     /// The requests that ended in any of these outcomes.
@@ -66,8 +84,9 @@ impl Tally {
         self.count_any(&[Outcome::Error, Outcome::Timeout, Outcome::Shed])
     }
 
+    /// The sum of the requests' latencies.
     pub fn seconds(&self) -> f64 {
-        self.phase_seconds.iter().sum()
+        self.clocked_seconds().iter().sum()
     }
 
     pub fn mean(&self) -> Option<f64> {

@@ -25,6 +25,17 @@ struct Ended<D> {
     remarks: Remarks<D>,
 }
 
+impl Ended<Distribution> {
+    fn add(&mut self, batch: &Batch, round: impl Fn(Nanos) -> Nanos) {
+        self.tally.merge(&batch.tally);
+        batch.served.iter().for_each(|time| self.served.record(round(*time)));
+        batch.others.iter().for_each(|time| self.others.record(round(*time)));
+        for (reason, judgement) in &batch.remarkable {
+            self.remarks.record(*reason, judgement, &round);
+        }
+    }
+}
+
 /// One step at rest. A route has nearly 200, and most of their counts are small or zero. Serialised, those take a
 /// byte or two, and a snapshot can share the whole.
 #[derive(Clone, Debug)]
@@ -44,6 +55,13 @@ impl PackedStep {
         };
         let bytes = postcard::to_allocvec(&packed).expect("numbers and lists of known length can be written");
         PackedStep { number, requests: ended.tally.requests(), ended: bytes.into() }
+    }
+
+    /// A step of no window, for requests that have not ended.
+    pub fn of_batch(batch: &Batch) -> Self {
+        let mut ended = Ended::default();
+        ended.add(batch, |time| time);
+        PackedStep::new(0, &ended)
     }
 
     fn ended(&self) -> Ended<Packed> {
@@ -117,13 +135,12 @@ impl Window {
     /// The batch's requests must all have ended within one step, which is no earlier than that of the last batch.
     pub fn add(&mut self, batch: &Batch, round: impl Fn(Nanos) -> Nanos) {
         self.slide(batch.since);
-        let open = self.open.get_or_insert_default();
-        open.tally.merge(&batch.tally);
-        batch.served.iter().for_each(|time| open.served.record(round(*time)));
-        batch.others.iter().for_each(|time| open.others.record(round(*time)));
-        for (reason, judgement) in &batch.remarkable {
-            open.remarks.record(*reason, judgement, &round);
-        }
+        self.open.get_or_insert_default().add(batch, round);
+    }
+
+    /// The earliest moment that it covers at `now`.
+    pub fn start(&self, now: Nanos) -> Nanos {
+        (now / self.step).saturating_sub(self.steps) * self.step
     }
 
     pub fn end_of_step(&self, now: Nanos) -> Nanos {

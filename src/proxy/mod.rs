@@ -2,12 +2,13 @@
 //!
 //! `downstream` runs a client's connection, and gives each request on it to `request`, which changes heads with
 //! `message`. A request finds its `route`, waits in `admit`, goes to the service by `upstream`, and is timed by `record`.
-//! `memory` knows what each of them holds. The loose files are what the first three share. `request/exchange.rs` is the place to start.
+//! `inspect` reads bodies as they pass, and `memory` knows what each client holds. The loose files are what the first three share. `request/exchange.rs` is the place to start.
 
 pub mod admit;
 mod client;
 mod downstream;
 mod guard;
+mod inspect;
 mod memory;
 mod message;
 pub mod record;
@@ -27,5 +28,6 @@ pub use trust::{Strangers, TrustedProxies};
 pub use worker::{DrainStage, ProxyState, Settings, Worker};
 #[cfg(fuzzing)]
 pub use {
-    downstream::check_frames, message::request_start::parse_request_start, message::trace::parse_traceparent,
+    downstream::check_frames, inspect::check_body, message::request_start::parse_request_start,
+    message::trace::parse_traceparent,
 };

@@ -1,8 +1,9 @@
 //! The tables of endpoints and of single requests, which a browser can sort. A table without rows is `None`.
 
+use super::render::blocks::cells;
 use super::render::page::{Block, Cell, Listing, Row};
 use super::statistics;
-use crate::base::text::{percent, time};
+use crate::base::text::{count, percent, time};
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::diagnose::verdict::Timeline;
@@ -45,6 +46,25 @@ pub fn endpoints(all: &[EndpointFacts], most: usize, links: Links<'_>) -> Option
         whole: all.len(),
     };
     (!all.is_empty()).then_some(Block::Listing(listing))
+}
+
+/// Three rows for each of these endpoints that has streams.
+pub fn streams<'a>(endpoints: impl IntoIterator<Item = &'a EndpointFacts>) -> Option<Block> {
+    let mut rows: Vec<Vec<String>> = Vec::new();
+    for endpoint in endpoints {
+        let Some(streams) = &endpoint.summary.streams else { continue };
+        let figures = [
+            ("first token", &streams.first),
+            ("longest gap", &streams.longest_gap),
+            ("whole length", &streams.length),
+        ];
+        for (figure, times) in figures {
+            let percentiles = cells(&Percentiles::of(&times.unpack()), times.count());
+            let name = format!("{}: {figure}", endpoint.name);
+            rows.push([name, count(times.count())].into_iter().chain(percentiles).collect());
+        }
+    }
+    (!rows.is_empty()).then(|| Block::table(&["", "streams", "p50", "p95", "p99", "p99.9", "max"], rows))
 }
 
 /// Names a request by its endpoint, or else by its method and route.

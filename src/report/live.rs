@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::listing;
 use super::render::blocks::{
-    VIEWS, cells, charged_p99, findings_block, outcome_shares, phase_shares, verdict_block,
+    STREAMS, VIEWS, cells, charged_p99, findings_block, outcome_shares, phase_shares, verdict_block,
 };
 use super::render::charts::{self, Chart};
 use super::render::html;
@@ -68,6 +68,7 @@ pub fn view(
         (is_idle, "idle"),
         (has_news, "news"),
         (endpoint.is_some(), "endpoint"),
+        (endpoint.as_ref().is_some_and(|endpoint| endpoint.summary.streams.is_some()), "streams"),
         (document.withheld.is_some(), "withheld"),
     ];
 
@@ -99,6 +100,13 @@ pub fn view(
         ("notice", notices(choice, route.is_some(), endpoint.as_ref())),
         ("verdict", vec![verdict]),
         ("views", views(&summary, endpoint.is_none(), chosen.lowest_charge)),
+        (
+            "streams",
+            listing::streams(&endpoint)
+                .into_iter()
+                .flat_map(|table| [table, Block::Text(STREAMS.to_owned())])
+                .collect(),
+        ),
         ("findings", vec![findings_block(findings, targets.iter().any(|target| target.missed))]),
         (
             "endpoints",

@@ -1,10 +1,12 @@
 //! `[[route]]` tables for a settings file, from learnt endpoints or an OpenAPI document.
 
+use indexmap::IndexMap;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use crate::base::text::{printable, several, shorten, time};
 use crate::base::time::seconds;
 use crate::diagnose::dataset::Dataset;
+use crate::diagnose::endpoints::EndpointFacts;
 use crate::measure::{MAX_NAME_LENGTH, OTHER, Percentile, RARE};
 use crate::proxy::route::openapi::Api;
 use crate::proxy::route::{Pattern, PatternSet};
@@ -33,9 +35,23 @@ pub fn of_api(api: &Api) -> Vec<String> {
     api.operations.iter().map(|each| table(&each.name, each.method.as_str(), &each.paths)).collect()
 }
 
+/// A route is chosen before the body is read, so all operations at a path share one.
+fn without_operations(endpoints: Vec<EndpointFacts>) -> Vec<EndpointFacts> {
+    let mut merged = IndexMap::<String, EndpointFacts>::new();
+    for mut endpoint in endpoints {
+        endpoint.operation = None;
+        endpoint.rename(&endpoint.template.clone());
+        match merged.get_mut(&endpoint.name) {
+            Some(known) => known.summary.merge(&endpoint.summary),
+            None => drop(merged.insert(endpoint.name.clone(), endpoint)),
+        }
+    }
+    merged.into_values().collect()
+}
+
 /// Gives the tables in the order of their paths, and a sentence for each endpoint that has none.
 pub fn of_endpoints(dataset: &Dataset) -> (Vec<String>, Vec<String>) {
-    let mut endpoints = dataset.endpoints.all();
+    let mut endpoints = without_operations(dataset.endpoints.all());
     endpoints.retain(|each| each.template != OTHER);
     // A path without any fixed word is left as it is.
     for each in endpoints

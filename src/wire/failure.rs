@@ -61,6 +61,7 @@ impl Reason {
         use Reason::*;
         match self {
             ServiceStatus => "the service answered with an error",
+            ErrorInBody => "the service answered 200, with a failure in the body",
             Dns => "the service's name does not resolve",
             Refused => "the service refused the connection",
             ServiceTls => "the TLS handshake with the service failed",

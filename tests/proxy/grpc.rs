@@ -53,6 +53,25 @@ async fn unary_and_streaming_calls_are_judged_by_their_status() {
 }
 
 #[tokio::test]
+async fn a_watch_needs_no_route() {
+    let socket = unused_port();
+    let proxy = Proxy::start(socket.local_addr().unwrap(), "timeout = '1s'\nobjective = '1s'").await;
+    let (reporter, health) = tonic_health::server::health_reporter();
+    tokio::spawn(
+        Server::builder().serve_with_incoming(health, TcpIncoming::from(socket.listen(16).unwrap())),
+    );
+    let mut updates = client(&proxy).await.watch(about("")).await.unwrap().into_inner();
+    updates.message().await.unwrap().unwrap();
+    assert!(proxy.until("streams_open", 1).await.is_at_rest());
+    pause(1300).await;
+    reporter.set_service_status("", ServingStatus::NotServing).await;
+    assert_eq!(updates.message().await.unwrap().unwrap().status, 2);
+    drop(updates);
+    let metrics = proxy.settled("ok=1").await;
+    assert_eq!((metrics.sum("objective_misses_total"), metrics.sum("failures_total")), (0.0, 0.0));
+}
+
+#[tokio::test]
 async fn a_passed_deadline_is_a_timeout_whoever_notices_first() {
     let silent = unused_port().listen(16).unwrap();
     let proxy = Proxy::start(silent.local_addr().unwrap(), "").await;

@@ -24,10 +24,12 @@ mod large_bodies;
 mod lifecycle;
 mod limits;
 mod logs;
+mod long_polls;
 #[cfg(target_os = "linux")]
 mod lost_lines;
 #[cfg(target_os = "linux")]
 mod memory;
+mod operations;
 mod outages;
 mod overload;
 mod privacy;
@@ -42,6 +44,7 @@ mod settings;
 mod streams;
 mod support;
 mod tls;
+mod tokens;
 mod transparency;
 #[cfg(target_os = "linux")]
 mod wrapper;

@@ -56,7 +56,10 @@ impl Families {
         help: &'static str,
         series: impl IntoIterator<Item = (Labels, Histogram)>,
     ) {
-        self.push(name, help, Values::Histograms(series.into_iter().collect()));
+        let series: Vec<(Labels, Histogram)> = series.into_iter().collect();
+        if !series.is_empty() {
+            self.push(name, help, Values::Histograms(series));
+        }
     }
 
     fn push(&mut self, name: &str, help: &'static str, values: Values) {

@@ -30,6 +30,7 @@ pub fn add(families: &mut Families, snapshot: &Snapshot, series: Series) {
         }
     }
     add_open_requests(families, snapshot, &groups);
+    add_stream_times(families, snapshot);
     add_objective(families, snapshot);
     add_windows(families, snapshot, &groups);
     add_pools(families, &snapshot.pools);
@@ -136,6 +137,22 @@ fn add_open_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Rou
     );
 }
 
+/// A route has these only once a stream of its has ended, since most have none.
+fn add_stream_times(families: &mut Families, snapshot: &Snapshot) {
+    let mut add = |name: &str, help: &'static str, histogram: fn(&RouteSnapshot) -> &Histogram| {
+        let used = by_route(snapshot, histogram).filter(|(_, histogram)| histogram.count() > 0);
+        families.histograms(name, help, used.map(|(labels, histogram)| (labels, histogram.clone())));
+    };
+    add("stream_duration_seconds", "Whole length of each ended stream.", |route| {
+        &route.totals.stream_lengths
+    });
+    add(
+        "stream_longest_gap_seconds",
+        "Each ended stream's longest wait for the service's next token or message.",
+        |route| &route.totals.stream_gaps,
+    );
+}
+
 fn add_objective(families: &mut Families, snapshot: &Snapshot) {
     let mut add = |name: &str, help: &'static str, value: fn(&RouteSnapshot) -> f64| {
         families.numbers(name, help, by_route(snapshot, value));
@@ -208,7 +225,9 @@ fn add_pools(families: &mut Families, pools: &[PoolStats]) {
     add("pool_limit", "Most requests that the pool lets through at once.", |pool| {
         pool.limit.map(|limit| limit as f64)
     });
-    add("pool_active", "Requests that hold a slot.", |pool| Some(pool.active.level() as f64));
+    add("pool_active", "Requests that have been admitted, and are at the service.", |pool| {
+        Some(pool.active.level() as f64)
+    });
     add("pool_queued", "Requests that wait for a slot.", |pool| Some(pool.queued.level() as f64));
     add("pool_active_seconds_total", "Integral of pool_active: its rate is the exact mean.", |pool| {
         Some(pool.active.request_seconds())

@@ -1,12 +1,13 @@
 //! Names the endpoint behind a finding, and finds a slow endpoint that the other traffic hides.
 
 use super::finding::{Culprit, Finding, FindingKind, share};
+use super::long_polls;
 use crate::base::text::{count, percent, time};
 use crate::base::time::from_seconds;
 use crate::diagnose::dataset::Dataset;
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::verdict::Objective;
-use crate::measure::{EndpointSummary, OTHER, Outcome, Phase, RARE};
+use crate::measure::{EndpointSummary, OTHER, Operation, Outcome, Phase, RARE};
 
 const FEWEST: u64 = 3;
 const MOST_SLOW_ENDPOINTS: usize = 3;
@@ -23,6 +24,7 @@ const FAILURES: [Outcome; 2] = [Outcome::Error, Outcome::Timeout];
 enum Trouble {
     Late,
     Failed,
+    Broken,
     Abandoned,
     Hanging,
 }
@@ -34,6 +36,7 @@ impl Trouble {
             SaturatedPool | HiddenQueue | OutOfCpu | Throttled | SlowerService | RisingTrend | Spike
             | RecurringSpikes | SteadyMisses | LongReplies | SlowEndpoint => Some(Trouble::Late),
             FailingService => Some(Trouble::Failed),
+            BrokenStreams => Some(Trouble::Broken),
             CallersGivingUp => Some(Trouble::Abandoned),
             HangingRequests => Some(Trouble::Hanging),
             Bursts | SlowRoute | StalledProxy | Shedding | Rejections | SlowUploads | SlowDownloads
@@ -43,6 +46,7 @@ impl Trouble {
 
     fn count(self, summary: &EndpointSummary, given: Option<Objective>) -> u64 {
         let failed = summary.tally.count_any(&FAILURES);
+        let broken = summary.streams.as_ref().map_or(0, |streams| streams.broken);
         match self {
             Trouble::Late => {
                 let above = |objective: Objective| {
@@ -51,7 +55,8 @@ impl Trouble {
                 let misses = given.map_or(summary.misses, above);
                 misses.saturating_sub(failed).saturating_sub(summary.tally.count(Outcome::Shed))
             }
-            Trouble::Failed => failed,
+            Trouble::Failed => failed.saturating_sub(broken),
+            Trouble::Broken => broken,
             Trouble::Abandoned => summary.tally.count(Outcome::Abandoned),
             Trouble::Hanging => summary.overdue,
         }
@@ -61,6 +66,7 @@ impl Trouble {
         match self {
             Trouble::Late => "slow requests",
             Trouble::Failed => "failures",
+            Trouble::Broken => "broken streams",
             Trouble::Abandoned => "abandoned requests",
             Trouble::Hanging => "overdue requests",
         }
@@ -149,7 +155,7 @@ impl<'a> Suspect<'a> {
                 meaning(phase)
             );
         }
-        if self.is_partly_hidden() {
+        if self.is_partly_hidden() || self.endpoint.operation.as_deref() == Some(Operation::rare().label()) {
             sentences += " {rare} stands for words that have each been seen too seldom to be shown.";
         }
         sentences
@@ -208,6 +214,7 @@ pub fn name(findings: &mut Vec<Finding>, dataset: &Dataset, given: Option<Object
             .filter_map(|suspect| slow_endpoint(suspect, dataset, given))
             .take(MOST_SLOW_ENDPOINTS),
     );
+    long_polls::explain(findings, &endpoints);
 }
 
 const ACTION: &str = "Look up its slowest requests by their ids. If it is meant to be slow, give it a [[route]] with its own objective; `truetail routes` writes one.";

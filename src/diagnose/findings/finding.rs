@@ -28,6 +28,7 @@ pub enum FindingKind {
     ServiceDown,
     Recovered,
     SlowEndpoint,
+    BrokenStreams,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -50,7 +50,7 @@ const TRANSFERS: [Transfer; 3] = [
         kind: FindingKind::LongReplies,
         claim: "Replies are long streams",
         because: "although their replies began in time and kept moving",
-        cause: "The service sends them piece by piece, as it does tokens, exports or progress reports.",
+        cause: "The service sends them piece by piece, as it does exports or progress reports, in no format that marks a stream.",
         impact: "They count as misses, because the clock runs until the last byte.",
         action: "If they are meant to stream, give them a [[route]] with clock = \"headers\", or a longer objective.",
     },

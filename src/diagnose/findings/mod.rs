@@ -4,6 +4,7 @@ mod culprits;
 mod finding;
 mod history;
 mod inside;
+mod long_polls;
 mod misses;
 mod outage;
 mod outcomes;

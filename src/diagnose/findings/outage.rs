@@ -47,9 +47,7 @@ pub fn hang(dataset: &Dataset) -> Option<Finding> {
             .to_owned(),
         impact: "Their callers are still waiting, and no histogram of ended requests shows it yet."
             .to_owned(),
-        action:
-            "Take a thread dump of the service, and restart it. A long poll needs clock = \"none\" instead."
-                .to_owned(),
+        action: "Take a thread dump of the service, and restart it.".to_owned(),
         culprit: None,
         confidence: if route.is_silent() { "high" } else { "medium" },
         harm: 2.5,

@@ -24,7 +24,20 @@ struct Pattern {
     explanation: Explanation,
 }
 
-const PATTERNS: [Pattern; 4] = [
+const PATTERNS: [Pattern; 5] = [
+    Pattern {
+        kind: FindingKind::BrokenStreams,
+        outcomes: &[],
+        from: 0.005,
+        claim: "The service breaks streams off",
+        past_claim: "The service broke streams off for a while",
+        impact: "Those callers got a 200 and a beginning, and then a broken connection or an error.",
+        explanation: Explanation {
+            event: "The replies to {n} requests began as streams, and ended in a failure",
+            cause: "The service ended them: it failed or restarted meanwhile, or has a time limit of its own.",
+            action: "Read the service's log for that time. If truetail_stream_duration_seconds shows them ending at one length, look for that limit.",
+        },
+    },
     Pattern {
         kind: FindingKind::Rejections,
         outcomes: &[Outcome::Rejected],
@@ -134,10 +147,12 @@ impl Pattern {
 
     fn count(&self, summary: &Summary, in_flight: u64) -> u64 {
         let all = summary.tally.count_any(self.outcomes);
+        let marks = &summary.remarks.marks;
         match self.kind {
-            FindingKind::FailingService => {
-                all.saturating_add(summary.remarks.marks.get(Mark::UnclockedFailed))
-            }
+            FindingKind::BrokenStreams => marks.get(Mark::BrokenStream),
+            FindingKind::FailingService => all
+                .saturating_add(marks.get(Mark::UnclockedFailed))
+                .saturating_sub(marks.get(Mark::BrokenStream)),
             // The honest view has only the leavers who were not forgiven.
             FindingKind::CallersGivingUp if share(all, summary.ended()) < NEARLY_ALL => {
                 let failed = summary.tally.failed();

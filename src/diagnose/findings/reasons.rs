@@ -21,6 +21,11 @@ pub fn explain(reason: Reason) -> Explanation {
             "It runs, and its own code or a dependency fails.",
             "Read the service's log for that time. truetail_requests_total has the status codes.",
         ],
+        ErrorInBody => [
+            "The service answered {n} requests with a 200 whose body tells of a failure",
+            "It runs, and a resolver, a method or one of their dependencies fails.",
+            "Read the service's log for that time. Its own status codes, and a balancer's, show nothing of this.",
+        ],
         Refused => [
             "The service refused {n} connections",
             "Nothing listens at the address: it has crashed, is restarting, or upstream names the wrong port.",
@@ -64,7 +69,7 @@ pub fn explain(reason: Reason) -> Explanation {
         BodyTimeout => [
             "The service fell silent within {n} replies",
             "It sent the headers, and then nothing for as long as timeout.",
-            "Take a thread dump of the service. A stream with long pauses needs clock = \"headers\".",
+            "Take a thread dump of the service. A stream that truetail does not recognise needs clock = \"headers\".",
         ],
         Deadline => [
             "The caller's gRPC deadline passed for {n} calls",

@@ -36,7 +36,7 @@ pub fn decide(facts: &Facts<'_>) -> Verdict {
     if let Some(sentence) = outage.or_else(|| unclocked_failures(facts)) {
         return verdict(State::Unwell, sentence);
     }
-    if let Some(missed) = missed_objective(facts) {
+    if let Some(missed) = broken_streams(facts).or_else(|| missed_objective(facts)) {
         return missed;
     }
     match unknown(facts) {
@@ -104,6 +104,27 @@ fn unclocked_failures(facts: &Facts<'_>) -> Option<String> {
             format!("{} of {} requests to the route \"{name}\" failed.{ending}", count(failed), count(all))
         })
     })
+}
+
+/// Where broken streams are most of a route's misses, they say more than its percentile does. With a set `clock`, they
+/// are in no percentile.
+fn broken_streams(facts: &Facts<'_>) -> Option<Verdict> {
+    let broken_in = |summary: &Summary| summary.remarks.marks.get(Mark::BrokenStream);
+    let (name, route) = facts.routes.iter().find(|(_, route)| {
+        let broken = broken_in(&route.summary);
+        broken >= FEWEST_FAILURES
+            && broken as f64 > route.objective.budget() * route.summary.ended() as f64
+            && broken >= route.summary.remarks.marks.get(Mark::Missed) / 2
+    })?;
+    let is_well_now = facts.targets.iter().all(|target| !target.missed || is_met_now(facts, target));
+    let ended = facts.timeline.end_of_trouble(route.objective.budget(), broken_in).filter(|_| is_well_now);
+    let sentence = format!(
+        "The service broke off {} on the route \"{name}\", of {}.{}",
+        several(broken_in(&route.summary), "stream"),
+        several(route.summary.ended().max(broken_in(&route.summary)), "request"),
+        ended.map(ending).unwrap_or_default()
+    );
+    Some(Verdict { state: State::Unwell, sentence, ended })
 }
 
 fn missed_objective(facts: &Facts<'_>) -> Option<Verdict> {

@@ -47,6 +47,11 @@ impl Familiarity {
     }
 }
 
+/// How many requests must share an operation's name before it is shown. A client may put anything there.
+pub fn operation_shown_from(name: &str) -> u64 {
+    if Spelling::of(&name.to_ascii_lowercase()) == Spelling::Random { SHARED_FROM } else { SHOWN_FROM }
+}
+
 /// What has been seen behind one template.
 pub struct Place {
     pub follows_collection: bool,

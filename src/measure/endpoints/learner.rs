@@ -1,10 +1,13 @@
 //! Gives each request to its endpoint, and keeps the number of endpoints bounded.
 
 use super::evidence::SHOWN_FROM;
+use super::leaf::{Leaf, LeafKey, leaf_of};
 use super::segment::Pieces;
 use super::stats::{EndpointSummary, Figures};
-use super::tree::{Leaf, Node, Templates, leaf_of};
-use crate::measure::sample::{Code, GrpcStatus, Method, Reason};
+use super::tree::{Node, Templates};
+use crate::measure::operation::Operation;
+use crate::measure::rules::Judgement;
+use crate::measure::sample::{Code, GrpcStatus, Mark, Method, Reason};
 use crate::measure::visits::Group;
 
 /// The template of the requests that belong to no endpoint.
@@ -20,16 +23,21 @@ const COMMON_WEIGHT: u64 = 5;
 
 /// Whether a request that ended so shows that the service has its path. A scanner's 404s must teach nothing, and
 /// neither must requests that the service never saw.
-pub fn teaches(code: Code, failure: Option<Reason>, is_missed: bool) -> bool {
+pub fn teaches(code: Code, failure: Option<Reason>, judgement: &Judgement) -> bool {
     use Reason::*;
+    let is_missed = judgement.is_missed;
     match (code, failure) {
+        _ if judgement.mark == Some(Mark::CallerMistake) => is_missed,
         (_, Some(ClientLeft)) => is_missed,
         (Code::Http(400..=403 | 406..=428), None) => is_missed,
         (Code::Http(301 | 308 | 400..=499 | 501) | Code::Grpc(GrpcStatus::Unimplemented), _) => false,
         (
             _,
             None
-            | Some(ServiceStatus | NoReply | InvalidReply | CutReply | ReplyTimeout | BodyTimeout | Deadline),
+            | Some(
+                ServiceStatus | ErrorInBody | NoReply | InvalidReply | CutReply | ReplyTimeout | BodyTimeout
+                | Deadline,
+            ),
         ) => true,
         _ => false,
     }
@@ -41,15 +49,23 @@ pub struct Sighting<'a> {
     pub method: Method,
     /// This is empty for a request without a usable head.
     pub path: &'a str,
+    pub operation: Option<&'a Operation>,
     pub is_grpc: bool,
     /// The caller's own number for the route.
     pub route: usize,
+}
+
+impl<'a> Sighting<'a> {
+    fn key(&self) -> LeafKey<'a> {
+        LeafKey { method: self.method, route: Some(self.route), operation: self.operation }
+    }
 }
 
 #[derive(Debug)]
 pub struct Endpoint {
     pub method: Method,
     pub template: String,
+    pub operation: Option<Operation>,
     /// This is `None` where the requests of many routes are together.
     pub route: Option<usize>,
     pub group: Option<Group>,
@@ -94,29 +110,34 @@ impl Endpoints {
             self.make_room(step);
         }
         let node = self.root.learn(Pieces::of(request.path, request.is_grpc), request.is_grpc);
-        let is_known = |leaf: &Leaf| leaf.method == request.method && leaf.route == Some(request.route);
-        if let Some(index) = node.leaves.iter().position(is_known) {
-            return &mut node.leaves[index];
-        }
-        self.leaves += 1;
-        leaf_of(&mut node.leaves, request.method, Some(request.route))
+        let leaf = leaf_of(&mut node.leaves, request.key());
+        self.leaves += usize::from(leaf.seen == 0);
+        leaf.seen += 1;
+        leaf
     }
 
     fn find(&mut self, request: Sighting<'_>) -> &mut Leaf {
+        let key = request.key();
         let node = self.root.find(Pieces::of(request.path, request.is_grpc));
-        let mut leaves = node.into_iter().flat_map(|node| &mut node.leaves);
-        match leaves.find(|leaf| leaf.method == request.method && leaf.route == Some(request.route)) {
-            Some(leaf) => leaf,
-            None => other(&mut self.others, request.method, Some(request.route)),
-        }
+        let Some(node) = node.filter(|node| node.leaves.iter().any(|leaf| leaf.is_beside(key))) else {
+            return other(&mut self.others, request.method, Some(request.route));
+        };
+        // The path is known, so only the name of an unknown operation is given up.
+        let rare = key
+            .operation
+            .filter(|_| !node.leaves.iter().any(|leaf| leaf.has(key)))
+            .map(|_| Operation::rare());
+        leaf_of(&mut node.leaves, LeafKey { operation: rare.as_ref().or(key.operation), ..key })
     }
 
     /// Merging loses less than giving up, so it is tried first.
     #[cold]
     fn make_room(&mut self, step: u64) {
-        let merges: [fn(&mut Node); 3] = [
+        let merges: [fn(&mut Node); 5] = [
+            |root| root.merge_rare_operations(2),
             Node::fold_alike_branches,
             |root| root.merge_rare_words(2),
+            |root| root.merge_rare_operations(SHOWN_FROM),
             |root| root.merge_rare_words(SHOWN_FROM),
         ];
         for merge in merges {
@@ -162,10 +183,11 @@ impl Endpoints {
         self.root.hide_unproven_words();
         let templates = self.root.templates();
         let mut all = Vec::new();
-        let mut add = |template: &str, Leaf { method, route, group, window }: Leaf| {
+        let mut add = |template: &str, Leaf { method, route, operation, group, window, .. }: Leaf| {
             all.push(Endpoint {
                 method,
                 template: template.to_owned(),
+                operation,
                 route,
                 group,
                 summary: window.into_summary(step),
@@ -182,7 +204,7 @@ impl Endpoints {
 }
 
 fn other(others: &mut Vec<Leaf>, method: Method, route: Option<usize>) -> &mut Leaf {
-    let fits =
-        others.len() < MAX_OTHERS || others.iter().any(|leaf| leaf.method == method && leaf.route == route);
-    if fits { leaf_of(others, method, route) } else { leaf_of(others, Method::Other, None) }
+    let key = LeafKey { method, route, operation: None };
+    let fits = others.len() < MAX_OTHERS || others.iter().any(|leaf| leaf.has(key));
+    leaf_of(others, if fits { key } else { LeafKey { method: Method::Other, route: None, operation: None } })
 }

@@ -6,10 +6,13 @@
 
 mod contest;
 mod evidence;
+mod first_waits;
+mod leaf;
 mod learner;
 mod randomness;
 mod segment;
 mod stats;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -17,5 +20,6 @@ mod vocabulary;
 
 pub use learner::{Endpoint, Endpoints, OTHER, Sighting, teaches};
 pub use segment::{RARE, is_keyword};
-pub use stats::{EndpointSummary, Figures};
+pub use stats::{Ended, EndpointSummary, Figures};
+pub use streams::StreamSummary;
 pub use tree::Templates;

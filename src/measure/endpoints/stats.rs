@@ -2,10 +2,13 @@
 
 use std::collections::VecDeque;
 
-use crate::base::time::{Nanos, seconds};
+use super::first_waits::FirstWaits;
+use super::streams::{PendingStreams, StreamSummary};
+use crate::base::time::{Nanos, from_seconds, seconds};
 use crate::measure::distribution::Packed;
 use crate::measure::open::InFlight;
-use crate::measure::sample::Phase;
+use crate::measure::rules::Judgement;
+use crate::measure::sample::{Mark, Outcome, Phase, StreamTimes};
 use crate::measure::summary::{Summary, Tally};
 use crate::measure::window::STEPS;
 
@@ -15,8 +18,17 @@ const MAX_PENDING: usize = 128;
 /// What one request adds to its endpoint.
 #[derive(Clone, Copy)]
 pub enum Figures<'a> {
-    Ended { tally: &'a Tally, honest: Option<Nanos>, is_missed: bool },
+    Ended(&'a Ended<'a>),
+    /// It is shown as if it had ended when its clock stopped.
+    OpenStream(&'a Ended<'a>),
     InFlight(&'a InFlight),
+}
+
+pub struct Ended<'a> {
+    pub at: Nanos,
+    pub tally: &'a Tally,
+    pub judgement: &'a Judgement,
+    pub stream: Option<StreamTimes>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -30,6 +42,9 @@ pub struct EndpointSummary {
     pub misses: u64,
     /// The real time of the misses alone.
     pub miss_phase_seconds: [f64; Phase::ALL.len()],
+    pub streams: Option<Box<StreamSummary>>,
+    /// The longest time in which one of its very first requests was served, however long ago that was.
+    pub first_wait: Option<Nanos>,
 }
 
 impl EndpointSummary {
@@ -49,6 +64,10 @@ impl EndpointSummary {
         self.overdue = self.overdue.saturating_add(other.overdue);
         self.misses = self.misses.saturating_add(other.misses);
         self.add_miss_phases(&other.miss_phase_seconds);
+        if let Some(theirs) = &other.streams {
+            self.streams.get_or_insert_default().merge(theirs);
+        }
+        self.first_wait = self.first_wait.into_iter().chain(other.first_wait).min();
     }
 
     fn add_miss_phases(&mut self, seconds: &[f64; Phase::ALL.len()]) {
@@ -57,7 +76,7 @@ impl EndpointSummary {
 
     /// The phase that took most of the misses' time, or of all requests' if there is no miss, and its share of that.
     pub fn longest_phase(&self) -> Option<(Phase, f64)> {
-        let seconds = if self.misses > 0 { self.miss_phase_seconds } else { self.tally.phase_seconds };
+        let seconds = if self.misses > 0 { self.miss_phase_seconds } else { self.tally.clocked_seconds() };
         let (phase, most) = Phase::ALL.into_iter().zip(seconds).max_by(|a, b| a.1.total_cmp(&b.1))?;
         (most > 0.0).then(|| (phase, most / seconds.iter().sum::<f64>()))
     }
@@ -70,6 +89,8 @@ pub struct EndpointWindow {
     slots: VecDeque<(u64, EndpointSummary)>,
     /// These belong to the last slot.
     pending: Vec<Nanos>,
+    pending_streams: Option<Box<PendingStreams>>,
+    first_waits: FirstWaits,
 }
 
 impl EndpointWindow {
@@ -82,12 +103,18 @@ impl EndpointWindow {
         }
         let Some((_, slot)) = self.slots.back_mut() else { return };
         match figures {
-            Figures::Ended { tally, honest, is_missed } => {
+            Figures::Ended(request) | Figures::OpenStream(request) => {
+                let Ended { at, tally, judgement, stream } = *request;
                 slot.tally.merge(tally);
-                self.pending.extend(honest);
-                if is_missed {
+                self.pending.extend(judgement.honest);
+                if judgement.is_missed {
                     slot.misses += 1;
-                    slot.add_miss_phases(&tally.phase_seconds);
+                    slot.add_miss_phases(&tally.clocked_seconds());
+                }
+                if let Some(stream) = stream {
+                    self.note_stream(request, stream, matches!(figures, Figures::Ended(_)));
+                } else if let Some(time) = judgement.honest.filter(|_| tally.count(Outcome::Ok) > 0) {
+                    self.first_waits.note_answer(at, time.saturating_sub(judgement.client_time));
                 }
             }
             Figures::InFlight(request) => {
@@ -105,16 +132,35 @@ impl EndpointWindow {
         }
     }
 
+    #[inline(never)]
+    fn note_stream(&mut self, request: &Ended<'_>, stream: StreamTimes, has_ended: bool) {
+        let pending = self.pending_streams.get_or_insert_default();
+        pending.first.push(stream.latency);
+        if has_ended {
+            pending.longest_gap.push(stream.longest_gap);
+            pending.length.push(stream.latency + from_seconds(request.tally.streamed_seconds));
+            pending.broken += u64::from(request.judgement.mark == Some(Mark::BrokenStream));
+        }
+        if pending.first.len() >= MAX_PENDING {
+            self.pack_pending();
+        }
+    }
+
     fn pack_pending(&mut self) {
-        if let Some((_, slot)) = self.slots.back_mut().filter(|_| !self.pending.is_empty()) {
+        let Some((_, slot)) = self.slots.back_mut() else { return };
+        if !self.pending.is_empty() {
             slot.honest = slot.honest.joined(&Packed::coarse(&mut self.pending));
             self.pending.clear();
+        }
+        if let Some(streams) = self.pending_streams.take() {
+            slot.streams.get_or_insert_default().merge(&streams.pack());
         }
     }
 
     pub fn merge(&mut self, mut other: EndpointWindow) {
         self.pack_pending();
         other.pack_pending();
+        self.first_waits.merge(other.first_waits);
         for (number, theirs) in other.slots {
             match self.slots.binary_search_by_key(&number, |(number, _)| *number) {
                 Ok(index) => self.slots[index].1.merge(&theirs),
@@ -136,7 +182,8 @@ impl EndpointWindow {
 
     pub fn into_summary(mut self, step: u64) -> EndpointSummary {
         self.pack_pending();
-        let mut whole = EndpointSummary::default();
+        let mut whole =
+            EndpointSummary { first_wait: self.first_waits.longest(), ..EndpointSummary::default() };
         self.slots_at(step).for_each(|slot| whole.merge(slot));
         whole
     }

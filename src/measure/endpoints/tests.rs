@@ -3,7 +3,7 @@ use proptest::prelude::*;
 
 use super::segment::Pieces;
 use super::*;
-use crate::measure::{Method, Outcome, Tally};
+use crate::measure::{Judgement, Method, Operation, Outcome, Tally};
 
 #[derive(Default)]
 struct Site {
@@ -13,13 +13,17 @@ struct Site {
 
 impl Site {
     fn get(&mut self, path: &str, is_found: bool) {
-        let figures = Figures::Ended {
-            tally: &Tally::of_time(Outcome::Ok, 1000),
-            honest: Some(1000),
-            is_missed: false,
-        };
-        let request = Sighting { method: Method::Get, path, is_grpc: false, route: 0 };
-        self.endpoints.record(self.step, request, is_found, figures);
+        self.call(path, None, is_found);
+    }
+
+    fn call(&mut self, path: &str, operation: Option<&str>, is_found: bool) {
+        let tally = &Tally::of_time(Outcome::Ok, 1000);
+        let judgement = &Judgement { honest: Some(1000), ..Judgement::default() };
+        let operation = operation.map(Operation::from_label);
+        let request =
+            Sighting { method: Method::Get, path, operation: operation.as_ref(), is_grpc: false, route: 0 };
+        let ended = Ended { at: 0, tally, judgement, stream: None };
+        self.endpoints.record(self.step, request, is_found, Figures::Ended(&ended));
     }
 
     /// Each template with its count, by name.
@@ -51,6 +55,25 @@ fn site_of(paths: impl IntoIterator<Item = String>, times: usize) -> Site {
     let mut site = Site::default();
     paths.iter().for_each(|path| site.get(path, true));
     site
+}
+
+#[test]
+fn invented_operations_are_not_shown_and_push_out_no_endpoint() {
+    let mut random = Rng::with_seed(27);
+    let mut site = site_of(["/users".to_owned()], 6);
+    (0..6).for_each(|_| site.call("/graphql", Some("OrderHistoryPage"), true));
+    (0..20).for_each(|_| site.call("/graphql", Some("sk_x7Qz9Kd2mVb4Wq8Jf3Zt"), true));
+    (0..20).for_each(|_| site.call("/graphql", Some("Misspelt"), false));
+    (0..20_000).for_each(|_| site.call("/graphql", Some(&word(&mut random)), true));
+    let (all, templates) = site.endpoints.finish(0);
+    let shown: Vec<_> = all
+        .iter()
+        .map(|each| (each.operation.as_ref().map(Operation::label), each.summary.count()))
+        .collect();
+    assert_eq!(shown, [(Some("{rare}"), 20_040), (Some("OrderHistoryPage"), 6), (None, 6)]);
+    for (name, public) in [("OrderHistoryPage", "OrderHistoryPage"), ("Misspelt", "{rare}")] {
+        assert_eq!(templates.public_operation("/graphql", &Operation::from_label(name)).label(), public);
+    }
 }
 
 #[test]

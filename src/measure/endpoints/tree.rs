@@ -7,11 +7,10 @@ use std::collections::HashSet;
 
 use super::contest::Contest;
 use super::evidence::{BUSY_FACTOR, Familiarity, Place, SHOWN_FROM};
+use super::leaf::{Leaf, hide_unproven_operations, leaf_of, merge_rare_operations};
 use super::segment::{ID, LOCALE, Pieces, RARE, is_keyword, is_parameter, is_suffix};
-use super::stats::EndpointWindow;
 use super::vocabulary::{is_collection, is_locale};
-use crate::measure::sample::Method;
-use crate::measure::visits::Group;
+use crate::measure::operation::Operation;
 
 /// So many different words fold a place. Familiar ones do not count, unless they follow the name of a collection.
 const MOST_WORDS: usize = 150;
@@ -22,27 +21,6 @@ const ALIKE_BRANCHES: usize = 24;
 /// So many codes of languages side by side are a locale. One or two may be words, as `hr` and `it` are.
 const FEWEST_LOCALES: usize = 3;
 const KEY_BYTES: usize = 7;
-
-/// The numbers of one method and route at one template.
-#[derive(Clone, Debug)]
-pub struct Leaf {
-    pub method: Method,
-    pub route: Option<usize>,
-    /// It is given with the first request.
-    pub group: Option<Group>,
-    pub window: EndpointWindow,
-}
-
-/// Finds the leaf of this method and route, or adds it.
-pub fn leaf_of(leaves: &mut Vec<Leaf>, method: Method, route: Option<usize>) -> &mut Leaf {
-    let index =
-        leaves.iter().position(|leaf| leaf.method == method && leaf.route == route).unwrap_or_else(|| {
-            leaves.reserve_exact(1);
-            leaves.push(Leaf { method, route, group: None, window: EndpointWindow::default() });
-            leaves.len() - 1
-        });
-    &mut leaves[index]
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
@@ -57,6 +35,8 @@ pub struct Node {
     is_shown: bool,
     /// This is set once the place behind this node has been folded.
     contest: Option<Box<Contest>>,
+    /// A copy without leaves keeps here the operations that they had.
+    operations: Box<[Operation]>,
 }
 
 /// A piece's length and its last bytes, which tell most pieces apart without a look at their text.
@@ -219,9 +199,7 @@ impl Node {
             self.fold();
         }
         for leaf in other.leaves {
-            let merged = leaf_of(&mut self.leaves, leaf.method, leaf.route);
-            merged.group = merged.group.or(leaf.group);
-            merged.window.merge(leaf.window);
+            leaf_of(&mut self.leaves, leaf.key()).absorb(leaf);
         }
         for branch in other.children {
             match self.step(&branch.piece) {
@@ -237,7 +215,12 @@ impl Node {
         self.children.iter_mut().for_each(|child| child.merge_rare_words(least));
     }
 
-    /// Merges the words that must not be shown, in the same way.
+    pub fn merge_rare_operations(&mut self, least: u64) {
+        merge_rare_operations(&mut self.leaves, least);
+        self.children.iter_mut().for_each(|child| child.merge_rare_operations(least));
+    }
+
+    /// Merges the words and operations that must not be shown, in the same way.
     pub fn hide_unproven_words(&mut self) {
         let unfamiliar = self.children.iter().filter(|child| child.familiarity != Familiarity::Familiar);
         let mut place = Place {
@@ -247,6 +230,7 @@ impl Node {
         };
         place.unfamiliar_counts.sort_unstable();
         self.merge_children(|child| !place.shows(child.familiarity, child.seen));
+        hide_unproven_operations(&mut self.leaves);
         self.is_shown = true;
         self.children.iter_mut().for_each(Node::hide_unproven_words);
     }
@@ -311,6 +295,7 @@ impl Node {
             familiarity: self.familiarity,
             is_shown: self.is_shown,
             contest: self.contest.as_ref().map(|_| Box::default()),
+            operations: self.leaves.iter().filter_map(|leaf| leaf.operation.clone()).collect(),
         }
     }
 }
@@ -322,16 +307,19 @@ pub struct Templates(Node);
 impl Templates {
     /// The template of a path, with no word in it that is not known to be a route's.
     pub fn public(&self, path: &str, is_grpc: bool) -> String {
-        self.template(path, is_grpc, |piece, place| match place {
-            _ if is_suffix(piece) => "",
-            Some(place) => place.stand_in(Familiarity::of(&piece[1..], place.word())),
-            None => RARE,
-        })
+        self.template(path, is_grpc, hide).0
+    }
+
+    /// The name by which an operation at this path may be shown.
+    pub fn public_operation(&self, path: &str, operation: &Operation) -> Operation {
+        let node = self.template(path, false, hide).1;
+        let is_shown = node.is_some_and(|node| node.is_shown && node.operations.contains(operation));
+        if is_shown || operation.is_ours() { operation.clone() } else { Operation::rare() }
     }
 
     /// The same for a reader who sees the path anyway, and so with its rare words.
     pub fn whole(&self, path: &str, is_grpc: bool) -> String {
-        self.template(path, is_grpc, |piece, _| piece)
+        self.template(path, is_grpc, |piece, _| piece).0
     }
 
     fn template<'a>(
@@ -339,7 +327,7 @@ impl Templates {
         path: &'a str,
         is_grpc: bool,
         unknown: impl Fn(&'a str, Option<&Node>) -> &'a str,
-    ) -> String {
+    ) -> (String, Option<&Node>) {
         let mut template = String::new();
         let mut node = Some(&self.0);
         for piece in Pieces::of(path, is_grpc) {
@@ -356,6 +344,15 @@ impl Templates {
                 node = node.and_then(|node| Some(&node.children[node.position(shown).ok()?]));
             }
         }
-        template
+        (template, node)
+    }
+}
+
+/// What stands for a piece that must not be shown, behind the node `place`.
+fn hide<'a>(piece: &'a str, place: Option<&Node>) -> &'a str {
+    match place {
+        _ if is_suffix(piece) => "",
+        Some(place) => place.stand_in(Familiarity::of(&piece[1..], place.word())),
+        None => RARE,
     }
 }

@@ -17,7 +17,7 @@ fn error_type(reason: Reason) -> &'static str {
         Refused => "connection_refused",
         ServiceTls => "tls_protocol_error",
         NoReply => "connection_terminated",
-        InvalidReply | ServiceStatus => "http_protocol_error",
+        InvalidReply | ServiceStatus | ErrorInBody => "http_protocol_error",
         CutReply => "http_response_incomplete",
         ConnectTimeout => "connection_timeout",
         ReplyTimeout | BodyTimeout | Deadline => "http_response_timeout",

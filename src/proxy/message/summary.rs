@@ -7,6 +7,7 @@ use http::{Method, Version, request};
 use super::trace::parse_traceparent;
 use super::{grpc, hop_by_hop};
 use crate::measure::{Reason, Trace};
+use crate::proxy::inspect::Envelope;
 use crate::wire::failure::Failure;
 use crate::wire::fields::has_token;
 use crate::wire::forwarded;
@@ -15,6 +16,10 @@ use crate::wire::target::VerbatimTarget;
 #[derive(Default)]
 pub struct HeadSummary {
     pub is_grpc: bool,
+    /// This is set where the body is a series of messages.
+    pub envelope: Option<Envelope>,
+    /// The body is a bare GraphQL document.
+    pub is_graphql: bool,
     pub expects_continue: bool,
     pub upgrades: bool,
     /// It is a step of a scheme that signs in the connection, and not the request.
@@ -45,7 +50,7 @@ impl HeadSummary {
                     summary.signs_in_connection |= is_connection_scheme(bytes)
                 }
                 "cookie" => summary.cookies += 1,
-                "content-type" => summary.is_grpc = grpc::is_content_type(bytes),
+                "content-type" => summary.note_content_type(bytes),
                 "expect" => summary.expects_continue = bytes.eq_ignore_ascii_case(b"100-continue"),
                 "traceparent" => summary.trace = parse_traceparent(bytes),
                 "te" => summary.takes_trailers |= has_token(value, b"trailers"),
@@ -62,6 +67,12 @@ impl HeadSummary {
             }
         }
         summary
+    }
+
+    fn note_content_type(&mut self, value: &[u8]) {
+        self.is_grpc = grpc::is_content_type(value);
+        self.envelope = if self.is_grpc { Some(Envelope::Grpc) } else { Envelope::of(value) };
+        self.is_graphql = matches!(value.strip_prefix(b"application/graphql"), Some([] | [b';', ..]));
     }
 
     /// Fails for a request that must not reach the service.

@@ -10,8 +10,10 @@ use std::time::SystemTime;
 use super::completed::CompletedRequest;
 use crate::base::spool::{Sink, Spool};
 use crate::base::time::seconds;
-use crate::formats::access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
-use crate::measure::{Kind, Mark, Outcome, Phase, Templates};
+use crate::formats::access_entry::{
+    ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind, StreamEntry,
+};
+use crate::measure::{Kind, Mark, Operation, Outcome, Phase, Templates};
 
 /// A reload can switch it on and off.
 #[derive(Default)]
@@ -50,20 +52,22 @@ impl AccessLog {
     pub(super) fn write(&self, request: &CompletedRequest<'_>, templates: Option<&Templates>) {
         let filter =
             if self.is_only_slow.load(Relaxed) { AccessLogFilter::Slow } else { AccessLogFilter::All };
+        let rules = &request.route.settings.rules;
+        let sample = request.sample();
+        let judgement = rules.judge(request.kind, &sample);
         let kind = match request.kind {
             Kind::Timed | Kind::Invalid => EntryKind::Request,
             Kind::Unclocked => EntryKind::Stream,
             Kind::Probe => EntryKind::Probe,
+            Kind::Stream if judgement.is_missed => EntryKind::Stream,
             // The request that opened this stream has had its line.
             Kind::Stream => return,
         };
-        let rules = &request.route.settings.rules;
         let is_timed = kind == EntryKind::Request;
-        let is_slow = is_timed && request.duration() > rules.objective;
+        let is_slow = is_timed && sample.latency() > rules.objective;
         if filter == AccessLogFilter::Slow && request.outcome() == Outcome::Ok && !is_slow {
             return;
         }
-        let judgement = rules.judge(request.kind, &request.sample());
         let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
         let protocol = request.head.map(|head| format!("{:?}", head.version));
         let identity = request.head.map(|head| &head.identity);
@@ -80,6 +84,7 @@ impl AccessLog {
             template: identity
                 .zip(templates)
                 .map(|(identity, templates)| templates.whole(&identity.path, identity.is_grpc).into()),
+            operation: request.operation.map(Operation::label),
             protocol: protocol.as_deref(),
             client: Some(request.client),
             forwarded_client: request.head.and_then(|head| head.forwarded_client),
@@ -87,6 +92,10 @@ impl AccessLog {
             outcome: request.outcome().label(),
             reason: request.failure.map(|failure| failure.reason.label()),
             duration: Some(seconds(request.duration())),
+            stream: request.stream.map(|stream| StreamEntry {
+                latency: seconds(stream.latency),
+                longest_gap: seconds(stream.longest_gap),
+            }),
             honest: judgement.honest.map(seconds),
             client_time: seconds(judgement.client_time),
             missed: Some(judgement.is_missed),

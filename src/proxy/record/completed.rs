@@ -4,7 +4,9 @@ use std::net::IpAddr;
 
 use super::head::RecordedHead;
 use crate::base::time::Nanos;
-use crate::measure::{ClientTime, Code, Kind, Method, Outcome, Phases, Sample, Trace};
+use crate::measure::{
+    ClientTime, Code, Kind, Method, Operation, Outcome, Phases, Sample, StreamTimes, Trace,
+};
 use crate::proxy::route::Route;
 use crate::wire::failure::Failure;
 
@@ -15,6 +17,7 @@ pub struct CompletedRequest<'a> {
     pub method: Method,
     /// This is `None` for a request without a usable head, or that began while the access log was off.
     pub head: Option<&'a RecordedHead>,
+    pub operation: Option<&'a Operation>,
     pub code: Code,
     pub failure: Option<&'a Failure>,
     pub phases: Phases,
@@ -22,6 +25,8 @@ pub struct CompletedRequest<'a> {
     pub client_time: ClientTime,
     pub kept_moving: bool,
     pub looks_unserved: bool,
+    pub is_caller_mistake: bool,
+    pub stream: Option<StreamTimes>,
 }
 
 impl CompletedRequest<'_> {
@@ -44,6 +49,8 @@ impl CompletedRequest<'_> {
             client_time: self.client_time,
             kept_moving: self.kept_moving,
             looks_unserved: self.looks_unserved,
+            is_caller_mistake: self.is_caller_mistake,
+            stream: self.stream,
         }
     }
 }

@@ -28,6 +28,7 @@ impl RecordedHead {
             method: Method::from_label(head.method.as_str()).unwrap_or(Method::Other),
             is_grpc,
             path: path[..path.floor_char_boundary(MAX_PATH_LENGTH)].into(),
+            operation: None,
             trace: trace.map(|trace| trace.id),
             request_id: request_id.map(|id| id[..id.len().min(MAX_REQUEST_ID_LENGTH)].into()),
         };

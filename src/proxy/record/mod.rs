@@ -12,6 +12,7 @@ mod journal;
 mod pace;
 mod recorder;
 mod stopwatch;
+mod streaming;
 mod waits;
 
 pub use connection::ConnectionRecorder;

@@ -96,7 +96,9 @@ impl Recorder {
         }
         let endings = &mut endings[route.index()];
         match reason {
-            None | Some(Reason::ServiceStatus | Reason::RateLimited) => endings.note_answer(waited),
+            None | Some(Reason::ServiceStatus | Reason::ErrorInBody | Reason::RateLimited) => {
+                endings.note_answer(waited)
+            }
             Some(reason) if reason.outcome() == Outcome::Abandoned => {
                 return endings.note_leaver(waited, now);
             }

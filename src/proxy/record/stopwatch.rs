@@ -12,9 +12,12 @@ use super::completed::CompletedRequest;
 use super::connection::ConnectionRecorder;
 use super::head::RecordedHead;
 use super::pace::Pace;
+use super::streaming::Streaming;
 use super::waits::Waits;
 use crate::base::time::{Nanos, seconds};
-use crate::measure::{Code, Event, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Ticket, Trace};
+use crate::measure::{
+    Code, Event, GrpcStatus, Kind, Method, Outcome, Phase, Phases, Reason, Sample, StreamTimes, Ticket, Trace,
+};
 use crate::proxy::route::Route;
 use crate::sys::clock;
 use crate::sys::net::Arrival;
@@ -52,6 +55,8 @@ pub struct Stopwatch {
     phase_began: Nanos,
     code: Option<Code>,
     failure: Option<Failure>,
+    is_caller_mistake: bool,
+    streaming: Option<Box<Streaming>>,
     delivered: Option<Nanos>,
     span: Span,
 }
@@ -110,6 +115,8 @@ impl Stopwatch {
             phase_began: first_read,
             code: None,
             failure: None,
+            is_caller_mistake: false,
+            streaming: None,
             delivered: None,
             span,
         })
@@ -128,10 +135,56 @@ impl Stopwatch {
             head_ended: now,
         };
         let mut stream = Stopwatch::start(&self.connection, start, now);
+        // We cannot tell whether a tunnel has ended well, and a request that has failed must not fail twice.
+        let is_judged = self.code != Some(Code::Http(101)) && self.failure.is_none();
+        stream.streaming = is_judged.then(Box::default);
+        stream.method = self.method;
+        stream.head.clone_from(&self.head);
+        stream.trace = self.trace;
         stream.code = self.code;
         stream.failure = self.failure.clone();
         stream.grpc_due = self.grpc_due;
         stream
+    }
+
+    /// The reply is a stream, and the clock stopped `at` that moment. The stopwatch runs on for the phases and the outcome.
+    pub fn stop_clock(&mut self, at: Nanos, now: Nanos, is_subscription: bool) {
+        self.end_phase(now);
+        let mut phases = self.phases;
+        phases.truncate(phases.total().saturating_sub(now.saturating_sub(at)));
+        let latency = phases.total();
+        let client_time = self.waits.end(now);
+        debug!(parent: &self.span, seconds = seconds(latency), "the reply is a stream");
+        let streaming = Streaming { latency, client_time, code: self.code, is_subscription, longest_gap: 0 };
+        let sample = Sample {
+            method: self.method,
+            code: self.code.unwrap_or(Code::Http(200)),
+            failure: self.reason(),
+            phases,
+            trace: None,
+            client_time,
+            kept_moving: false,
+            looks_unserved: false,
+            is_caller_mistake: self.is_caller_mistake,
+            stream: Some(streaming.times(None)),
+        };
+        self.note(Event::BecameStream { sample: Box::new(sample), is_subscription }, now);
+        let waited = latency.saturating_sub(client_time.total());
+        self.connection.recorder.note_ending(self.route.id, None, waited, now);
+        self.pace = None;
+        self.streaming = Some(Box::new(streaming));
+    }
+
+    /// A stream's service has been silent for this long.
+    pub fn note_gap(&mut self, gap: Nanos) {
+        if let Some(streaming) = &mut self.streaming {
+            streaming.longest_gap = streaming.longest_gap.max(gap);
+        }
+    }
+
+    /// The body of a 200 says what a 4xx would.
+    pub fn note_caller_mistake(&mut self) {
+        self.is_caller_mistake = true;
     }
 
     /// The request is a gRPC call, whose deadline counts as passed from `due` on.
@@ -206,7 +259,7 @@ impl Stopwatch {
 
     /// Tells the pool's gauges of a step.
     pub fn note(&self, event: Event, now: Nanos) {
-        if self.kind == Kind::Timed {
+        if self.kind == Kind::Timed && self.streaming.is_none() {
             self.connection.recorder.journal.write(now, self.ticket, event);
         }
     }
@@ -266,6 +319,18 @@ impl Stopwatch {
             self.fail(Reason::Deadline.into());
         }
     }
+
+    /// Takes back a failure that is just the way in which a stream ends.
+    #[inline(never)]
+    fn end_stream(&mut self, streaming: &Streaming) -> StreamTimes {
+        let times = streaming.times(self.reason());
+        if self.kind == Kind::Timed && self.reason().is_some_and(|reason| streaming.is_served_despite(reason))
+        {
+            self.failure = None;
+            self.code = streaming.code.or(self.code);
+        }
+        times
+    }
 }
 
 impl Drop for Stopwatch {
@@ -277,10 +342,13 @@ impl Drop for Stopwatch {
         self.end_phase(now);
         let ended = self.stop_at_departure(now);
         self.blame_deadline(ended);
-        let client_time = self.waits.end(now);
+        let streaming = self.streaming.take();
+        let stream = streaming.as_ref().map(|streaming| self.end_stream(streaming));
+        let client_time = streaming.map_or_else(|| self.waits.end(now), |streaming| streaming.client_time);
         let kept_moving = self.kept_moving(now);
         // A caller who leaves a reply that is moving has not been waiting in vain.
-        let is_telling = self.kind == Kind::Timed && !(kept_moving && self.failure.is_some());
+        let is_telling =
+            self.kind == Kind::Timed && stream.is_none() && !(kept_moving && self.failure.is_some());
         let waited = self.phases.total().saturating_sub(client_time.total());
         let looks_unserved =
             is_telling && self.connection.recorder.note_ending(self.route.id, self.reason(), waited, now);
@@ -290,6 +358,7 @@ impl Drop for Stopwatch {
             client: self.connection.client,
             method: self.method,
             head: self.head.as_deref(),
+            operation: self.waits.operation(),
             code: self.code.unwrap_or(Code::Http(200)),
             failure: self.failure.as_ref(),
             phases: self.phases,
@@ -297,6 +366,8 @@ impl Drop for Stopwatch {
             client_time,
             kept_moving,
             looks_unserved,
+            is_caller_mistake: self.is_caller_mistake,
+            stream,
         };
         debug!(
             parent: &self.span,

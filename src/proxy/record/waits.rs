@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 
 use super::recorder::Recorder;
 use crate::base::time::Nanos;
-use crate::measure::{ClientTime, Event, Ticket};
+use crate::measure::{ClientTime, Event, Operation, Ticket};
 use crate::sys::stall;
 
 /// The ledger hears of the service's progress at most this often in the length of one objective.
@@ -27,6 +27,8 @@ pub struct Waits {
     reported_at: Cell<Nanos>,
     state: Cell<State>,
     watcher: OnceCell<Weak<dyn ClientWatcher>>,
+    /// The upload finds this long after the stopwatch has started, and has no other way to it.
+    operation: OnceCell<Operation>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -78,6 +80,7 @@ impl Waits {
             report_every: objective / REPORTS_PER_OBJECTIVE,
             reported_at: Cell::new(now),
             watcher: OnceCell::new(),
+            operation: OnceCell::new(),
             state: Cell::new(State { settled_at: now, client_time, ..State::default() }),
         };
         if for_head > 0 {
@@ -101,6 +104,23 @@ impl Waits {
         self.change(now, |state| {
             state.awaits_body_since = is_awaited.then(|| state.awaits_body_since.unwrap_or(now));
         });
+    }
+
+    /// The service has answered without more of the body, so it was not waiting for that, and the present wait was its own.
+    pub fn disown_wait_for_body(&self, now: Nanos) {
+        self.change(now, |state| {
+            let waited = state.awaits_body_since.take().map_or(0, |since| now.saturating_sub(since));
+            state.client_time.sending = state.client_time.sending.saturating_sub(waited);
+        });
+    }
+
+    pub fn name(&self, operation: &Operation, now: Nanos) {
+        self.operation.get_or_init(|| operation.clone());
+        self.report(Event::Named(operation.clone()), now);
+    }
+
+    pub(super) fn operation(&self) -> Option<&Operation> {
+        self.operation.get()
     }
 
     pub fn awaits_reader(&self) -> bool {
@@ -128,7 +148,7 @@ impl Waits {
         state.uploading
     }
 
-    /// The request has ended. Its ticket will name another, so the ledger hears no more.
+    /// The request's clock has stopped. Its ticket may soon name another, so the ledger hears no more.
     pub(super) fn end(&self, now: Nanos) -> ClientTime {
         self.ticket.set(None);
         self.change(now, |_| {});

@@ -5,6 +5,7 @@
 //! | Transition | Made by | From then on |
 //! |---|---|---|
 //! | `begin` | `Exchange` | `upload` is `Whole` if there is no body |
+//! | `note_call` | `Exchange`, `Upload` | the reply is searched for a failure |
 //! | `end_upload` | `Upload` | `upload` is `Whole` or `Cut` |
 //! | `note_sent` | `Exchange`, `Forwarding`, `UploadReader` | the request need not go on if its client leaves |
 //! | `end_reply` | `Reply` | `reply` is `Whole` or `Cut` |
@@ -24,6 +25,7 @@ use http::{HeaderMap, Response, StatusCode, Version};
 
 use crate::base::time::Nanos;
 use crate::proxy::client::{Client, HALF_CLOSE_GAP};
+use crate::proxy::inspect::Call;
 use crate::proxy::memory::Account;
 use crate::proxy::message::hop_by_hop;
 use crate::proxy::record::{Stopwatch, Waits};
@@ -62,6 +64,7 @@ pub struct RequestContext {
     /// When the last of the request left for the service, or was found never to.
     sent_at: Cell<Option<Nanos>>,
     waits: OnceCell<Rc<Waits>>,
+    call: OnceCell<Call>,
     awaits_reader: Cell<bool>,
     has_detached_upload: Cell<bool>,
     /// These bytes of the reply have been given to the HTTP library, and are not yet in the socket.
@@ -85,6 +88,7 @@ impl RequestContext {
             reply: Cell::new(Progress::Open),
             sent_at: Cell::new(None),
             waits: OnceCell::new(),
+            call: OnceCell::new(),
             awaits_reader: Cell::new(false),
             has_detached_upload: Cell::new(false),
             buffered: Cell::new(0),
@@ -120,6 +124,18 @@ impl RequestContext {
         if !has_body {
             self.upload.set(Progress::Whole);
         }
+    }
+
+    /// The request has turned out to be GraphQL or JSON-RPC.
+    pub(super) fn note_call(&self, call: Call, now: Nanos) {
+        if let Some(waits) = self.waits.get() {
+            waits.name(&call.operation, now);
+        }
+        self.call.get_or_init(|| call);
+    }
+
+    pub(super) fn call(&self) -> Option<&Call> {
+        self.call.get()
     }
 
     /// No more of the body will be read. The first end stands.

@@ -3,7 +3,6 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
-use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -13,24 +12,28 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Versio
 use super::context::{RequestContext, Upgrade};
 use super::forwarding::Forwarding;
 use super::hold::Hold;
-use super::reply::{Relay, Reply};
-use super::timeouts::Timeouts;
+use super::outset::{hop_of, kind_of, lacks_memory, record_head, time_in_front, timeouts_of};
+use super::relay::Relay;
+use super::reply::Reply;
+use super::timeouts::{Silence, Timeouts};
 use super::upload::Upload;
+use super::upload_watch::UploadWatch;
+use super::watch::{Timing, Watch};
 use crate::base::time::Nanos;
 use crate::measure::{Code, Event, Kind, Outcome, Phase, Reason, Rules};
 use crate::proxy::admit::{Admission, Applicant, Permit, Refusal, Waiter};
 use crate::proxy::client::Client;
+use crate::proxy::inspect::{Call, Question, Stop};
 use crate::proxy::message::grpc::{self, Deadline};
-use crate::proxy::message::request::Hop;
-use crate::proxy::message::request_start::{parse_request_start, set_request_start};
+use crate::proxy::message::request_start::set_request_start;
 use crate::proxy::message::summary::HeadSummary;
 use crate::proxy::message::{self, own_reply};
-use crate::proxy::record::{RecordedHead, Start, Stopwatch};
-use crate::proxy::route::{Clock, Route};
+use crate::proxy::record::{Start, Stopwatch};
+use crate::proxy::route::Clock;
 use crate::proxy::upstream::{self, Connector, Lease, Protocol};
-use crate::proxy::worker::{DrainStage, Worker};
+use crate::proxy::worker::DrainStage;
 use crate::sys::clock;
-use crate::sys::memory::{self, Pressure, Reservation};
+use crate::sys::memory::Reservation;
 use crate::sys::net::Arrival;
 use crate::sys::runtime::or_abort;
 use crate::wire::body::Inbound;
@@ -48,6 +51,7 @@ pub struct Exchange {
     timeouts: Timeouts,
     client_version: Version,
     is_head: bool,
+    has_messages: bool,
     upgrades: bool,
     /// Whether the fields of a `FirstHop` must be sent with the head.
     lacks_first_hop: bool,
@@ -80,8 +84,8 @@ impl Exchange {
             .account()
             .begin_request(&head.headers, head.uri.path_and_query().map_or(0, |all| all.as_str().len()));
         let kind = kind_of(&route, invalid.is_some());
-        let idle = (kind != Kind::Unclocked).then_some(route.settings.rules.timeout);
-        let mut timeouts = Timeouts { idle, deadline: Nanos::MAX };
+        let mut timeouts = timeouts_of(&route, kind);
+        let reads_operations = route.settings.operations && kind != Kind::Probe;
 
         if !client.is_trusted {
             client.strip_claims(&mut head.headers);
@@ -111,13 +115,20 @@ impl Exchange {
 
         let upload = (!body.has_ended()).then(|| {
             let expects_continue = summary.expects_continue && client_version != Version::HTTP_10;
-            let upload = Upload::new(context.clone(), stopwatch.waits().clone(), body, expects_continue, now);
+            let watch = UploadWatch::of(&head, &summary, body.remaining().is_some(), reads_operations);
+            let upload =
+                Upload::new(context.clone(), stopwatch.waits().clone(), body, watch, expects_continue, now);
             if kind == Kind::Unclocked {
                 upload.allow_quiet();
             }
             Rc::new(upload)
         });
         context.begin(stopwatch.waits().clone(), upload.is_some());
+        if let Some(query) = head.uri.query().filter(|_| reads_operations && head.method == Method::GET)
+            && let Some(call) = Call::in_query(query)
+        {
+            context.note_call(call, now);
+        }
 
         let over_limit = client.guard.refusal.or_else(|| lacks_memory(kind).then_some(Reason::Memory));
         Box::new(Exchange {
@@ -129,6 +140,7 @@ impl Exchange {
             timeouts,
             client_version,
             is_head: head.method == Method::HEAD,
+            has_messages: summary.envelope.is_some(),
             upgrades: summary.upgrades,
             lacks_first_hop,
             refusal: invalid.or(refusal).or(over_limit.map(Failure::from)),
@@ -256,21 +268,55 @@ impl Exchange {
         self.stopwatch.note_reply_head(self.now);
         let bodiless =
             self.is_head || matches!(head.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
-        let stops_at_headers = self.stopwatch.route().settings.clock == Clock::Headers
-            || message::response::is_event_stream(&head.headers);
-        if stops_at_headers && !bodiless && !lease.has_ended() {
-            self.become_stream();
-        }
+        let watch = if bodiless { None } else { self.watch(&head, &lease) };
         let Exchange { stopwatch, hold, context, upload, timeouts, client_version, now, .. } = *self;
-        let relay =
-            Relay { lease, hold, upload, upload_wanted, timeouts, client_version, waiting_since: Some(now) };
+        let relay = Relay {
+            lease,
+            hold,
+            upload,
+            upload_wanted,
+            watch,
+            timeouts,
+            client_version,
+            waiting_since: Some(now),
+        };
         Some(Response::from_parts(head, Reply::relay(context, stopwatch, relay, bodiless, now)))
     }
 
-    /// Stops the clock at the headers, and frees the slot. What follows is metered on its own.
+    /// Decides where the clock stops, as far as the reply's head tells, and what must be looked for in its body.
+    fn watch(&mut self, head: &response::Parts, lease: &Lease) -> Option<Box<Watch>> {
+        let timing = match self.stopwatch.route().settings.clock {
+            _ if lease.has_ended() => Timing::Fixed,
+            Clock::Auto if self.stopwatch.kind() == Kind::Timed => {
+                if lease.remaining().is_none() {
+                    Timing::Open
+                } else {
+                    Timing::Fixed
+                }
+            }
+            clock if clock == Clock::Headers || message::response::is_event_stream(&head.headers) => {
+                self.end_at_headers();
+                Timing::Stopped
+            }
+            _ => Timing::Fixed,
+        };
+        let call = self.context.call();
+        if !head.status.is_success() || (timing == Timing::Fixed && call.is_none() && !self.has_messages) {
+            return None;
+        }
+        let question = Question { method: &self.head.method, uri: &self.head.uri, call };
+        let mut watch = Watch::of(&question, &head.headers, timing)?;
+        watch.note_fields(&head.headers, &mut self.stopwatch);
+        if watch.stop() == Stop::AtFirstToken {
+            self.timeouts.silence = Silence::IsExpected;
+        }
+        Some(watch)
+    }
+
+    /// Ends the request at its headers, and frees the slot. What follows has a stopwatch of its own.
     #[cold]
-    fn become_stream(&mut self) {
-        self.timeouts.idle = None;
+    fn end_at_headers(&mut self) {
+        self.timeouts.silence = Silence::IsExpected;
         if self.stopwatch.kind() == Kind::Timed {
             self.stopwatch.note(Event::Answered, self.now);
             if let Some(hold) = self.hold.take() {
@@ -307,7 +353,7 @@ impl Exchange {
         }
         self.stopwatch.set_status(Code::Http(head.status.as_u16()));
         self.finish_head(&mut head, true);
-        self.become_stream();
+        self.end_at_headers();
         self.context.switch_protocols(Upgrade { service, unread, stopwatch: self.stopwatch });
         Some(Response::from_parts(head, Reply::own(self.context, None, Bytes::new())))
     }
@@ -364,54 +410,6 @@ impl Exchange {
             head.version = Version::HTTP_10;
         }
     }
-}
-
-fn kind_of(route: &Route, is_invalid: bool) -> Kind {
-    match route.settings.clock {
-        _ if route.settings.probe => Kind::Probe,
-        _ if is_invalid => Kind::Invalid,
-        Clock::None => Kind::Unclocked,
-        Clock::LastByte | Clock::Headers => Kind::Timed,
-    }
-}
-
-/// What the ledger and the logs keep of a head. It is taken before the head is rewritten for the service.
-fn record_head(client: &Client, head: &request::Parts, summary: &HeadSummary) -> RecordedHead {
-    let settings = client.worker.settings();
-    let mut recorded =
-        RecordedHead::of(head, summary.is_grpc, summary.trace, settings.request_id_header.as_ref());
-    if client.is_trusted && client.worker.shared.records.access_log.is_on() {
-        recorded.forwarded_client = settings.trusted_proxies.client_behind(&head.headers);
-    }
-    recorded
-}
-
-fn hop_of(client: &Client) -> Hop<'_> {
-    Hop {
-        client_address: &client.address,
-        is_secure: client.is_secure,
-        is_trusted: client.is_trusted,
-        service: &client.worker.shared.service.address.authority,
-    }
-}
-
-/// The time between a load balancer's stamp and the request's arrival here, which was `age` ago.
-fn time_in_front(worker: &Worker, head: &request::Parts, route: &Route, age: Nanos) -> Nanos {
-    let Some(value) = worker.settings().request_start_header.as_ref().and_then(|name| head.headers.get(name))
-    else {
-        return 0;
-    };
-    let oldest = age + route.settings.rules.timeout;
-    let Some(whole_age) = parse_request_start(value.as_bytes(), clock::wall(), oldest) else {
-        worker.shared.request_starts_ignored.fetch_add(1, Ordering::Relaxed);
-        return 0;
-    };
-    whole_age.saturating_sub(age)
-}
-
-/// A failed probe would get the service restarted, so probes are shed last.
-fn lacks_memory(kind: Kind) -> bool {
-    memory::pressure_on_arrival() >= if kind == Kind::Probe { Pressure::Exhausted } else { Pressure::Full }
 }
 
 fn connector<'a>(client: &'a Client, head: &request::Parts, protocol: Protocol) -> &'a Connector {

@@ -107,6 +107,7 @@ impl Caller for Forwarding<'_> {
             cx,
             self.context,
             self.upload.map(Rc::as_ref),
+            self.hold,
             self.now,
             Reason::ReplyTimeout,
         )

@@ -70,6 +70,15 @@ impl Hold {
         self.permit.take();
     }
 
+    pub fn has_permit(&self) -> bool {
+        self.permit.borrow().is_some()
+    }
+
+    /// The service has been silent for `timeout`. The request goes on, and keeps nobody else out any more.
+    pub fn expire(&self) {
+        self.permit.take();
+    }
+
     fn with_permit(&self, change: impl FnOnce(&mut Permit)) {
         if let Some(permit) = self.permit.borrow_mut().as_mut() {
             change(permit);

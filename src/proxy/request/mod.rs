@@ -4,9 +4,13 @@ mod context;
 mod exchange;
 mod forwarding;
 mod hold;
+mod outset;
+mod relay;
 mod reply;
 mod timeouts;
 mod upload;
+mod upload_watch;
+mod watch;
 
 pub use context::{Progress, RequestContext, Upgrade};
 pub use exchange::Exchange;

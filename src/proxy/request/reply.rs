@@ -9,30 +9,15 @@ use http::Version;
 use http_body::{Body, Frame, SizeHint};
 
 use super::context::{Progress, RequestContext};
-use super::hold::Hold;
-use super::timeouts::Timeouts;
-use super::upload::Upload;
+use super::relay::Relay;
 use crate::base::time::Nanos;
 use crate::measure::{Code, Event, GrpcStatus, Outcome, Reason};
 use crate::proxy::message::{grpc, own_reply, response};
 use crate::proxy::record::Stopwatch;
-use crate::proxy::upstream::Lease;
+use crate::proxy::worker::DrainStage;
 use crate::sys::clock;
 use crate::wire::body::{BodyError, size_hint};
 use crate::wire::failure::Failure;
-
-/// The service's body, and all that is held until it ends.
-pub struct Relay {
-    pub lease: Lease,
-    pub hold: Option<Rc<Hold>>,
-    pub upload: Option<Rc<Upload>>,
-    /// This is false where the service has turned the request down, so that it needs no more of its body.
-    pub upload_wanted: bool,
-    pub timeouts: Timeouts,
-    pub client_version: Version,
-    /// Since when we have waited for the service's next frame.
-    pub waiting_since: Option<Nanos>,
-}
 
 enum State {
     Relaying(Relay),
@@ -63,9 +48,12 @@ impl Reply {
         bodiless: bool,
         now: Nanos,
     ) -> Self {
+        let has_all = bodiless || relay.has_all(stopwatch.is_grpc());
         let mut reply = Reply { context, stopwatch: Some(stopwatch), state: State::Relaying(relay) };
-        if bodiless || reply.has_all() {
+        if has_all {
             reply.finish(now);
+        } else if let (State::Relaying(relay), Some(stopwatch)) = (&mut reply.state, &mut reply.stopwatch) {
+            relay.stop_clock_if_stream(stopwatch, now);
         }
         reply
     }
@@ -74,17 +62,14 @@ impl Reply {
         self.stopwatch.as_ref().is_some_and(|stopwatch| stopwatch.is_grpc())
     }
 
-    /// Whether the whole body has been read. hyper stops polling at the announced length, so we cannot wait for an end.
-    fn has_all(&self) -> bool {
-        let State::Relaying(relay) = &self.state else { return false };
-        relay.lease.has_ended()
-            || (relay.client_version != Version::HTTP_2 && self.size_hint().exact() == Some(0))
-    }
-
     /// The service has sent all of its reply, so its connection and the slot are given back.
     fn finish(&mut self, now: Nanos) {
-        let State::Relaying(relay) = std::mem::replace(&mut self.state, State::Ended) else { return };
+        let State::Relaying(mut relay) = std::mem::replace(&mut self.state, State::Ended) else { return };
         if let Some(stopwatch) = &mut self.stopwatch {
+            if let Some(watch) = &mut relay.watch {
+                watch.note_end(stopwatch);
+                stopwatch.note_gap(watch.longest_gap());
+            }
             if !stopwatch.has_status() {
                 stopwatch.set_status(Code::Grpc(GrpcStatus::Unknown));
             }
@@ -109,11 +94,16 @@ impl Reply {
         failure: Failure,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let reason = failure.reason;
-        let State::Relaying(relay) = std::mem::replace(&mut self.state, State::Broken) else {
+        let State::Relaying(mut relay) = std::mem::replace(&mut self.state, State::Broken) else {
             return Poll::Ready(None);
         };
         if let Some(stopwatch) = &mut self.stopwatch {
-            stopwatch.fail(failure);
+            // A service that is being stopped together with us has no other way to end a subscription.
+            let is_planned = reason == Reason::CutReply
+                && self.context.worker().stage() > DrainStage::Serving
+                && relay.watch.as_ref().is_some_and(|watch| watch.is_open_subscription());
+            stopwatch.fail(if is_planned { Failure::new(Reason::Drain, failure) } else { failure });
+            relay.note_last_gap(stopwatch);
         }
         if let Some(hold) = relay.hold.filter(|_| reason.outcome() != Outcome::Abandoned) {
             hold.release();
@@ -129,31 +119,6 @@ impl Reply {
         // The error comes at the next poll, so that hyper first flushes what it has.
         cx.waker().wake_by_ref();
         Poll::Pending
-    }
-}
-
-impl Relay {
-    fn poll_next(
-        &mut self,
-        cx: &mut Context<'_>,
-        context: &RequestContext,
-    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let bypass = context.bypass_for(self.client_version);
-        if let Poll::Ready(frame) = self.lease.poll_body(cx, || context.room(), bypass) {
-            self.waiting_since = None;
-            return Poll::Ready(frame).map_err(|error| {
-                context.interruption().unwrap_or_else(|| Failure::new(Reason::CutReply, error))
-            });
-        }
-        // It is the client who keeps us waiting, and its connection judges that.
-        if context.awaits_room() {
-            self.waiting_since = None;
-            return Poll::Pending;
-        }
-        let since = *self.waiting_since.get_or_insert_with(clock::now);
-        self.timeouts
-            .poll_service(cx, context, self.upload.as_deref(), since, Reason::BodyTimeout)
-            .map(|failure| Some(Err(failure)))
     }
 }
 
@@ -176,24 +141,28 @@ impl Body for Reply {
             State::Broken => return Poll::Ready(Some(Err(BodyError::cut("the reply was broken off")))),
             State::Ended => return Poll::Ready(None),
         };
-        let mut frame = match ready!(relay.poll_next(cx, &this.context)).transpose() {
+        let Some(stopwatch) = &mut this.stopwatch else { return Poll::Ready(None) };
+        let mut frame = match ready!(relay.poll_next(cx, &this.context, stopwatch)).transpose() {
             Ok(frame) => frame,
             Err(failure) => return this.break_off(cx, failure),
         };
         this.context.note_buffered(frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len));
         if let Some(trailers) = frame.as_mut().and_then(Frame::trailers_mut) {
             response::forward_trailers(trailers);
-            if let Some(stopwatch) = &mut this.stopwatch
-                && stopwatch.is_grpc()
-                && let Some(status) = grpc::status(trailers)
-            {
+            if let Some(status) = stopwatch.is_grpc().then(|| grpc::status(trailers)).flatten() {
                 stopwatch.set_status(Code::Grpc(status));
+            } else if let Some(watch) = &mut relay.watch {
+                watch.note_fields(trailers, stopwatch);
             }
         }
-        if frame.as_ref().is_none_or(Frame::is_trailers) || this.has_all() {
-            this.finish(clock::now());
-        } else if let Some(stopwatch) = &mut this.stopwatch {
-            stopwatch.note_reply_piece(clock::now());
+        let now = clock::now();
+        let data = frame.as_ref().and_then(Frame::data_ref);
+        let is_last = data.is_none() || relay.has_all(stopwatch.is_grpc());
+        if let Some(bytes) = data {
+            relay.note_piece(bytes, is_last, stopwatch, now);
+        }
+        if is_last {
+            this.finish(now);
         }
         Poll::Ready(frame.map(Ok))
     }
@@ -216,6 +185,9 @@ impl Drop for Reply {
     fn drop(&mut self) {
         self.context.end_reply(if self.is_end_stream() { Progress::Whole } else { Progress::Cut });
         let Some(mut stopwatch) = self.stopwatch.take() else { return };
+        if let State::Relaying(relay) = &mut self.state {
+            relay.note_last_gap(&mut stopwatch);
+        }
         // A whole reply stays whole in a drain, but not if its client has left.
         if let Some(failure) = self.context.interruption()
             && (!self.is_end_stream() || failure.reason.outcome() == Outcome::Abandoned)

@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 use http::HeaderMap;
 
 use super::context::RequestContext;
+use super::hold::Hold;
 use super::upload::Upload;
 use crate::base::time::{Nanos, SECOND};
 use crate::measure::Reason;
@@ -13,11 +14,23 @@ use crate::wire::failure::Failure;
 /// How long the service may ignore `Expect: 100-continue` before we let the client go on.
 const CONTINUE_AFTER: Nanos = SECOND;
 
+/// What follows when the service makes no progress for the route's `timeout`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Silence {
+    /// The request is cut.
+    Fails,
+    /// The request loses its slot, and goes on for as long as its client waits.
+    IsBorne,
+    /// The same, and the client may be quiet too, because this is a stream.
+    IsExpected,
+}
+
 /// Each wait also ends at an interruption, and at the caller's deadline.
 #[derive(Clone, Copy)]
 pub struct Timeouts {
-    /// How long the service may make no progress. A stream has no such limit.
-    pub idle: Option<Nanos>,
+    /// The route's `timeout`.
+    pub idle: Nanos,
+    pub silence: Silence,
     /// The caller's own deadline, or `Nanos::MAX`.
     pub deadline: Nanos,
 }
@@ -45,21 +58,42 @@ impl Timeouts {
         cx: &mut Context<'_>,
         context: &RequestContext,
         upload: Option<&Upload>,
+        hold: Option<&Hold>,
         since: Nanos,
         reason: Reason,
     ) -> Poll<Failure> {
+        let timer = &context.task().timer;
         if let Some(upload) = upload
             && upload.awaits_continue()
-            && context.task().timer.poll(cx, since + CONTINUE_AFTER).is_ready()
+            && timer.poll(cx, since + CONTINUE_AFTER).is_ready()
         {
             upload.send_continue(&HeaderMap::new());
         }
-        let Some(idle) = self.idle else { return self.poll_until(cx, context, Nanos::MAX, reason) };
-        if let Some(waiting_since) = upload.and_then(Upload::awaited_since) {
+        if let Some(upload) = upload
+            && let Some(waiting_since) = upload.awaited_since()
+        {
+            let may_be_quiet = self.silence == Silence::IsExpected || upload.is_between_messages();
             let until = waiting_since.max(since) + context.worker().settings().client_timeout;
-            return self.poll_until(cx, context, until, Reason::ClientTooSlow);
+            return self.poll_until(
+                cx,
+                context,
+                if may_be_quiet { Nanos::MAX } else { until },
+                Reason::ClientTooSlow,
+            );
         }
-        let moved_at = upload.map_or(since, |upload| upload.moved_at().max(since));
-        self.poll_until(cx, context, moved_at + idle, reason)
+        let until = upload.map_or(since, |upload| upload.moved_at().max(since)) + self.idle;
+        // A client that has closed its sending side may as well be gone, and nothing else would end its request.
+        let may_be_gone = self.silence == Silence::IsBorne && context.client().recorder.is_half_closed();
+        if self.silence == Silence::Fails || may_be_gone {
+            return self.poll_until(cx, context, until, reason);
+        }
+        if let Some(hold) = hold.filter(|hold| hold.has_permit())
+            && timer.poll(cx, until).is_ready()
+        {
+            hold.expire();
+            // The timer has fired, so the task's other deadlines must be polled again.
+            context.task().wake();
+        }
+        self.poll_until(cx, context, Nanos::MAX, reason)
     }
 }

@@ -12,6 +12,7 @@ use http_body::{Body, Frame, SizeHint};
 use tokio::task::spawn_local;
 
 use super::context::{Progress, RequestContext};
+use super::upload_watch::UploadWatch;
 use crate::base::time::{MILLISECOND, Nanos};
 use crate::measure::Reason;
 use crate::proxy::message::request::forward_trailers;
@@ -57,6 +58,7 @@ pub struct Upload {
     is_starved: Cell<bool>,
     /// On a stream, a client that sends nothing has not stalled.
     may_be_quiet: Cell<bool>,
+    watch: RefCell<UploadWatch>,
     waits: Rc<Waits>,
     moved_at: Cell<Nanos>,
 }
@@ -66,6 +68,7 @@ impl Upload {
         context: Rc<RequestContext>,
         waits: Rc<Waits>,
         source: Inbound,
+        watch: UploadWatch,
         expects_continue: bool,
         now: Nanos,
     ) -> Self {
@@ -80,6 +83,7 @@ impl Upload {
             expect: Cell::new(if expects_continue { Expect::AwaitsContinue } else { Expect::Nothing }),
             is_starved: Cell::new(false),
             may_be_quiet: Cell::new(false),
+            watch: RefCell::new(watch),
             waits,
             moved_at: Cell::new(now),
         }
@@ -93,6 +97,18 @@ impl Upload {
     /// Since when the service has waited for the client to send more.
     pub fn awaited_since(&self) -> Option<Nanos> {
         self.waits.awaits_body_since()
+    }
+
+    /// A client that streams messages may pause between two for as long as it likes.
+    pub fn is_between_messages(&self) -> bool {
+        self.watch.borrow().is_between_messages()
+    }
+
+    /// The service has sent a message. If the client has sent one too, the service owed that answer from then on.
+    pub fn note_answer(&self, now: Nanos) {
+        if self.is_between_messages() && self.context.uploaded() > 0 {
+            self.waits.disown_wait_for_body(now);
+        }
     }
 
     /// When the last piece of the body was read.
@@ -163,8 +179,9 @@ impl Upload {
             return Poll::Pending;
         };
         self.note_progress();
-        if let Some(Ok(frame)) = &frame {
-            self.context.note_uploaded(frame.data_ref().map_or(0, Bytes::len));
+        if !matches!(frame, Some(Err(_))) {
+            let data = frame.iter().flatten().find_map(Frame::data_ref);
+            self.note_piece(data.map_or(&[], |data| data), data.is_none() || body.has_ended());
         }
         match frame.transpose() {
             Ok(Some(frame)) if frame.is_data() && !body.has_ended() => Poll::Ready(Some(Ok(frame))),
@@ -186,6 +203,13 @@ impl Upload {
         }
     }
 
+    fn note_piece(&self, piece: &[u8], is_last: bool) {
+        self.context.note_uploaded(piece.len());
+        if let Some(call) = self.watch.borrow_mut().feed(piece, is_last) {
+            self.context.note_call(call, self.moved_at());
+        }
+    }
+
     /// The request's task is woken, because its timeout is now the client's and not the service's.
     fn note_starved(&self) {
         if self.is_starved.replace(true) {
@@ -200,7 +224,7 @@ impl Upload {
 
     fn note_stall(&self, has_begun: bool) {
         if !self.may_be_quiet.get() {
-            self.context.account().await_client(has_begun);
+            self.context.account().await_client(has_begun && !self.is_between_messages());
         }
     }
 

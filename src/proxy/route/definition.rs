@@ -8,6 +8,8 @@ use crate::proxy::admit::{Gate, Priority};
 /// Where a route's clock stops.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Clock {
+    /// At the last byte, unless the reply turns out to be a stream.
+    Auto,
     LastByte,
     Headers,
     None,
@@ -18,7 +20,11 @@ pub struct RouteSettings {
     pub name: String,
     pub rules: Rules,
     pub error_codes: Vec<Code>,
+    /// Whether `timeout` was set. Without that, a request is not cut while its client waits.
+    pub cuts_at_timeout: bool,
     pub clock: Clock,
+    /// Whether bodies are searched for GraphQL's and JSON-RPC's operations and failures.
+    pub operations: bool,
     pub probe: bool,
     pub priority: Priority,
 }

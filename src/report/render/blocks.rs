@@ -43,6 +43,9 @@ pub fn findings_block(findings: Vec<Finding>, is_missed: bool) -> Block {
 pub const VIEWS: &str = "Served is what the requests that succeeded took. Honest is what all callers experienced: a request \
                          that failed, timed out or was shed counts as its timeout, and one in flight at its age.";
 
+pub const STREAMS: &str = "A stream's latency is the time to its first token, or to its headers if it is a subscription. \
+                           Its gap and its length are known once it has ended.";
+
 /// If the honest p99 is the timeout that unserved requests are charged, this says why.
 pub fn charged_p99(honest: &Percentiles, charge: Option<f64>) -> Option<String> {
     let charge = charge
@@ -62,11 +65,12 @@ pub fn outcome_shares(tally: &Tally) -> Block {
 }
 
 pub fn phase_shares(tally: &Tally) -> Option<Block> {
+    let whole: f64 = tally.phase_seconds.iter().sum();
     let part = |phase: Phase| {
         let spent = tally.spent(phase);
-        (phase.label().to_owned(), time(spent / tally.requests() as f64), spent / tally.seconds())
+        (phase.label().to_owned(), time(spent / tally.requests() as f64), spent / whole)
     };
-    (tally.seconds() > 0.0).then(|| {
+    (whole > 0.0).then(|| {
         Block::Shares(Phase::ALL.into_iter().filter(|phase| tally.spent(*phase) > 0.0).map(part).collect())
     })
 }

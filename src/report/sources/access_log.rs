@@ -5,16 +5,18 @@ use serde::Deserialize;
 
 use super::cells;
 use super::reading::Reading;
-use crate::base::time::{SECOND, from_seconds};
+use crate::base::time::{SECOND, from_seconds, seconds};
 use crate::diagnose::dataset::Dataset;
 use crate::diagnose::endpoints::LoggedRequest;
 use crate::diagnose::period::Coverage;
-use crate::diagnose::requests::{RequestName, SlowRequest};
+use crate::diagnose::requests::{RequestName, SlowRequest, by_phase};
 use crate::diagnose::verdict::Objective;
-use crate::formats::access_entry::{ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind};
+use crate::formats::access_entry::{
+    ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind, StreamEntry,
+};
 use crate::measure::{
-    Code, Figures, Judgement, Mark, Method, Outcome, Phase, Phases, Reason, Summary, Tally, Templates,
-    teaches,
+    Code, Ended, Figures, Judgement, Mark, Method, Operation, Outcome, Phase, Phases, Reason, StreamTimes,
+    Summary, Tally, Templates, teaches,
 };
 
 /// A later version may have any shape, so a line that does not parse is asked for its version alone.
@@ -70,7 +72,12 @@ pub fn add_line(reading: &mut Reading<'_>, line: &str, losses: &mut Losses) -> R
     for phase in Phase::ALL {
         phases[phase] = cells::duration(entry.phases.get(phase.label()).copied().unwrap_or(0.0), SECOND)?;
     }
-    let tally = if entry.kind == EntryKind::Request { Tally::of(outcome, &phases) } else { Tally::default() };
+    let stream = entry.stream.map(|stream| stream_times(stream, outcome)).transpose()?;
+    let streamed = stream.map_or(0, |stream| phases.total().saturating_sub(stream.latency));
+    let tally = match entry.kind {
+        EntryKind::Request => Tally { streamed_seconds: seconds(streamed), ..Tally::of(outcome, &phases) },
+        EntryKind::Stream | EntryKind::Probe => Tally::default(),
+    };
     let reason = entry.reason.and_then(Reason::from_label);
     let judgement = Judgement {
         honest: entry.honest.map(from_seconds),
@@ -90,32 +97,38 @@ pub fn add_line(reading: &mut Reading<'_>, line: &str, losses: &mut Losses) -> R
     record(reading.dataset.timeline.at(second));
     record(&mut reading.source.summary);
     if entry.kind == EntryKind::Request {
-        add_details(reading.dataset, &entry, second, &tally, &judgement);
+        let at = from_seconds(second as f64);
+        add_details(
+            reading.dataset,
+            &entry,
+            second,
+            &Ended { at, tally: &tally, judgement: &judgement, stream },
+        );
     }
     Ok(())
 }
 
+fn stream_times(stream: StreamEntry, ending: Outcome) -> Result<StreamTimes> {
+    let latency = cells::duration(stream.latency, SECOND)?;
+    Ok(StreamTimes { latency, longest_gap: cells::duration(stream.longest_gap, SECOND)?, ending })
+}
+
 /// The templates are learnt anew from the paths, so that logs of any age and instance agree.
-fn add_details(
-    dataset: &mut Dataset,
-    entry: &AccessEntry<'_>,
-    second: i64,
-    tally: &Tally,
-    judgement: &Judgement,
-) {
+fn add_details(dataset: &mut Dataset, entry: &AccessEntry<'_>, second: i64, ended: &Ended<'_>) {
+    let Ended { tally, judgement, .. } = *ended;
     let code = entry.code.and_then(Code::from_label);
     let is_grpc = matches!(code, Some(Code::Grpc(_)));
     let reason = entry.reason.and_then(Reason::from_label);
     let path = entry.path.as_deref().unwrap_or_default();
     let method = entry.method.and_then(Method::from_label).unwrap_or(Method::Other);
-    let Judgement { honest, is_missed, .. } = *judgement;
+    let operation = entry.operation.map(Operation::from_label);
     dataset.endpoints.add_request(
-        LoggedRequest { method, path, is_grpc, route: &entry.route },
-        code.is_some_and(|code| teaches(code, reason, is_missed)),
-        Figures::Ended { tally, honest, is_missed },
+        LoggedRequest { method, path, operation: operation.as_ref(), is_grpc, route: &entry.route },
+        code.is_some_and(|code| teaches(code, reason, judgement)),
+        Figures::Ended(ended),
     );
     let duration = tally.seconds();
-    if path.is_empty() || !dataset.slowest.would_keep(duration, reason.is_some() && is_missed) {
+    if path.is_empty() || !dataset.slowest.would_keep(duration, reason.is_some() && judgement.is_missed) {
         return;
     }
     let template =
@@ -125,6 +138,7 @@ fn add_details(
         name: RequestName {
             method: Some(method.label().to_owned()),
             template: Some(template),
+            operation: operation.map(|name| name.label().to_owned()),
             trace_id: entry.trace_id.map(str::to_owned),
             request_id: entry.request_id.as_deref().map(str::to_owned),
         },
@@ -133,6 +147,6 @@ fn add_details(
         outcome: entry.outcome.to_owned(),
         reason: entry.reason.map(str::to_owned),
         duration,
-        phases: Phase::ALL.map(|phase| (phase.label().to_owned(), tally.spent(phase))).into(),
+        phases: by_phase(tally.clocked_seconds()),
     });
 }

@@ -150,6 +150,7 @@ fn add_endpoints(dataset: &mut Dataset, document: &Document) -> Result<()> {
         dataset.endpoints.add(EndpointFacts::new(
             &each.method,
             &each.template,
+            each.operation.as_deref(),
             each.route.clone(),
             summary,
             number,

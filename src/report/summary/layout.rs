@@ -6,7 +6,7 @@ use crate::diagnose::requests::SlowRequest;
 use crate::measure::{Percentile, Percentiles};
 use crate::report::comparison::Comparison;
 use crate::report::listing::{self, no_links};
-use crate::report::render::blocks::{VIEWS, cells, charged_p99, findings_block, verdict_block};
+use crate::report::render::blocks::{STREAMS, VIEWS, cells, charged_p99, findings_block, verdict_block};
 use crate::report::render::charts;
 use crate::report::render::page::{Block, Page};
 use crate::report::statistics::Doubt;
@@ -94,6 +94,9 @@ impl Report {
                 (self.endpoints.len() > most)
                     .then(|| Block::Text("--by endpoint lists them all.".to_owned())),
             );
+        }
+        if let Some(streams) = listing::streams(self.endpoints.iter().take(most)) {
+            blocks.extend([Block::Heading("Streams"), streams, Block::Text(STREAMS.to_owned())]);
         }
         let slowest: Vec<&SlowRequest> = self.slowest.iter().collect();
         if let Some(requests) = listing::requests(&slowest, REQUESTS_SHOWN, &no_links) {

@@ -38,6 +38,20 @@ impl Peer {
         self.send(format!("{line} HTTP/1.1\r\nHost: shop.test\r\n{headers}\r\n")).await
     }
 
+    /// Sends the head of a 200 whose body comes in chunks.
+    pub async fn begin_chunks(&mut self, content_type: &str) -> &mut Self {
+        self.send(format!(
+            "HTTP/1.1 200 OK\r\nContent-Type: {content_type}\r\nTransfer-Encoding: chunked\r\n\r\n"
+        ))
+        .await
+    }
+
+    /// An empty chunk is the last.
+    pub async fn chunk(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        let bytes = bytes.as_ref();
+        self.send([format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat()).await
+    }
+
     /// Up to and including `end`, or all until the connection ends.
     pub async fn until(&mut self, end: &str) -> String {
         let mut bytes = Vec::new();

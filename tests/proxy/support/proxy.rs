@@ -81,6 +81,13 @@ impl Proxy {
         lines.filter(|line| line[field] == value).collect()
     }
 
+    /// Waits for so many lines in the file `access.log`.
+    pub async fn access_lines(&self, count: usize) -> Vec<serde_json::Value> {
+        let read = || fs::read_to_string(self.file("access.log")).unwrap_or_default();
+        eventually("the access log's lines", async || read().matches('\n').count() == count).await;
+        read().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     pub async fn connect(&self) -> Peer {
         Peer::connect(self.address).await
     }
