@@ -21,6 +21,8 @@ pub struct Endpoint {
     in_flight: u64,
     misses: u64,
     overdue: u64,
+    #[serde(default)]
+    oldest_in_flight_seconds: f64,
     outcomes: IndexMap<String, u64>,
     phase_seconds: PhaseSeconds,
     miss_phase_seconds: PhaseSeconds,
@@ -54,6 +56,7 @@ impl Endpoint {
             in_flight: summary.in_flight,
             misses: summary.misses,
             overdue: summary.overdue,
+            oldest_in_flight_seconds: seconds(summary.oldest),
             outcomes: Outcome::ALL
                 .map(|outcome| (outcome.label().to_owned(), summary.tally.count(outcome)))
                 .into(),
@@ -95,6 +98,7 @@ impl Endpoint {
             honest,
             in_flight: self.in_flight,
             overdue: self.overdue,
+            oldest: from_seconds(self.oldest_in_flight_seconds),
             misses: self.misses,
             miss_phase_seconds: phases(&self.miss_phase_seconds),
         })

@@ -31,6 +31,7 @@ pub struct RouteTotals {
     pub would_shed: u64,
     pub streams_open: u64,
     pub streams: [u64; Outcome::ALL.len()],
+    pub streams_broken: u64,
     pub stream_lengths: Histogram,
     /// Each stream's longest gap.
     pub stream_gaps: Histogram,
@@ -69,6 +70,7 @@ impl RouteTotals {
     fn end_stream(&mut self, sample: &Sample, buckets: &Buckets) {
         self.streams_open = self.streams_open.saturating_sub(1);
         self.streams[sample.stream.map_or(sample.outcome(), |stream| stream.ending) as usize] += 1;
+        self.streams_broken += u64::from(sample.is_broken_stream());
         self.stream_lengths.record(buckets.place(sample.phases.total()));
         if let Some(stream) = sample.stream {
             self.stream_gaps.record(buckets.place(stream.longest_gap));
@@ -139,7 +141,9 @@ impl RouteStats {
                 self.batch_at(now).push(tally, sample.failure, &judgement);
             }
             Kind::Stream | Kind::Unclocked if judgement.mark.is_some() => {
-                self.totals.objective_misses += u64::from(judgement.is_missed);
+                // A request whose headers were late has had its miss.
+                self.totals.objective_misses +=
+                    u64::from(judgement.is_missed && sample.latency() <= self.rules.objective);
                 self.batch_at(now).push(&Tally::default(), sample.failure, &judgement);
             }
             Kind::Stream | Kind::Unclocked | Kind::Probe => {}

@@ -53,7 +53,8 @@ impl Rules {
                 Judgement { mark: Some(mark), ..Judgement::default() }
             }
             Kind::Stream if sample.stream.is_some() && outcome == Outcome::Error => {
-                Judgement { is_missed: true, mark: Some(Mark::BrokenStream), ..Judgement::default() }
+                let mark = if sample.is_broken_stream() { Mark::BrokenStream } else { Mark::UnclockedFailed };
+                Judgement { is_missed: true, mark: Some(mark), ..Judgement::default() }
             }
             Kind::Stream | Kind::Probe => Judgement::default(),
         }

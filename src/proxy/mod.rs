@@ -6,6 +6,7 @@
 
 pub mod admit;
 mod client;
+mod dialogues;
 mod downstream;
 mod guard;
 mod inspect;

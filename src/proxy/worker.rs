@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 use http::HeaderName;
 
+use super::dialogues::Dialogues;
 use super::memory::Accounts;
 use super::routing::Routing;
 use super::trust::{Strangers, TrustedProxies};
@@ -69,6 +70,7 @@ pub struct Worker {
     pub(super) large_readers: Quota,
     /// The connections to the service that are kept open for a client that has left.
     pub(super) abandoned: Quota,
+    pub(super) dialogues: Dialogues,
     upkeep: RefCell<Upkeep>,
     was_tight: Cell<bool>,
     routing: RefCell<Arc<Routing>>,
@@ -95,6 +97,7 @@ impl Worker {
             private_connectors: RefCell::default(),
             large_readers: Quota::default(),
             abandoned: Quota::default(),
+            dialogues: Dialogues::default(),
             upkeep: RefCell::default(),
             was_tight: Cell::new(false),
             routing: RefCell::new(routing),

@@ -24,14 +24,16 @@ async fn only_an_endpoint_that_has_always_waited_looks_like_a_long_poll() {
         (proxy, findings)
     };
     let ((proxy, findings), (_, after_a_change)) = tokio::join!(run(false), run(true));
-    assert_eq!(findings[0]["claim"], "GET /poll looks like a long poll", "{findings}");
+    // The service shares its process with the other tests, so a finding about its CPU may come first.
+    let is_it = |finding: &&serde_json::Value| finding["claim"] == "GET /poll looks like a long poll";
+    let finding = findings.as_array().unwrap().iter().find(is_it).unwrap_or_else(|| panic!("{findings}"));
     assert!(!after_a_change.to_string().contains("long poll"), "{after_a_change}");
 
     let hung = proxy.ask("GET /poll?ms=60000", &[]).await;
     eventually("a hang", async || !proxy.report().await["findings"].to_string().contains("long poll")).await;
     drop(hung);
 
-    let action = findings[0]["action"].as_str().unwrap();
+    let action = finding["action"].as_str().unwrap();
     let exempting = Proxy::start(service, &action[action.find("route = ").unwrap()..]).await;
     poll(&exempting, 1, 700).await;
     assert_eq!(exempting.until("streams_total", 1).await.sum("objective_misses_total"), 0.0);

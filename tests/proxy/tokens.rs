@@ -90,9 +90,12 @@ async fn broken_streams_reach_the_misses_and_the_verdict_with_any_clock() {
         }
         proxy.until("streams_total outcome=error", 6).await;
         let metrics = proxy.settled(outcomes).await;
-        for counter in
-            ["objective_requests_total", "objective_misses_total", "failures_total reason=cut_reply"]
-        {
+        for counter in [
+            "objective_requests_total",
+            "objective_misses_total",
+            "streams_broken_total",
+            "failures_total reason=cut_reply",
+        ] {
             assert_eq!(metrics.sum(counter), 6.0, "{counter}");
         }
         assert!(proxy.banner().await.contains("broke off 6 streams"));
@@ -172,4 +175,30 @@ async fn a_client_may_pause_between_its_messages_and_not_within_one() {
         peer.chunk("").await.reply().await.status
     };
     assert_eq!(tokio::join!(call("\0\0\0\0\x01a"), call("\0\0\0\0\x02a")), (200, 408));
+}
+
+#[tokio::test]
+async fn in_a_dialogue_the_wait_for_the_first_answer_is_the_services() {
+    let service = raw_service(async |mut peer| {
+        let is_answered = peer.until("|").await.ends_with("a|");
+        peer.begin_chunks("application/connect+proto").await;
+        if is_answered {
+            pause(600).await;
+            peer.chunk("\0\0\0\0\x02b|").await;
+        }
+        peer.rest().await;
+    });
+    let proxy = Proxy::start(service.await, "objective = '300ms'").await;
+    let ask = async |message: &str| {
+        let headers = ["Content-Type: application/connect+proto", "Transfer-Encoding: chunked"];
+        let mut peer = proxy.ask("POST /a.B/Talk", &headers).await;
+        peer.chunk(message).await;
+        peer
+    };
+    let mut late = ask("\0\0\0\0\x02a|").await;
+    late.until("b|").await;
+    late.chunk("\0\0\0\0\0").await;
+    assert_eq!(proxy.until("streams_open", 1).await.sum("objective_misses_total"), 1.0);
+    let _never_answered = ask("\0\0\0\0\x02x|").await;
+    assert_eq!(proxy.until("inflight_stuck_requests", 1).await.sum("objective_misses_total"), 2.0);
 }

@@ -385,6 +385,19 @@ spec:
 
     - name: truetail-requests
       rules:
+        # Where over a quarter break, TruetailRequestsFailing pages. One restart breaks many at once, and ends before `for`.
+        - alert: TruetailStreamsBroken
+          expr: |
+            sum by (namespace, job, route) (rate(truetail_streams_broken_total[5m]))
+            / sum by (namespace, job, route) (rate(truetail_objective_requests_total[5m]))
+            > job_route:truetail_objective_budget:ratio
+            and sum by (namespace, job, route) (increase(truetail_streams_broken_total[5m])) >= 3
+          for: 6m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.job }} {{ $labels.route }}: the service breaks off {{ $value | humanizePercentage }} of replies in mid-stream"
+            runbook: docs/runbook.md#truetailstreamsbroken
+            runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailstreamsbroken{{ end }}"
         - alert: TruetailLongReplies
           expr: |
             sum by (namespace, job, route) (rate(truetail_objective_long_replies_total[30m]))

@@ -130,6 +130,9 @@ fn add_open_requests(families: &mut Families, snapshot: &Snapshot, groups: &[Rou
         |route| route.stuck().count() as f64,
     );
     add("streams_open", "Open streams.", |route| route.totals.streams_open as f64);
+    add("streams_broken_total", "Streams that the service broke off.", |route| {
+        route.totals.streams_broken as f64
+    });
     families.numbers(
         "streams_total",
         "Ended streams.",

@@ -42,7 +42,8 @@ impl<'a> LongPoll<'a> {
             && full_waits >= FEWEST_FULL_WAITS
             && share(full_waits, served) >= LEAST_SHARE_OF_FULL_WAITS
             && share(unserved, full_waits) <= MOST_UNSERVED
-            && longer <= unserved;
+            && longer <= unserved
+            && summary.oldest <= wait.saturating_add(tolerance);
         is_long_poll.then_some(LongPoll { endpoint, wait, full_waits })
     }
 

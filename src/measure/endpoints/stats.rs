@@ -39,6 +39,8 @@ pub struct EndpointSummary {
     pub in_flight: u64,
     /// The misses that are still in flight.
     pub overdue: u64,
+    /// The age of the oldest request in flight.
+    pub oldest: Nanos,
     pub misses: u64,
     /// The real time of the misses alone.
     pub miss_phase_seconds: [f64; Phase::ALL.len()],
@@ -62,6 +64,7 @@ impl EndpointSummary {
         self.honest = self.honest.joined(&other.honest);
         self.in_flight = self.in_flight.saturating_add(other.in_flight);
         self.overdue = self.overdue.saturating_add(other.overdue);
+        self.oldest = self.oldest.max(other.oldest);
         self.misses = self.misses.saturating_add(other.misses);
         self.add_miss_phases(&other.miss_phase_seconds);
         if let Some(theirs) = &other.streams {
@@ -119,6 +122,7 @@ impl EndpointWindow {
             }
             Figures::InFlight(request) => {
                 slot.in_flight += 1;
+                slot.oldest = slot.oldest.max(request.age);
                 self.pending.push(request.age);
                 if request.judgement.is_missed {
                     slot.misses += 1;

@@ -70,7 +70,7 @@ fn invented_operations_are_not_shown_and_push_out_no_endpoint() {
         .iter()
         .map(|each| (each.operation.as_ref().map(Operation::label), each.summary.count()))
         .collect();
-    assert_eq!(shown, [(Some("{rare}"), 20_040), (Some("OrderHistoryPage"), 6), (None, 6)]);
+    assert_eq!(shown, [(Some("{rare}"), 20_040), (None, 6), (Some("OrderHistoryPage"), 6)]);
     for (name, public) in [("OrderHistoryPage", "OrderHistoryPage"), ("Misspelt", "{rare}")] {
         assert_eq!(templates.public_operation("/graphql", &Operation::from_label(name)).label(), public);
     }

@@ -9,17 +9,19 @@ use super::json::Json;
 /// A code with one of these in it is the service's fault, whatever else it says. Both lists are in lower case, and
 /// have no separators.
 #[rustfmt::skip]
-const SERVICE_WORDS: [&str; 13] = [
+const SERVICE_WORDS: [&str; 12] = [
     "internal", "server", "unavailable", "timeout", "timedout", "deadline", "unexpected", "downstream", "upstream",
-    "subrequest", "gateway", "database", "datafetching",
+    "subrequest", "gateway", "database",
 ];
 #[rustfmt::skip]
-const CALLER_WORDS: [&str; 24] = [
+const CALLER_WORDS: [&str; 28] = [
     "auth", "forbidden", "denied", "permission", "login", "signin", "jwt", "expired", "baduser", "badrequest", "input",
     "valid", "parse", "syntax", "notfound", "notsupported", "persisted", "operationresolution", "conflict",
-    "alreadyexists", "precondition", "constraint", "ratelimit", "toomanyrequests",
+    "alreadyexists", "precondition", "constraint", "ratelimit", "toomanyrequests", "complex", "depth",
+    "introspection", "dataexception",
 ];
-const MAX_CODE_LENGTH: usize = 64;
+/// So much of a code or a message is searched for those words.
+const MAX_SEARCHED: usize = 64;
 /// Several libraries refuse a caller with no code. Only a message's beginning counts, since a database's refusal of
 /// the service has the same words further on.
 #[rustfmt::skip]
@@ -65,23 +67,25 @@ pub fn read_response(json: &mut Json<'_>, may_nest: bool) -> Option<Fault> {
     fault.max(has_bare_error.then_some(if has_data { Fault::Service } else { Fault::Caller }))
 }
 
-/// Gives nothing for an error that has only a message, or is cut off before its code.
+/// Gives nothing for an error that has only a message which says nothing to us, or is cut off before its code.
 fn read_error(json: &mut Json<'_>) -> Option<Fault> {
     if !json.enter_object() {
         return None;
     }
     let mut by_code = None;
-    let mut is_refusal = false;
+    let mut has_code = false;
+    let mut message: &[u8] = &[];
     let mut has_path = false;
     let mut has_place = false;
     while let Some(key) = json.key() {
         match key {
-            b"message" => is_refusal = json.string().is_some_and(|text| begins_with_any(text, &REFUSALS)),
+            b"message" => message = json.string().unwrap_or_default(),
             b"path" => has_path = json.skip() == Some(b'['),
             b"locations" => has_place = json.skip() == Some(b'['),
             b"extensions" if json.peek() == Some(b'{') => {
                 json.enter_object();
                 while let Some(key) = json.key() {
+                    has_code |= key == b"code";
                     by_code = by_code.max(read_code(key, json));
                 }
             }
@@ -90,10 +94,11 @@ fn read_error(json: &mut Json<'_>) -> Option<Fault> {
     }
     match by_code {
         Some(fault) => Some(fault),
-        None if is_refusal => Some(Fault::Caller),
+        None if begins_with_any(message, &REFUSALS) => Some(Fault::Caller),
         None if json.is_cut() => None,
         None if has_path => Some(Fault::Service),
-        None => has_place.then_some(Fault::Caller),
+        None if has_place => Some(Fault::Caller),
+        None => (has_code || has_any(&squeeze(message), &SERVICE_WORDS)).then_some(Fault::Service),
     }
 }
 
@@ -106,14 +111,22 @@ fn read_code(key: &[u8], json: &mut Json<'_>) -> Option<Fault> {
     if json.peek() != Some(b'"') {
         return Fault::of_status(json.integer()?);
     }
-    let signs = json.whole_string()?.iter().take(MAX_CODE_LENGTH).filter(|byte| byte.is_ascii_alphanumeric());
-    let code: String = signs.map(|byte| char::from(byte.to_ascii_lowercase())).collect();
-    let has_any = |words: &[&str]| words.iter().any(|word| code.contains(word));
-    if has_any(&SERVICE_WORDS) {
+    let code = squeeze(json.whole_string()?);
+    if has_any(&code, &SERVICE_WORDS) {
         Some(Fault::Service)
-    } else if has_any(&CALLER_WORDS) {
+    } else if has_any(&code, &CALLER_WORDS) {
         Some(Fault::Caller)
     } else {
         Fault::of_status(code.parse().ok()?)
     }
+}
+
+/// Makes `NOT_FOUND`, `NotFound` and `not-found` the same.
+fn squeeze(text: &[u8]) -> String {
+    let signs = text.iter().take(MAX_SEARCHED).filter(|byte| byte.is_ascii_alphanumeric());
+    signs.map(|byte| char::from(byte.to_ascii_lowercase())).collect()
+}
+
+fn has_any(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.contains(word))
 }

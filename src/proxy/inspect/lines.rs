@@ -11,6 +11,8 @@ const HEAD_LENGTH: usize = 32;
 const KEEP_ALIVES: [&[u8]; 8] = [
     b"ping", b"keepalive", b"keep-alive", b"heartbeat", b"keep_alive", b"{}", br#"{"type":"ping"}"#, br#"{"type": "ping"}"#,
 ];
+/// A line of an event stream begins with one of these. The first begins a comment.
+const FIELDS: [&[u8]; 5] = [b":", b"data:", b"event:", b"id:", b"retry:"];
 /// It begins each text of a JSON sequence (RFC 7464).
 const RECORD_SEPARATOR: &[u8] = b"\x1e";
 
@@ -59,7 +61,12 @@ impl LineScanner {
     }
 
     fn is_token(&self, is_whole: bool) -> bool {
-        let Some(content) = payload(self.format, &self.head[..self.length]) else { return false };
+        let line = &self.head[..self.length];
+        // Many services call their tokens an event stream, and send them without its fields.
+        let is_field = |field: &&[u8]| line.starts_with(field) || field.starts_with(line);
+        let bare =
+            || (self.format == Format::Events && !FIELDS.iter().any(is_field)).then(|| line.trim_ascii());
+        let Some(content) = payload(self.format, line).or_else(bare) else { return false };
         let may_be = |word: &&[u8]| if is_whole { *word == content } else { word.starts_with(content) };
         !content.is_empty() && !self.is_in_keep_alive && !KEEP_ALIVES.iter().any(may_be)
     }

@@ -118,6 +118,12 @@ fn a_graphql_error_is_the_services_unless_it_shows_to_be_the_callers() {
         (r#"{"data":null,"errors":[{"message":"password authentication failed for user"}]}"#, SERVICE),
         (r#"{"errors":[{"message":"x","extensions":{"code":"INTERNAL_SERVER_ERROR"}}]}"#, SERVICE),
         (r#"[{"data":{}},{"errors":[{"message":"typo"}]},{"errors":[{"path":[]}]}]"#, SERVICE),
+        (r#"{"errors":[{"extensions":{"path":"$","code":"postgres-error"},"message":"x"}]}"#, SERVICE),
+        (r#"{"errors":[{"message":"Internal server error"}]}"#, SERVICE),
+        (
+            r#"{"errors":[{"path":[],"extensions":{"code":"FORBIDDEN","classification":"DataFetchingException"}}]}"#,
+            CALLER,
+        ),
         (&coded("SOMETHING_ODD"), SERVICE),
         (&coded("AUTH_SERVICE_UNAVAILABLE"), SERVICE),
         (&coded("UNAUTHENTICATED"), CALLER),
@@ -206,6 +212,7 @@ fn a_keep_alive_is_no_token() {
         (Format::Events, quiet_events, "data: p\n\n"),
         (Format::Lines, "\n \r\n{}\n\x1e\n", "\x1e{\"a\":1}\n"),
         (Format::Parts, "\r\n---\r\nContent-Type: application/json\r\n\r\n{}\r\n---\r\n\r\n", "{\"data\":1}"),
+        (Format::Events, ":\n\n", "Once"),
         (Format::Text, " \n", "a"),
     ] {
         for step in [1, 5, 1000] {

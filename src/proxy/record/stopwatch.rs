@@ -137,7 +137,8 @@ impl Stopwatch {
         let mut stream = Stopwatch::start(&self.connection, start, now);
         // We cannot tell whether a tunnel has ended well, and a request that has failed must not fail twice.
         let is_judged = self.code != Some(Code::Http(101)) && self.failure.is_none();
-        stream.streaming = is_judged.then(Box::default);
+        stream.streaming =
+            is_judged.then(|| Box::new(Streaming { latency: self.phases.total(), ..Streaming::default() }));
         stream.method = self.method;
         stream.head.clone_from(&self.head);
         stream.trace = self.trace;

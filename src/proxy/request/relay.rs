@@ -90,6 +90,11 @@ impl Relay {
     pub fn note_piece(&mut self, bytes: &[u8], is_last: bool, stopwatch: &mut Stopwatch, now: Nanos) {
         let is_progress =
             self.watch.as_mut().is_none_or(|watch| watch.note_piece(bytes, is_last, stopwatch, now));
+        if let Some((watch, upload)) = self.watch.as_ref().zip(self.upload.as_ref())
+            && watch.stream_from().is_some()
+        {
+            upload.note_answer(now);
+        }
         self.stop_clock_if_stream(stopwatch, now);
         if is_progress && !is_last {
             stopwatch.note_reply_piece(now);
@@ -105,11 +110,9 @@ impl Relay {
     /// The reply is a stream. It holds no slot from here on, and either side may be quiet.
     #[inline(never)]
     fn stop_clock(&mut self, stopwatch: &mut Stopwatch, now: Nanos) {
-        if let Some(upload) = &self.upload {
-            upload.note_answer(now);
-        }
+        let client_goes_on = self.upload.as_ref().is_some_and(|upload| !upload.has_ended());
         if let Some(watch) = &mut self.watch {
-            watch.stop_clock(stopwatch, now);
+            watch.stop_clock(stopwatch, client_goes_on, now);
         }
         if let Some(hold) = self.hold.take() {
             hold.answered(now);
@@ -119,10 +122,10 @@ impl Relay {
 
     /// The body has not ended in good order.
     #[cold]
-    pub fn note_last_gap(&mut self, stopwatch: &mut Stopwatch) {
+    pub fn close_watch(&mut self, stopwatch: &mut Stopwatch) {
         self.end_wait();
-        if let Some(watch) = &self.watch {
-            stopwatch.note_gap(watch.longest_gap());
+        if let Some(watch) = &mut self.watch {
+            watch.close(stopwatch);
         }
     }
 }

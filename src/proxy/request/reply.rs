@@ -68,7 +68,6 @@ impl Reply {
         if let Some(stopwatch) = &mut self.stopwatch {
             if let Some(watch) = &mut relay.watch {
                 watch.note_end(stopwatch);
-                stopwatch.note_gap(watch.longest_gap());
             }
             if !stopwatch.has_status() {
                 stopwatch.set_status(Code::Grpc(GrpcStatus::Unknown));
@@ -103,7 +102,7 @@ impl Reply {
                 && self.context.worker().stage() > DrainStage::Serving
                 && relay.watch.as_ref().is_some_and(|watch| watch.is_open_subscription());
             stopwatch.fail(if is_planned { Failure::new(Reason::Drain, failure) } else { failure });
-            relay.note_last_gap(stopwatch);
+            relay.close_watch(stopwatch);
         }
         if let Some(hold) = relay.hold.filter(|_| reason.outcome() != Outcome::Abandoned) {
             hold.release();
@@ -186,7 +185,7 @@ impl Drop for Reply {
         self.context.end_reply(if self.is_end_stream() { Progress::Whole } else { Progress::Cut });
         let Some(mut stopwatch) = self.stopwatch.take() else { return };
         if let State::Relaying(relay) = &mut self.state {
-            relay.note_last_gap(&mut stopwatch);
+            relay.close_watch(&mut stopwatch);
         }
         // A whole reply stays whole in a drain, but not if its client has left.
         if let Some(failure) = self.context.interruption()

@@ -15,6 +15,7 @@ use super::context::{Progress, RequestContext};
 use super::upload_watch::UploadWatch;
 use crate::base::time::{MILLISECOND, Nanos};
 use crate::measure::Reason;
+use crate::proxy::dialogues::MethodKey;
 use crate::proxy::message::request::forward_trailers;
 use crate::proxy::record::Waits;
 use crate::proxy::upstream::Lease;
@@ -59,6 +60,8 @@ pub struct Upload {
     /// On a stream, a client that sends nothing has not stalled.
     may_be_quiet: Cell<bool>,
     watch: RefCell<UploadWatch>,
+    /// The service has sent a message.
+    is_answered: Cell<bool>,
     waits: Rc<Waits>,
     moved_at: Cell<Nanos>,
 }
@@ -84,6 +87,7 @@ impl Upload {
             is_starved: Cell::new(false),
             may_be_quiet: Cell::new(false),
             watch: RefCell::new(watch),
+            is_answered: Cell::new(false),
             waits,
             moved_at: Cell::new(now),
         }
@@ -101,14 +105,22 @@ impl Upload {
 
     /// A client that streams messages may pause between two for as long as it likes.
     pub fn is_between_messages(&self) -> bool {
-        self.watch.borrow().is_between_messages()
+        self.watch.borrow().paused_method().is_some()
     }
 
-    /// The service has sent a message. If the client has sent one too, the service owed that answer from then on.
+    /// The call's method, if its client has sent a message and could send another, and the service has sent none.
+    fn method_with_question(&self) -> Option<MethodKey> {
+        let has_asked = self.context.uploaded() > 0 && self.context.upload() == Progress::Open;
+        self.watch.borrow().paused_method().filter(|_| has_asked && !self.is_answered.get())
+    }
+
+    /// The service has sent its first message. If that answers one of the client's, the wait for it was the service's.
     pub fn note_answer(&self, now: Nanos) {
-        if self.is_between_messages() && self.context.uploaded() > 0 {
+        if let Some(method) = self.method_with_question() {
             self.waits.disown_wait_for_body(now);
+            self.context.worker().dialogues.add(method);
         }
+        self.is_answered.set(true);
     }
 
     /// When the last piece of the body was read.
@@ -215,7 +227,9 @@ impl Upload {
         if self.is_starved.replace(true) {
             return;
         }
-        if !self.awaits_continue() {
+        let owes_answer =
+            self.method_with_question().is_some_and(|method| self.context.worker().dialogues.has(method));
+        if !self.awaits_continue() && !owes_answer {
             self.waits.await_body(true, clock::now());
             self.note_stall(true);
         }
@@ -234,6 +248,10 @@ impl Upload {
         if self.is_starved.replace(false) {
             if pause > SLOW_PAUSE {
                 self.replay_limit.update(|limit| limit.min(MAX_SLOW_REPLAY_BYTES));
+            }
+            // A dialogue's client has gone on without an answer, so the pause was its own after all.
+            if self.awaited_since().is_none() && self.method_with_question().is_some() {
+                self.waits.await_body(true, now - pause);
             }
             self.waits.await_body(false, self.moved_at());
             self.note_stall(false);

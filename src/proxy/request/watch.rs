@@ -158,7 +158,9 @@ impl Watch {
         self.first_token_at.filter(|_| is_undecided).map(|at| at + STAYS_OPEN)
     }
 
-    pub fn stop_clock(&mut self, stopwatch: &mut Stopwatch, now: Nanos) {
+    /// A call that both sides keep open is taken for a subscription, as etcd's watch is one.
+    pub fn stop_clock(&mut self, stopwatch: &mut Stopwatch, client_goes_on: bool, now: Nanos) {
+        self.is_subscription |= client_goes_on && self.stop == Stop::AtFirstMessage;
         self.has_stopped = true;
         stopwatch.stop_clock(self.first_token_at.unwrap_or(now), now, self.is_subscription);
     }
@@ -173,7 +175,7 @@ impl Watch {
 
     /// The service has ended the body in good order.
     pub fn note_end(&mut self, stopwatch: &mut Stopwatch) {
-        self.look_for_failure(&[], true, stopwatch);
+        self.close(stopwatch);
         match self.tokens.end() {
             Some(End::Status(status)) => note_status(status, stopwatch),
             Some(End::Missing) if !self.has_status => {
@@ -183,9 +185,11 @@ impl Watch {
         }
     }
 
-    /// The wait before the end is a gap too, or a stream that falls silent until its client leaves would have none.
-    pub fn longest_gap(&self) -> Nanos {
-        self.longest_gap.max(self.silence)
+    /// No more of the body will come, for whatever reason.
+    pub fn close(&mut self, stopwatch: &mut Stopwatch) {
+        self.look_for_failure(&[], true, stopwatch);
+        // The wait before the end is a gap too, or a stream that falls silent until its client leaves would have none.
+        stopwatch.note_gap(self.longest_gap.max(self.silence));
     }
 }
 
