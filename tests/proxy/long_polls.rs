@@ -33,8 +33,7 @@ async fn only_an_endpoint_that_has_always_waited_looks_like_a_long_poll() {
     eventually("a hang", async || !proxy.report().await["findings"].to_string().contains("long poll")).await;
     drop(hung);
 
-    let action = finding["action"].as_str().unwrap();
-    let exempting = Proxy::start(service, &action[action.find("route = ").unwrap()..]).await;
+    let exempting = Proxy::start(service, finding["settings"].as_str().unwrap()).await;
     poll(&exempting, 1, 700).await;
     assert_eq!(exempting.until("streams_total", 1).await.sum("objective_misses_total"), 0.0);
 }

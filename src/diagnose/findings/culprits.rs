@@ -135,7 +135,11 @@ impl<'a> Suspect<'a> {
 
     fn culprit(&self) -> Culprit {
         let phase = self.endpoint.summary.longest_phase();
-        Culprit { endpoint: self.endpoint.name.clone(), phase: phase.map(|(phase, _)| phase.label()) }
+        Culprit {
+            endpoint: self.endpoint.name.clone(),
+            phase: phase.map(|(phase, _)| phase.label()),
+            settings: None,
+        }
     }
 
     fn evidence(&self) -> String {
@@ -152,7 +156,7 @@ impl<'a> Suspect<'a> {
                 " {} of their time is the phase {}, {}.",
                 percent(part),
                 phase.label(),
-                meaning(phase)
+                meaning(phase, self.endpoint.summary.streams.is_some())
             );
         }
         if self.is_partly_hidden() || self.endpoint.operation.as_deref() == Some(Operation::rare().label()) {
@@ -162,7 +166,7 @@ impl<'a> Suspect<'a> {
     }
 }
 
-fn meaning(phase: Phase) -> &'static str {
+fn meaning(phase: Phase, has_streams: bool) -> &'static str {
     match phase {
         Phase::Front => "before they reached truetail",
         Phase::Kernel => "before truetail could read them",
@@ -171,6 +175,7 @@ fn meaning(phase: Phase) -> &'static str {
         Phase::Connect => "connecting to the service",
         Phase::Upload => "while their bodies came in",
         Phase::Upstream => "waiting for the service's answer",
+        Phase::Transfer if has_streams => "from their headers to their first token or their end",
         Phase::Transfer => "while their replies were sent",
     }
 }

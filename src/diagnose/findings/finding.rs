@@ -53,6 +53,9 @@ pub struct Finding {
 pub struct Culprit {
     pub endpoint: String,
     pub phase: Option<&'static str>,
+    /// The lines of a settings file that the action asks for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<String>,
 }
 
 pub fn share(part: u64, whole: u64) -> f64 {

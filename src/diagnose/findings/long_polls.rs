@@ -66,6 +66,7 @@ impl<'a> LongPoll<'a> {
             culprit: Some(Culprit {
                 endpoint: name.clone(),
                 phase: summary.longest_phase().map(|(phase, _)| phase.label()),
+                settings: Some(self.route()),
             }),
             confidence: "medium",
             harm: share(summary.misses, all_requests) / 2.0,
@@ -73,16 +74,16 @@ impl<'a> LongPoll<'a> {
     }
 
     fn action(&self) -> String {
-        let EndpointFacts { method, template, operation, .. } = self.endpoint;
+        let others =
+            self.endpoint.operation.as_ref().map_or("", |_| " That exempts all operations at this path.");
+        format!("If it waits by design, exempt it with a route that has clock = \"none\".{others}")
+    }
+
+    fn route(&self) -> String {
+        let EndpointFacts { method, template, .. } = self.endpoint;
         let path = printable(&template.replace(RARE, "/{id}"));
-        let route = format!(
-            "route = [{{ name = {:?}, path = {path:?}, methods = [{method:?}], clock = \"none\" }}]",
-            format!("{method} {path}")
-        );
-        let others = operation.as_ref().map_or("", |_| " That exempts all operations at this path.");
-        format!(
-            "If it waits by design, exempt it with this setting, or the same as a [[route]]: {route}{others}"
-        )
+        let name = format!("{method} {path}");
+        format!("[[route]]\nname = {name:?}\npath = {path:?}\nmethods = [{method:?}]\nclock = \"none\"\n")
     }
 }
 

@@ -167,6 +167,16 @@ impl Pattern {
         let all = summary.remarks.reasons.iter();
         let mut reasons: Vec<(Reason, u64)> =
             all.filter(|(reason, _)| self.outcomes.contains(&reason.outcome())).collect();
+        // Broken streams have a finding of their own. Most are cut, and the others end with a status that fails.
+        let mut broken = summary.remarks.marks.get(Mark::BrokenStream);
+        for of_streams in [Reason::CutReply, Reason::ServiceStatus] {
+            if let Some((_, count)) = reasons.iter_mut().find(|(reason, _)| *reason == of_streams) {
+                let theirs = broken.min(*count);
+                *count -= theirs;
+                broken -= theirs;
+            }
+        }
+        reasons.retain(|(_, count)| *count > 0);
         reasons.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         reasons
     }

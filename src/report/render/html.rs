@@ -117,7 +117,12 @@ fn listing(listing: &Listing) -> String {
 
 fn finding(finding: &Finding) -> String {
     let parts = finding.parts().map(|(name, words)| tag("dt", name) + &tag("dd", words));
-    format!("<article class=\"finding\">{}<dl>{}</dl></article>", tag("h3", &finding.claim), parts.concat())
+    let settings = finding.settings().map(|lines| tag("pre", lines)).unwrap_or_default();
+    format!(
+        "<article class=\"finding\">{}<dl>{}</dl>{settings}</article>",
+        tag("h3", &finding.claim),
+        parts.concat()
+    )
 }
 
 fn tag(name: &str, words: &str) -> String {

@@ -86,6 +86,10 @@ impl Block {
 }
 
 impl Finding {
+    pub(super) fn settings(&self) -> Option<&str> {
+        self.culprit.as_ref()?.settings.as_deref()
+    }
+
     pub(super) fn parts(&self) -> [(&'static str, &str); 5] {
         [
             ("Evidence", &self.evidence),
@@ -124,7 +128,8 @@ impl Page {
         let finding = |(number, finding): (u32, &Finding)| {
             let parts: String =
                 finding.parts().map(|(name, words)| wrap(&format!("     {name:<12}"), words)).concat();
-            wrap(&format!("{number:>3}. "), &finding.claim) + &parts
+            let settings = finding.settings().map(|lines| format!("\n{}", textwrap::indent(lines, "     ")));
+            wrap(&format!("{number:>3}. "), &finding.claim) + &parts + &settings.unwrap_or_default()
         };
         let blocks = self.plain_blocks();
         let blocks = blocks.iter().filter_map(|block| {
@@ -150,7 +155,8 @@ impl Page {
         };
         let finding = |finding: &Finding| {
             let parts = finding.parts().map(|(name, words)| format!("- **{name}:** {}\n", escape(words)));
-            format!("### {}\n\n{}", escape(&finding.claim), parts.concat())
+            let settings = finding.settings().map(|lines| format!("\n```toml\n{lines}```\n"));
+            format!("### {}\n\n{}{}", escape(&finding.claim), parts.concat(), settings.unwrap_or_default())
         };
         let blocks = self.plain_blocks();
         let blocks = blocks.iter().filter_map(|block| {
