@@ -31,6 +31,7 @@ pub struct Ticket {
     pub number: u32,
 }
 
+/// An event is copied several times on its way to the ledger, so its large parts are in boxes.
 #[derive(Clone, Debug)]
 pub enum Event {
     Began {
@@ -38,7 +39,7 @@ pub enum Event {
         pool: PoolId,
         kind: Kind,
         started: Nanos,
-        identity: Option<Identity>,
+        identity: Option<Box<Identity>>,
     },
     /// Its body has named its operation.
     Named(Operation),
@@ -66,5 +67,5 @@ pub enum Event {
     /// It has left the queue or its slot without an answer.
     GivenUp,
     /// This also leaves the queue or frees the slot, so that no path can leak either.
-    Ended(Sample),
+    Ended(Box<Sample>),
 }

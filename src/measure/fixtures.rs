@@ -53,5 +53,5 @@ pub fn sample(failure: Option<Reason>, time: Nanos) -> Sample {
 }
 
 pub fn ended(failure: Option<Reason>, time: Nanos) -> Event {
-    Event::Ended(sample(failure, time))
+    Event::Ended(Box::new(sample(failure, time)))
 }

@@ -25,7 +25,7 @@ struct Open {
     pool: PoolId,
     kind: Kind,
     request: OpenRequest,
-    identity: Option<Identity>,
+    identity: Option<Box<Identity>>,
     /// Its path was learnt while it hung, and must not count as seen twice.
     has_taught: bool,
     stream: Option<Box<OpenStream>>,
@@ -242,7 +242,7 @@ impl Ledger {
         if let Some(endpoints) = &mut self.endpoints {
             group = endpoints.record(
                 self.layout.longest_step(self.now),
-                sighting(open.identity.as_ref(), route),
+                sighting(open.identity.as_deref(), route),
                 !open.has_taught && teaches(sample.code, sample.failure, &judgement),
                 Figures::Ended(&Ended { at: self.now, tally, judgement: &judgement, stream: sample.stream }),
             );
@@ -286,14 +286,14 @@ impl Ledger {
             let route = open.route.index();
             if let Some(stream) = &open.stream {
                 if let Some(endpoints) = self.endpoints.as_mut().filter(|_| !open.has_taught) {
-                    endpoints.teach(step, sighting(open.identity.as_ref(), route));
+                    endpoints.teach(step, sighting(open.identity.as_deref(), route));
                     open.has_taught = true;
                 }
                 if stream.since >= since {
                     let judgement = self.routes[route].rules.judge(Kind::Timed, &stream.sample);
                     streams.push(StreamDetail {
                         route,
-                        identity: open.identity.clone(),
+                        identity: open.identity.as_deref().cloned(),
                         stream: **stream,
                         judgement,
                     });
@@ -305,10 +305,10 @@ impl Ledger {
             // An endpoint that only ever hangs would else have no name until its requests time out.
             let hangs = request.judgement.is_missed && request.phase == Phase::Upstream;
             if let Some(endpoints) = self.endpoints.as_mut().filter(|_| hangs && !open.has_taught) {
-                endpoints.teach(step, sighting(open.identity.as_ref(), route));
+                endpoints.teach(step, sighting(open.identity.as_deref(), route));
                 open.has_taught = true;
             }
-            in_flight.push(OpenDetail { route, identity: open.identity.clone(), request });
+            in_flight.push(OpenDetail { route, identity: open.identity.as_deref().cloned(), request });
         }
         Details {
             in_flight,

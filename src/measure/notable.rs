@@ -40,13 +40,20 @@ pub struct Notable {
 }
 
 impl Notable {
-    pub fn offer(&mut self, now: Nanos, route: usize, identity: Identity, sample: &Sample, is_missed: bool) {
+    pub fn offer(
+        &mut self,
+        now: Nanos,
+        route: usize,
+        identity: Box<Identity>,
+        sample: &Sample,
+        is_missed: bool,
+    ) {
         if self.periods.back().is_none_or(|period| now >= period.ends) {
             self.periods.retain(|period| period.ends + KEPT_FOR > now);
             self.periods.push_back(Period { ends: now + PERIOD, ..Period::default() });
         }
         let Some(period) = self.periods.back_mut() else { return };
-        let request = || NotableRequest { ended: now, route, identity, sample: *sample };
+        let request = || NotableRequest { ended: now, route, identity: *identity, sample: *sample };
         if own_time(sample) >= period.least {
             period.add_slow(request());
         } else if is_missed || sample.outcome() != Outcome::Abandoned {
@@ -109,11 +116,23 @@ mod tests {
             request_id: None,
         };
         let mut notable = Notable::default();
-        notable.offer(0, 1, identity.clone(), &sample(None, 9 * SECOND), true);
-        notable.offer(0, 2, identity.clone(), &sample(Some(Reason::ServiceStatus), 1), true);
+        notable.offer(0, 1, identity.clone().into(), &sample(None, 9 * SECOND), true);
+        notable.offer(0, 2, identity.clone().into(), &sample(Some(Reason::ServiceStatus), 1), true);
         for second in 0..3600 {
-            notable.offer(second * SECOND, 0, identity.clone(), &sample(None, MILLISECOND + second), false);
-            notable.offer(second * SECOND, 0, identity.clone(), &sample(Some(Reason::RateLimited), 1), false);
+            notable.offer(
+                second * SECOND,
+                0,
+                identity.clone().into(),
+                &sample(None, MILLISECOND + second),
+                false,
+            );
+            notable.offer(
+                second * SECOND,
+                0,
+                identity.clone().into(),
+                &sample(Some(Reason::RateLimited), 1),
+                false,
+            );
         }
         let routes = |now| notable.all(now).iter().map(|request| request.route).collect::<Vec<_>>();
         assert_eq!(routes(3599 * SECOND), [&[1][..], &[0; 119], &[2]].concat());

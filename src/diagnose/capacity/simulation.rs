@@ -138,7 +138,7 @@ pub fn record(requests: &[(f64, Fate)], length: f64) -> Run {
             kept_moving: fate.kept_moving,
             ..Sample::of(fate.failure, phases)
         };
-        events.push((at, number, Event::Ended(sample)));
+        events.push((at, number, Event::Ended(Box::new(sample))));
     }
     let mut order: Vec<(u64, usize)> = events.iter().map(|event| event.0).zip(0..).collect();
     order.sort();

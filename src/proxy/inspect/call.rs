@@ -26,15 +26,15 @@ pub struct Call {
 impl Call {
     /// The call in a GET's query, as GraphQL over HTTP puts it there.
     pub fn in_query(query: &str) -> Option<Self> {
-        let parameters = || query.as_bytes().split(|byte| *byte == b'&');
-        let may_tell = |pair: &[u8]| {
-            [&b"query="[..], b"extensions=", b"documentId="].iter().any(|key| pair.starts_with(key))
+        let query = query.as_bytes();
+        let may_tell = |end: usize| {
+            [&b"query"[..], b"extensions", b"documentId"].iter().any(|key| query[..end].ends_with(key))
         };
-        if !parameters().any(may_tell) {
+        if !memchr::memchr_iter(b'=', query).any(may_tell) {
             return None;
         }
         let value = |key: &[u8]| -> Option<Cow<'_, str>> {
-            let pair = parameters().find(|pair| pair.starts_with(key))?;
+            let pair = query.split(|byte| *byte == b'&').find(|pair| pair.starts_with(key))?;
             form_urlencoded::parse(&pair[..pair.len().min(MAX_PREFIX)]).next().map(|(_, value)| value)
         };
         let document = value(b"query=");

@@ -12,7 +12,7 @@ const MAX_REQUEST_ID_LENGTH: usize = 128;
 
 #[derive(Clone)]
 pub struct RecordedHead {
-    pub identity: Identity,
+    pub identity: Box<Identity>,
     pub version: Version,
     /// The client for whom the trusted proxies in front speak.
     pub forwarded_client: Option<IpAddr>,
@@ -24,14 +24,14 @@ impl RecordedHead {
         // A request has few headers, so comparing their names is quicker than hashing this one.
         let header = head.headers.iter().find(|(name, _)| Some(*name) == id_header);
         let request_id = header.and_then(|(_, value)| value.to_str().ok()).filter(|id| !id.is_empty());
-        let identity = Identity {
+        let identity = Box::new(Identity {
             method: Method::from_label(head.method.as_str()).unwrap_or(Method::Other),
             is_grpc,
             path: path[..path.floor_char_boundary(MAX_PATH_LENGTH)].into(),
             operation: None,
             trace: trace.map(|trace| trace.id),
             request_id: request_id.map(|id| id[..id.len().min(MAX_REQUEST_ID_LENGTH)].into()),
-        };
+        });
         RecordedHead { identity, version: head.version, forwarded_client: None }
     }
 }

@@ -108,7 +108,7 @@ impl Recorder {
     }
 
     pub(super) fn complete(&self, ticket: Ticket, request: &CompletedRequest<'_>, now: Nanos) {
-        self.journal.write(now, ticket, Event::Ended(request.sample()));
+        self.journal.write(now, ticket, Event::Ended(Box::new(request.sample())));
         if self.records.access_log.is_on() {
             self.records.access_log.write(request, self.templates(now).as_ref());
         }
