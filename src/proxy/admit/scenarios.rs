@@ -172,6 +172,23 @@ fn it_is_right_within_seconds_and_stands_down_afterwards() {
 }
 
 #[test]
+fn the_end_of_a_burst_is_not_taken_for_the_lack_of_a_pool() {
+    let mut mistaken = Vec::new();
+    for service in [SERVICES[0], USUAL, SERVICES[2], SERVICES[5]] {
+        for (length, load) in [(0.5, 10.0), (1.0, 5.0), (2.0, 3.0), (3.0, 2.0)] {
+            let burst = move |now: f64| if (10.0..10.0 + length).contains(&now) { load } else { 0.1 };
+            for seed in SEEDS.take(5) {
+                let run = simulate(&service.under(30.0, burst), seed);
+                if run.changes.iter().any(|change| change.why == Why::NoPool) {
+                    mistaken.push((service.name, length, seed));
+                }
+            }
+        }
+    }
+    assert!(mistaken.is_empty(), "{} of 80: {mistaken:?}", mistaken.len());
+}
+
+#[test]
 fn a_slow_dependency_is_no_overload() {
     type Delay = fn(f64, &mut Rng) -> f64;
     let delays: [(&str, Delay); 7] = [

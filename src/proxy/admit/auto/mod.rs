@@ -72,8 +72,9 @@ struct Limiting {
     search: Search,
     calm: Calm,
     stage: Stage,
-    /// The replies since `counted_from`, while the first limit is in doubt.
+    /// The replies and the arrivals since `counted_from`, while the first limit is in doubt.
     answers: f64,
+    arrivals: f64,
     counted_from: Nanos,
     drained_at: Nanos,
     /// How many requests were admitted after `drained_at` and have been answered, and the sum of their times.
@@ -106,7 +107,10 @@ impl Controller {
 
     pub fn note_arrival(&mut self) {
         match &mut self.limiting {
-            Some(limiting) => limiting.calm.note_arrival(),
+            Some(limiting) => {
+                limiting.arrivals += 1.0;
+                limiting.calm.note_arrival();
+            }
             None => self.onset.note_arrival(),
         }
     }
@@ -214,6 +218,7 @@ impl Controller {
             calm: Calm::new(now),
             stage: Stage::Draining,
             answers: 0.0,
+            arrivals: 0.0,
             counted_from: now,
             drained_at: Nanos::MAX,
             first_replies: 0,
@@ -242,6 +247,7 @@ impl Limiting {
 
     fn count_anew(&mut self, now: Nanos) {
         self.answers = 0.0;
+        self.arrivals = 0.0;
         self.counted_from = now;
     }
 
@@ -253,7 +259,12 @@ impl Limiting {
             return None;
         }
         let share = self.answers.max(1.0) / expected;
+        // After a burst there are few replies because there are few requests, which says nothing of the limit.
+        let has_demand = self.arrivals >= TOO_FEW * expected || self.stage == Stage::Draining;
         self.count_anew(now);
+        if !has_demand {
+            return None;
+        }
         if share >= TOO_FEW && self.stage == Stage::Checking {
             self.stage = Stage::Searching;
         }
