@@ -64,11 +64,11 @@ async function startPrometheus(name, suite, forms, jobs) {
   return { forms, ...(await connect(name, address, jobs)) };
 }
 
-const fast = await rig.startProxy(await rig.startService(3), "--max-concurrency=100");
+const fast = await rig.startProxy(await rig.startShop(3), "--max-concurrency=100");
 const guarded = ["--max-concurrency=auto", "--dry-run", "--max-memory=500MiB"];
 const slow = await rig.startProxy(await rig.startService(), ...guarded);
 const native = await rig.startProxy(await rig.startService(), "--classic-buckets=false");
-const lean = await rig.startProxy(await rig.startService(3), "--max-concurrency=100", "--series=lean");
+const lean = await rig.startProxy(await rig.startShop(3), "--max-concurrency=100", "--series=lean");
 const idle = await rig.startProxy(await rig.startService(), ...guarded, "--series=lean");
 const jobs = { shop: [fast, slow], native: [native], lean: [lean, idle] };
 const victoria = await startVictoriaMetrics(jobs);

@@ -11,6 +11,8 @@ import { after } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
+import { answer } from "./answer.mjs";
+
 export { sleep };
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 export const truetail = join(root, "target/debug/truetail");
@@ -91,19 +93,23 @@ export async function startService(workers = Infinity) {
     if (workers === 0 || waiting.length === 0) return;
     workers -= 1;
     const [query, response] = waiting.shift();
-    const answer = () => {
-      response.writeHead(Number(query.get("status") ?? 200), { "content-type": query.get("type") ?? "text/plain" });
-      if (query.has("type")) response.write("data: a\n\n");
-      response.end("ok");
+    const finish = () => {
+      answer(query, response);
       workers += 1;
       next();
     };
-    setTimeout(answer, Number(query.get("ms"))).unref();
+    setTimeout(finish, Number(query.get("ms"))).unref();
   };
   return serve((request, response) => {
     waiting.push([new URL(request.url, "http://service").searchParams, response]);
     next();
   });
+}
+
+/** Like `startService`, but a request holds one of so many connections to a store. */
+export function startShop(connections) {
+  const child = start(process.execPath, [join(root, "scripts/checks/shop.mjs"), String(connections)]);
+  return eventually("the shop's start", () => Number(child.log));
 }
 
 export async function startProxy(service, ...flags) {

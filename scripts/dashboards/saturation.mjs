@@ -8,6 +8,8 @@ const each = (counter) => `rate(${counter}{${JOB}}[$__rate_interval])`;
 
 const offered = `sum(truetail_estimated_utilization_ratio{${JOB}} * truetail_estimated_capacity_rps{${JOB}})`;
 
+const waiting = rate("dependency_waiting_seconds_total", JOB, "dependency");
+
 export default dashboard("saturation", "What is full, and how much load is left before the objective fails.", [
   [
     9,
@@ -42,16 +44,72 @@ export default dashboard("saturation", "What is full, and how much load is left 
       ],
     }),
     graph({
-      title: "Load against the CPU ceiling",
-      description: "The ceiling is the service's cores over its CPU for each request. It is known at any load.",
+      title: "Load against the ceilings",
+      description: "What the service's CPU and each dependency's pool allow. They are known at any load, and the lowest is the bottleneck.",
       unit: "reqps",
-      queries: [query("requests", rate("requests_total", JOB)), query("ceiling", all("estimated_cpu_capacity_rps"))],
+      queries: [
+        query("requests", rate("requests_total", JOB)),
+        query("CPU", all("estimated_cpu_capacity_rps")),
+        query("{{dependency}}", all("estimated_dependency_capacity_rps", "sum", "dependency")),
+      ],
     }),
     graph({
       title: "Age of the estimate",
       description: "An estimate is remembered for up to a day after the pool was last seen.",
       unit: "s",
       queries: [query("{{instance}}", all("estimated_age_seconds", "max", "instance"))],
+    }),
+  ],
+  [
+    8,
+    graph({
+      title: "Where a request's time goes",
+      description: "The mean request's wait for each dependency, beside the service's CPU time for it.",
+      unit: "s",
+      queries: [
+        query("{{dependency}}", `${waiting} / scalar(${rate("requests_total", JOB)})`),
+        query("CPU", `${rate("service_cpu_seconds_total", JOB)} / ${rate("requests_total", JOB)}`),
+      ],
+    }),
+    graph({
+      title: "Time of a call",
+      description: "The mean, by dependency. One whose connections carry several calls at once is left out.",
+      unit: "s",
+      queries: [query("{{dependency}}", `${waiting} / ${rate("dependency_calls_total", JOB, "dependency")}`)],
+    }),
+    graph({
+      title: "Connections to dependencies",
+      description: "A pool is full when all its connections wait. Replies lie unread while the service does not run.",
+      unit: "short",
+      queries: [
+        query("{{dependency}} open", all("dependency_connections", "sum", "dependency")),
+        query("{{dependency}} waiting", waiting),
+        query("{{dependency}} unread", rate("dependency_unread_seconds_total", JOB, "dependency")),
+      ],
+    }),
+    graph({
+      title: "Trouble on the way to dependencies",
+      description: "Connections that failed to open, and segments that had to be sent again.",
+      unit: "ops",
+      queries: [
+        query("{{dependency}} failed to open", rate("dependency_failed_opens_total", JOB, "dependency")),
+        query("{{dependency}} sent again", rate("dependency_retransmissions_total", JOB, "dependency")),
+      ],
+    }),
+  ],
+  [
+    8,
+    graph({
+      title: "The service's memory",
+      description: "The resident memory of its processes, added up.",
+      unit: "bytes",
+      queries: [query("{{instance}}", all("service_resident_memory_bytes", "max", "instance"))],
+    }),
+    graph({
+      title: "The service's restarts",
+      description: "Over the last five minutes.",
+      unit: "short",
+      queries: [query("{{instance}}", `increase(truetail_service_restarts_total{${JOB}}[5m])`)],
     }),
   ],
   [

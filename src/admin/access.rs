@@ -1,4 +1,5 @@
-//! Who may see the details: templates, and the ids of requests and traces. Everybody may see the figures.
+//! Who may see the details: templates, dependencies' addresses, and the ids of requests and traces.
+//! Everybody may see the figures.
 
 use std::net::IpAddr;
 
@@ -22,13 +23,13 @@ impl Access {
             _ if is_local(peer, headers) => Access::Details,
             Some(token) if token.is_in(headers) => Access::Details,
             Some(_) if headers.contains_key(AUTHORIZATION) => Access::FiguresOnly(
-                "Endpoints and the ids of requests are withheld, because the admin_token is wrong.",
+                "Endpoints, addresses and the ids of requests are withheld, because the admin_token is wrong.",
             ),
             Some(_) => Access::FiguresOnly(
-                "Endpoints and the ids of requests are withheld. Give the admin_token, or ask on loopback.",
+                "Endpoints, addresses and the ids of requests are withheld. Give the admin_token, or ask on loopback.",
             ),
             None => Access::FiguresOnly(
-                "Endpoints and the ids of requests are withheld. Ask on loopback, as through a port-forward, or set \
+                "Endpoints, addresses and the ids of requests are withheld. Ask on loopback, as through a port-forward, or set \
                  admin_token on the proxy and give it.",
             ),
         }

@@ -8,7 +8,8 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use crate::base::time::{Nanos, SECOND};
-use crate::diagnose::capacity::{CpuHistory, CpuLoad, Estimate, Estimator};
+use crate::diagnose::capacity::{Ceilings, CpuHistory, CpuLoad, Estimate, Estimator};
+use crate::measure::dependencies::History;
 use crate::measure::host::ServiceCpu;
 use crate::proxy::record::SharedLedger;
 use crate::sys::clock;
@@ -27,6 +28,8 @@ pub struct CapacityWatch {
     service_workers: Cell<Option<u32>>,
     estimator: RefCell<Estimator>,
     estimate: RefCell<Option<Estimate>>,
+    ceilings: RefCell<Ceilings>,
+    replacements: Cell<u64>,
     due_at: Cell<Nanos>,
     processes: Arc<Mutex<ServiceProcesses>>,
     cpu_history: RefCell<CpuHistory>,
@@ -41,6 +44,8 @@ impl CapacityWatch {
             service_workers: Cell::new(service_workers),
             estimator: RefCell::default(),
             estimate: RefCell::default(),
+            ceilings: RefCell::default(),
+            replacements: Cell::new(0),
             due_at: Cell::new(0),
             processes: Arc::default(),
             cpu_history: RefCell::default(),
@@ -58,18 +63,34 @@ impl CapacityWatch {
         self.estimate.borrow().clone()
     }
 
+    pub fn ceilings(&self) -> Ceilings {
+        self.ceilings.borrow().clone()
+    }
+
+    /// How often all of the service's processes have been found replaced.
+    pub fn replacements(&self) -> u64 {
+        self.replacements.get()
+    }
+
     /// `listeners` are the service's, where it is on this machine and listens.
-    pub async fn refresh(&self, ledger: &SharedLedger, host: &Host, listeners: Option<Listeners>) {
+    pub async fn refresh(
+        &self,
+        ledger: &SharedLedger,
+        dependencies: &Mutex<History>,
+        host: &Host,
+        listeners: Option<Listeners>,
+    ) {
         let cpu = match listeners {
             Some(listeners) => host.keep("the service's CPU", self.read_cpu(listeners).await),
             None => None,
         };
         let served = ledger.lock().served();
         self.cpu.set(cpu);
+        cpu.inspect(|cpu| self.replacements.set(cpu.replacements));
         self.cpu_load.set(cpu.and_then(|cpu| self.cpu_history.borrow_mut().add(clock::now(), cpu, served)));
         if clock::now() >= self.due_at.get() {
             self.due_at.set(clock::now() + FRESH_FOR);
-            let estimate = host.keep("the capacity estimate", self.estimate_anew(ledger).await);
+            let estimate = host.keep("the capacity estimate", self.estimate_anew(ledger, dependencies).await);
             self.estimate.replace(estimate.flatten());
         }
     }
@@ -84,18 +105,25 @@ impl CapacityWatch {
         tokio::time::timeout(CPU_TIMEOUT, reading).await??
     }
 
-    async fn estimate_anew(&self, ledger: &SharedLedger) -> Result<Option<Estimate>> {
+    async fn estimate_anew(
+        &self,
+        ledger: &SharedLedger,
+        dependencies: &Mutex<History>,
+    ) -> Result<Option<Estimate>> {
         let snapshot = ledger.lock().snapshot(clock::now());
         let visits = ledger.lock().visits();
         let routes: Vec<String> = snapshot.routes.iter().map(|route| route.name.clone()).collect();
         let estimator = self.estimator.borrow().clone();
         let service_workers = self.service_workers.get();
-        let (estimator, mut estimate) = self
+        let dependencies = dependencies.lock().snapshot(snapshot.now, false).all;
+        let cpu = self.cpu_load.get();
+        let (estimator, ceilings, mut estimate) = self
             .spare_time
             .run(move |_| {
                 let mut estimator = estimator.clone();
-                let estimate = estimator.update(&snapshot, &visits, service_workers);
-                (estimator, estimate)
+                let fitted = estimator.update(&snapshot, &visits, service_workers);
+                let (ceilings, estimate) = Ceilings::settle(fitted, cpu, &dependencies, &snapshot);
+                (estimator, ceilings, estimate)
             })
             .await?;
         if let Some((used_by, users)) =
@@ -105,6 +133,7 @@ impl CapacityWatch {
             used_by.names = details.names(users, &routes);
         }
         self.estimator.replace(estimator);
+        self.ceilings.replace(ceilings);
         Ok(estimate)
     }
 }

@@ -8,6 +8,8 @@ mod capacity_watch;
 mod catalog;
 mod child;
 mod control;
+mod dependency_names;
+mod dependency_watch;
 mod drain;
 mod first_start;
 pub mod guardian;
@@ -153,7 +155,12 @@ fn start_admin(state: &Rc<State>, listener: TcpListener) -> Result<()> {
     spawn_local(state.clone().watch_capacity());
     let config = &state.config;
     info!(listen = %config.listen, admin = %config.admin, upstream = %config.upstream, workers = config.workers, "truetail is running");
-    tokio::task::spawn_blocking(try_stamps);
+    let state = state.clone();
+    spawn_local(async move {
+        // This makes a connection of our own, which must not be taken for the service's.
+        let _ = tokio::task::spawn_blocking(try_stamps).await;
+        state.watch_dependencies().await;
+    });
     Ok(())
 }
 

@@ -16,6 +16,13 @@ const RECENT_ANSWER: Nanos = 10 * SECOND;
 const QUIET: Nanos = 2 * SECOND;
 const KNOCK_EVERY: Nanos = 5 * SECOND;
 
+pub fn socket_of(service: &Service) -> ServiceSocket<'_> {
+    match &service.address.location {
+        Location::Unix(path) => ServiceSocket::Unix(path),
+        Location::Tcp { .. } => ServiceSocket::Tcp(service.known_addresses()),
+    }
+}
+
 pub struct ServiceWatch {
     service: Arc<Service>,
     started: Nanos,
@@ -28,10 +35,7 @@ impl ServiceWatch {
     }
 
     pub fn socket(&self) -> ServiceSocket<'_> {
-        match &self.service.address.location {
-            Location::Unix(path) => ServiceSocket::Unix(path),
-            Location::Tcp { .. } => ServiceSocket::Tcp(self.service.known_addresses()),
-        }
+        socket_of(&self.service)
     }
 
     /// Brings what is known of the service up to date. The kernel shows a local one without any connection.

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
@@ -15,6 +16,8 @@ use super::budget;
 use super::capacity_watch::{self, CapacityWatch};
 use super::catalog::Catalog;
 use super::control::Control;
+use super::dependency_names::DependencyNames;
+use super::dependency_watch;
 use super::heartbeat::Heartbeat;
 use super::logs;
 use super::service_watch::ServiceWatch;
@@ -23,6 +26,7 @@ use crate::admin::{Depth, Monitored};
 use crate::base::time::{Nanos, SECOND, seconds};
 use crate::config::{Config, Drain, LogTarget, SettingsError, Sources, keys};
 use crate::formats::access_entry::AccessLogFilter;
+use crate::measure::dependencies::History;
 use crate::measure::{Details, Ledger, PackedTimeline, Snapshot};
 use crate::proxy::admit::GateStatus;
 use crate::proxy::record::{Records, SharedLedger};
@@ -48,6 +52,8 @@ pub struct State {
     pub final_scrape: Cell<FinalScrape>,
     /// The reference is weak, so that the drain can close the listener.
     pub listener: RefCell<Weak<TcpListener>>,
+    pub dependencies: Arc<Mutex<History>>,
+    dependency_names: DependencyNames,
     started: Nanos,
     started_at: f64,
     host: Host,
@@ -91,7 +97,11 @@ impl State {
             strangers: Strangers::default(),
             request_starts_ignored: 0.into(),
         };
+        let mut dependencies = History::new(&config.layout.windows);
+        dependencies.unseen = (!config.dependencies).then(|| "the setting dependencies is false".to_owned());
         Ok(State {
+            dependencies: Arc::new(Mutex::new(dependencies)),
+            dependency_names: DependencyNames::new(config.dependency_names.clone()),
             service_watch: ServiceWatch::new(shared.service.clone()),
             shared: Arc::new(shared),
             connections: Arc::new(ConnectionCounter::new(config.workers, config.max_connections)),
@@ -165,6 +175,7 @@ impl State {
             self.shared.service.set_tls(tls);
         }
         self.drain.set(config.drain);
+        self.dependency_names.set(config.dependency_names.clone());
         self.capacity_watch.set_service_workers(config.service_workers);
         config.skipped_operations().for_each(|sentence| warn!("{sentence}"));
         for key in self.config.differences(config).filter(|key| !keys::RELOADABLE.contains(key)) {
@@ -176,6 +187,7 @@ impl State {
     fn proxy_stats(&self, snapshot: &Snapshot) -> ProxyStats {
         let service = &self.shared.service.stats;
         let reloads = self.reloads.get();
+        let presence = self.shared.service.presence.lock().clone();
         ProxyStats {
             started: self.started,
             started_at: self.started_at,
@@ -192,7 +204,9 @@ impl State {
             client_connections: self.connections.open() as u64,
             client_connection_limit: self.connections.limit(),
             upstream_up: self.service_watch.is_up(snapshot),
-            upstream_outages: self.shared.service.presence.lock().outages,
+            upstream_outages: presence.outages,
+            // A service that is handed its socket can restart without ever ceasing to listen.
+            service_restarts: presence.restarts.max(self.capacity_watch.replacements()),
             upstream_connections: service.open.load(Relaxed),
             upstream_connects: service.opened.load(Relaxed),
             upstream_connect_failures: service.failed.load(Relaxed),
@@ -215,7 +229,21 @@ impl State {
 
     async fn refresh_capacity(&self) {
         let listeners = self.host.service_listeners(&self.service_watch.socket());
-        self.capacity_watch.refresh(&self.shared.records.ledger, &self.host, listeners).await;
+        self.capacity_watch
+            .refresh(&self.shared.records.ledger, &self.dependencies, &self.host, listeners)
+            .await;
+    }
+
+    pub async fn watch_dependencies(&self) {
+        if self.config.dependencies {
+            let own_ports = [self.config.listen.port(), self.config.admin.port()];
+            match dependency_watch::start(self.shared.clone(), self.dependencies.clone(), own_ports) {
+                Ok(()) => self.dependency_names.keep_applying(&self.dependencies).await,
+                Err(error) => {
+                    error!(%error, "cannot start the thread that watches the service's dependencies")
+                }
+            }
+        }
     }
 
     pub async fn watch_capacity(self: Rc<Self>) {
@@ -261,6 +289,8 @@ impl Monitored for State {
         let service = self.service_watch.socket();
         Observation {
             estimate: self.capacity_watch.estimate(),
+            ceilings: self.capacity_watch.ceilings(),
+            dependencies: self.dependencies.lock().snapshot(now, depth == Depth::Details),
             service_cpu: self.capacity_watch.cpu.get(),
             cpu_load: self.capacity_watch.cpu_load.get(),
             host: self.host.figures(self.listener.borrow().upgrade().as_deref(), &service),

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::keys::{self, POOL_KEYS, ROUTE_KEYS};
+use super::keys::{self, DEPENDENCY_KEYS, POOL_KEYS, ROUTE_KEYS};
 use super::table::{Origin, Result, Setting, SettingsError, Table, excerpt};
 use crate::base::{files, text};
 use crate::measure::MAX_ROUTES;
+use crate::measure::dependencies::MAX_NAMES;
 
 const VERSION: &str = "1";
 const MAX_FILE_SIZE: u64 = 4 << 20;
@@ -22,6 +23,7 @@ pub struct File {
     pub top: Table,
     pub pools: Vec<Table>,
     pub routes: Vec<Table>,
+    pub dependencies: Vec<Table>,
 }
 
 pub fn read(path: &Path) -> Result<File> {
@@ -36,12 +38,20 @@ pub fn parse(path: &Path, text: &str) -> Result<File> {
     };
     let document = DeTable::parse(text).map_err(|error| reader.syntax_error(text, &error))?;
     let top_keys: Vec<&'static str> =
-        keys::all().map(|key| key.name).chain(["version", "route", "pool"]).collect();
+        keys::all().map(|key| key.name).chain(["version", "route", "pool", "dependency"]).collect();
     let mut file = File::default();
     for (key, value) in document.get_ref() {
         match reader.known(key, &top_keys, "")? {
             "route" => file.routes = reader.sections("route", value, &ROUTE_KEYS, MAX_ROUTES)?,
             "pool" => file.pools = reader.sections("pool", value, &POOL_KEYS, MAX_POOLS)?,
+            "dependency" => {
+                file.dependencies = reader.sections("dependency", value, &DEPENDENCY_KEYS, MAX_NAMES)?
+            }
+            "dependencies" if value.get_ref().is_array() => {
+                return Err(
+                    reader.error(&key.span(), "begin each dependency with a line [[dependency]]".to_owned())
+                );
+            }
             name => file.top.insert(reader.entry(name, key.span(), value)?),
         }
     }
@@ -97,11 +107,11 @@ impl Reader {
         let name: &str = key.get_ref().as_ref();
         known.iter().copied().find(|each| *each == name).ok_or_else(|| {
             let fix = match text::nearest(name, known.iter().copied()) {
-                _ if !section.is_empty() && POOL_KEYS.contains(&name) => {
+                _ if known.contains(&"pool") && !section.is_empty() && POOL_KEYS.contains(&name) => {
                     "put it into a [[pool]], and name that in the route's `pool`".to_owned()
                 }
                 _ if keys::all().any(|key| key.name == name) => {
-                    "move it above the first [[pool]] or [[route]]".to_owned()
+                    "move it above the first [[pool]], [[route]] or [[dependency]]".to_owned()
                 }
                 Some(near) => format!("did you mean `{near}`?"),
                 None if section.is_empty() => "remove it; `truetail --help` lists the keys".to_owned(),
@@ -125,7 +135,7 @@ impl Reader {
         if let Some(extra) = sections.get(limit) {
             return Err(self.error(
                 &extra.span(),
-                format!("there are {} {name}s, and the limit is {limit}", sections.len()),
+                format!("there are {} [[{name}]] tables, and the limit is {limit}", sections.len()),
             ));
         }
         let read = |section: &Spanned<DeValue<'_>>| {

@@ -78,6 +78,7 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("buckets", Arity::List("TIMES"), "", "Classic histogram bounds [default: eight a decade, and reaching far past the timeouts]"),
         key("classic_buckets", SWITCH, "true", "Export classic buckets; false leaves only native histograms"),
         key("native_schema", COUNT, "5", "Native histograms have 2^N buckets for each doubling"),
+        key("dependencies", SWITCH, "true", "Time the service's calls to databases and other services, from the kernel's view of its connections"),
         key("request_start_header", Arity::One("NAME"), "", "Header in which a load balancer stamps a request's arrival"),
         key("send_request_start", SWITCH, "false", "Tell the service when each request arrived, in X-Request-Start"),
         key("server_timing", SWITCH, "false", "Add the phases to responses, as Server-Timing"),
@@ -117,6 +118,8 @@ pub const QUEUE_KEYS: [&str; 4] = ["max_queue", "queue_timeout", "queue_order", 
 /// Their values are never printed, and never passed on to a service that truetail runs.
 pub const SECRETS: [&str; 1] = ["admin_token"];
 
+pub const DEPENDENCY_KEYS: [&str; 2] = ["name", "address"];
+
 pub const POOL_KEYS: [&str; 6] =
     ["name", "max_concurrency", "max_queue", "queue_timeout", "queue_order", "dry_run"];
 
@@ -126,7 +129,7 @@ pub const ROUTE_KEYS: [&str; 15] = [
     "count_client_time", "error_codes", "operations", "clock", "probe", "priority",
 ];
 
-/// The top-level keys that SIGHUP applies, besides all routes and pools.
+/// The top-level keys that SIGHUP applies, besides all routes, pools and dependencies.
 #[rustfmt::skip]
 pub const RELOADABLE: [&str; 25] = [
     "tls_cert", "tls_key", "upstream_ca", "timeout", "objective", "objective_ratio", "unserved", "abandon_grace",

@@ -1,5 +1,6 @@
 //! Merges flags, variables, the file and the defaults, and checks them into the other modules' settings.
 
+mod dependencies;
 mod doubts;
 mod file;
 pub mod keys;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use tokio_rustls::rustls::{ClientConfig, ServerConfig};
 use tracing::Level;
 
+pub use self::dependencies::NamedAddress;
 use self::routes::Routes;
 pub use self::routes::{PoolConfig, RouteConfig};
 pub use self::table::SettingsError;
@@ -104,6 +106,8 @@ pub struct Config {
     pub classic_buckets: bool,
     pub series: Series,
     pub endpoints: bool,
+    pub dependencies: bool,
+    pub dependency_names: Vec<NamedAddress>,
     pub service_workers: Option<u32>,
     pub pools: Vec<PoolConfig>,
     pub routes: Vec<RouteConfig>,
@@ -184,6 +188,8 @@ impl Config {
             router,
             series,
             endpoints: top.one("endpoints", switch)?,
+            dependencies: top.one("dependencies", switch)?,
+            dependency_names: dependencies::named_addresses(&file.dependencies)?,
             skipped_operations: skipped,
             top,
         };

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
-use super::capacity::{CpuLoad, Estimate};
+use super::capacity::{Ceilings, CpuLoad, Estimate};
+use super::dependencies::{DependencySet, TimeSplit};
 use super::endpoints::{EndpointSet, SlowRequests};
 use super::period::Coverage;
 use super::verdict::{self, Facts, Objective, RouteFacts, Target, Timeline, Verdict};
@@ -19,6 +20,7 @@ pub struct Source {
     pub in_flight: u64,
     pub estimate: Option<Estimate>,
     pub cpu: Option<CpuLoad>,
+    pub ceilings: Ceilings,
     /// Its service accepts no connections.
     pub is_down: bool,
 }
@@ -46,6 +48,7 @@ pub struct Dataset {
     /// Only truetail's own sources have routes, and only theirs have true phases.
     pub routes: BTreeMap<String, RouteFacts>,
     pub endpoints: EndpointSet,
+    pub dependencies: DependencySet,
     pub slowest: SlowRequests,
     pub coverage: Option<Coverage>,
     pub pools: BTreeMap<String, LimitedPool>,
@@ -70,6 +73,18 @@ impl Dataset {
 
     pub fn in_flight(&self) -> u64 {
         self.sources.iter().fold(0, |sum, source| source.in_flight.saturating_add(sum))
+    }
+
+    pub fn time_split(&self) -> Option<TimeSplit> {
+        let mut tally = Tally::default();
+        self.sources.iter().for_each(|source| tally.merge(&source.summary.tally));
+        let cpu_of =
+            |source: &Source| Some((source.cpu?.seconds_per_request?, source.summary.ended() as f64));
+        let (seconds, requests) =
+            self.sources.iter().filter_map(cpu_of).fold((0.0, 0.0), |(seconds, requests), (each, more)| {
+                (seconds + each * more, requests + more)
+            });
+        TimeSplit::of(&tally, (requests > 0.0).then(|| seconds / requests), &self.dependencies.all())
     }
 
     pub fn busiest_objective(&self) -> Option<Objective> {

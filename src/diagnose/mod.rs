@@ -2,6 +2,7 @@
 
 pub mod capacity;
 pub mod dataset;
+pub mod dependencies;
 pub mod endpoints;
 pub mod findings;
 pub mod period;

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::dependency_json::Dependency;
 use super::endpoint_json::Endpoint;
 use crate::base::text::time;
-use crate::diagnose::capacity::{CpuLoad, Estimate, Little};
+use crate::diagnose::capacity::{Ceilings, CpuLoad, Estimate, Little};
 use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::measure::host::{AcceptQueue, Throttling};
 use crate::measure::{Packed, Summary};
@@ -28,7 +29,13 @@ pub struct Document {
     #[serde(default)]
     pub slowest: Vec<SlowRequest>,
     pub pools: Vec<Pool>,
+    #[serde(default)]
+    pub dependencies: Vec<Dependency>,
+    /// Why the service's dependencies cannot be seen, if so.
+    pub dependencies_unseen: Option<String>,
     pub estimates: Option<Estimate>,
+    #[serde(default)]
+    pub ceilings: Ceilings,
     /// This covers about the last 30 s.
     pub service_cpu: Option<CpuLoad>,
     pub littles_law: Option<Little>,
@@ -125,10 +132,12 @@ pub struct System {
 impl Document {
     pub const VERSION: u32 = 1;
 
-    /// Removes all that clients have written: templates, operations and ids. The figures of routes and of single requests stay.
+    /// Removes all that clients have written, which is templates, operations and ids, and the dependencies' addresses.
+    /// The figures of routes, dependencies and single requests stay.
     pub fn withhold_details(&mut self, sentence: &str) {
         self.withheld = Some(sentence.to_owned());
         self.endpoints.clear();
+        self.dependencies.iter_mut().for_each(|each| each.figures.address = None);
         let in_flight = self.routes.iter_mut().flat_map(|route| &mut route.oldest_in_flight);
         let slowest = self.slowest.iter_mut().map(|request| &mut request.name);
         for name in in_flight.map(|request| &mut request.name).chain(slowest) {

@@ -27,12 +27,18 @@ pub struct ServiceCpu {
     pub seconds: f64,
     /// The part of `seconds` that was used by whichever process was busiest at the time.
     pub busiest_process_seconds: f64,
+    /// For how long each of the threads that do most of the work would have run, had they shared it evenly.
+    pub busiest_lane_seconds: f64,
     /// The time for which its threads were ready to run and had no core.
     pub waiting_seconds: Option<f64>,
     /// This is known only where the quota can be seen. An unseen one further up may throttle it too.
     pub throttled_seconds: Option<f64>,
     /// The lower of its quota and the cores that it may run on.
     pub cores: f64,
+    /// Pages that its processes share count for each of them.
+    pub resident_bytes: u64,
+    /// How often all its processes were others than at the reading before.
+    pub replacements: u64,
 }
 
 /// The connections that a listener has not yet accepted.

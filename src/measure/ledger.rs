@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::dependencies::ServiceWork;
 use super::details::{Details, OpenDetail, StreamDetail};
 use super::endpoints::{Ended, Endpoints, Figures, Templates, teaches};
 use super::event::{Event, PoolId, RouteId, Ticket};
@@ -264,6 +265,18 @@ impl Ledger {
     /// How many timed requests the service has served since the start.
     pub fn served(&self) -> u64 {
         self.visits.served
+    }
+
+    /// What the service has at `now`, and what has left it since this was last asked.
+    pub fn take_service_work(&mut self, now: Nanos) -> ServiceWork {
+        let (ended, failed) = self.visits.take_latest();
+        let inside = self.pools.iter().map(|pool| pool.active.level()).sum();
+        let began = |open: &Open| match open.request.stage {
+            Stage::Active(visit) => Some(visit.began),
+            _ => None,
+        };
+        let oldest = (inside > 0).then(|| self.open.iter().flatten().flatten().filter_map(began).min());
+        ServiceWork { inside, oldest: oldest.flatten().unwrap_or(now), ended, failed }
     }
 
     /// Whether any request is open that will end by itself, as a subscription or a tunnel does not.

@@ -4,6 +4,7 @@
 //! [`Event`]s, and a [`Snapshot`] is a consistent copy of it.
 
 mod counts;
+pub mod dependencies;
 mod details;
 mod distribution;
 mod endpoints;

@@ -1,6 +1,7 @@
 //! The latest visits to the service, one by one. A pool inside the request shows only in their exact order.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use super::traffic::{MEMORY_SECONDS, OpenVisit, Stretch, Traffic};
 use crate::base::time::{Nanos, SECOND};
@@ -34,6 +35,8 @@ pub struct VisitLog {
     visits: VecDeque<PastVisit>,
     /// How many were served since the start.
     pub served: u64,
+    /// How many have ended since `take_latest`, and the time that those of them cover which were not served.
+    latest: (u64, Option<Range<Nanos>>),
 }
 
 impl VisitLog {
@@ -45,6 +48,16 @@ impl VisitLog {
         self.visits.reserve_exact(MAX_VISITS - self.visits.len());
         self.visits.push_back(visit);
         self.served += u64::from(visit.is_served);
+        let (ended, failed) = &mut self.latest;
+        *ended += 1;
+        if !visit.is_served {
+            let began = failed.as_ref().map_or(visit.began, |span| span.start.min(visit.began));
+            *failed = Some(began..visit.ended());
+        }
+    }
+
+    pub fn take_latest(&mut self) -> (u64, Option<Range<Nanos>>) {
+        std::mem::take(&mut self.latest)
     }
 
     /// Those of the last five minutes, in order of arrival.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::dependency_tables;
 use super::listing;
 use super::render::blocks::{
     STREAMS, VIEWS, cells, charged_p99, findings_block, outcome_shares, phase_shares, verdict_block,
@@ -25,6 +26,8 @@ use crate::measure::{Distribution, Percentiles, Summary};
 const ROWS_SHOWN: usize = 500;
 const REQUESTS_SHOWN: usize = 10;
 const NO_ENDPOINTS: &str = "None has had a request lately, or the setting endpoints is false.";
+const NO_SPLIT: &str = "Neither the service's CPU time nor a dependency's has been measured yet.";
+const NO_DEPENDENCIES: &str = "The service holds no TCP connection to anything.";
 const NO_SLOWEST: &str = "None is among the last hour's slowest.";
 const NO_ESTIMATE: &str = "No evidence of a pool inside the service. An estimate needs 20 s of traffic in which requests \
                            sometimes wait for a worker, or the setting service_workers.";
@@ -72,12 +75,14 @@ pub fn view(
         (document.withheld.is_some(), "withheld"),
     ];
 
+    let length = snapshot::window_length(&window.label);
+    let inside = inside(&dataset_of(&document, length)?);
     if let Some(route) = route {
         document.routes.retain(|each| each.name == *route);
         document.timeline = timeline.unwrap_or_default();
         endpoints.retain(|each| each.route.as_ref() == Some(route));
     }
-    let chosen = dataset_of(&document, snapshot::window_length(&window.label))?;
+    let chosen = dataset_of(&document, length)?;
     let total = chosen.total();
     let mut targets = chosen.targets(&total, None);
     targets.sort_by(|a, b| b.missed.cmp(&a.missed).then(b.excess().total_cmp(&a.excess())));
@@ -139,9 +144,25 @@ pub fn view(
         window: window.label,
         windows: window.offered,
         state: state.into_iter().filter_map(|(holds, word)| holds.then_some(word)).collect(),
-        fragments: fragments.map(|(place, blocks)| (place, html::fragment(&blocks))).into(),
+        fragments: fragments
+            .into_iter()
+            .chain(inside)
+            .map(|(place, blocks)| (place, html::fragment(&blocks)))
+            .collect(),
         charts: charts.into(),
     })
+}
+
+/// What goes on inside the service, which cannot be told apart by route.
+fn inside(dataset: &Dataset) -> [(&'static str, Vec<Block>); 2] {
+    let or_text = |blocks: Vec<Block>, words: &str| {
+        if blocks.is_empty() { vec![Block::Text(words.to_owned())] } else { blocks }
+    };
+    let split = dataset.time_split().iter().flat_map(dependency_tables::time_split).collect();
+    [
+        ("split", or_text(split, NO_SPLIT)),
+        ("dependencies", or_text(dependency_tables::dependencies(&dataset.dependencies), NO_DEPENDENCIES)),
+    ]
 }
 
 struct ChosenWindow {
@@ -285,5 +306,5 @@ fn capacity(document: &Document) -> Vec<Block> {
     let pool = document.estimates.as_ref().map_or(NO_ESTIMATE.to_owned(), ToString::to_string);
     let limits = document.pools.iter().filter_map(|pool| pool.policy.describe(&pool.name, pool.limit));
     let cpu = document.service_cpu.map(|cpu| cpu.to_string());
-    limits.chain([pool]).chain(cpu).map(Block::Text).collect()
+    limits.chain([pool]).chain(document.ceilings.describe()).chain(cpu).map(Block::Text).collect()
 }

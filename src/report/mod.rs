@@ -1,6 +1,7 @@
 //! From measurements to what a person reads: sources, and pages in each format.
 
 mod comparison;
+pub mod dependency_tables;
 mod listing;
 pub mod live;
 pub mod render;

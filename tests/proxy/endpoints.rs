@@ -152,7 +152,8 @@ async fn lean_series_stay_within_their_budget_and_lose_no_count() {
     ] {
         assert_eq!(metrics.sum(selector), value, "{selector}");
     }
-    let series: Vec<&str> = metrics.0.lines().filter(|line| !line.starts_with('#')).collect();
+    let series: Vec<&str> =
+        metrics.0.lines().filter(|line| !line.starts_with('#') && !line.contains("dependency=")).collect();
     let without_buckets = series
         .iter()
         .filter(|line| !line.contains("le=\"") || line.contains("+Inf") || line.contains("percentile"))

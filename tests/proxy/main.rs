@@ -10,6 +10,8 @@ mod client_time;
 #[cfg(target_os = "linux")]
 mod closing;
 #[cfg(target_os = "linux")]
+mod dependencies;
+#[cfg(target_os = "linux")]
 mod differential;
 mod endpoints;
 mod exposition;

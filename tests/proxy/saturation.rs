@@ -74,8 +74,9 @@ async fn what_cannot_be_known_is_absent_and_logged_once() {
         assert!(metrics.sum("accept_queue_limit side=proxy") > 0.0);
         assert!(metrics.sum("process_open_fds") < metrics.sum("process_max_fds"));
     }
-    eventually("the log line", async || proxy.log().contains("another machine")).await;
-    assert_eq!(proxy.log().matches("another machine").count(), 1);
+    eventually("the log line", async || proxy.log().contains("dependencies cannot be seen")).await;
+    assert_eq!(proxy.log_lines("figure", "the service's accept queue").len(), 1);
+    assert_eq!(proxy.log().matches("another machine").count(), 2);
 }
 
 #[tokio::test]

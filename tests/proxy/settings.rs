@@ -57,7 +57,8 @@ fn a_mistake_names_the_flag_or_the_variable() {
 
 #[tokio::test]
 async fn check_counts_the_series_and_the_manual_has_them_all() {
-    let proxy = Proxy::start(unused_port().local_addr().unwrap(), "max_concurrency = 1").await;
+    let proxy =
+        Proxy::start(unused_port().local_addr().unwrap(), "max_concurrency = 1\ndependencies = false").await;
     let metrics = proxy.metrics().await.0;
     let series = metrics
         .lines()

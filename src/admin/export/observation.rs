@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use super::dependencies;
 use super::family::Families;
 use super::limits;
 use super::proxy_stats::{self, ProxyStats};
 use super::requests::{self, Series};
 use super::saturation;
-use crate::diagnose::capacity::{CpuLoad, Estimate};
+use crate::diagnose::capacity::{Ceilings, CpuLoad, Estimate};
+use crate::measure::dependencies::DependencySnapshot;
 use crate::measure::host;
 use crate::measure::{Details, Snapshot};
 use crate::proxy::admit::GateStatus;
@@ -15,6 +17,8 @@ use crate::proxy::admit::GateStatus;
 pub struct Observation {
     pub snapshot: Snapshot,
     pub estimate: Option<Estimate>,
+    pub ceilings: Ceilings,
+    pub dependencies: DependencySnapshot,
     pub service_cpu: Option<host::ServiceCpu>,
     pub cpu_load: Option<CpuLoad>,
     pub host: host::Figures,
@@ -40,19 +44,22 @@ impl Observation {
         limits::add(&mut families, &self.snapshot, &self.gates);
         self.estimate.as_ref().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
         self.service_cpu.inspect(|cpu| saturation::add_service_cpu(&mut families, cpu, self.cpu_load));
+        dependencies::add(&mut families, &self.dependencies, &self.ceilings);
         saturation::add_host(&mut families, &self.host);
         proxy_stats::add(&mut families, &self.proxy_stats);
         families
     }
 
-    /// Counts the series of the text format before any traffic, and adds those that may appear later.
+    /// Counts the series of the text format before any traffic, and adds those that may appear later. How many
+    /// dependencies there will be is not known.
     pub fn most_series(mut self) -> SeriesCounts {
         self.host = Default::default();
         // An automatic limit has its series only while it is in force.
         self.snapshot.pools.iter_mut().for_each(|pool| pool.limit = pool.limit.or(Some(1)));
         let mut families = self.families();
-        let as_set = families.series() + saturation::OPTIONAL_SERIES;
+        let optional = saturation::OPTIONAL_SERIES;
+        let as_set = families.series() + optional;
         families.classic_buckets = false;
-        SeriesCounts { as_set, without_classic_buckets: families.series() + saturation::OPTIONAL_SERIES }
+        SeriesCounts { as_set, without_classic_buckets: families.series() + optional }
     }
 }

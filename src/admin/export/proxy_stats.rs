@@ -17,6 +17,7 @@ pub struct ProxyStats {
     pub memory_limit: Option<u64>,
     pub upstream_up: bool,
     pub upstream_outages: u64,
+    pub service_restarts: u64,
     pub upstream_connections: u64,
     pub upstream_connects: u64,
     pub upstream_connect_failures: u64,
@@ -60,6 +61,11 @@ pub fn add(families: &mut Families, stats: &ProxyStats) {
             stats.upstream_up.into(),
         ),
         ("upstream_outages_total", "Times that the service stopped listening.", stats.upstream_outages),
+        (
+            "service_restarts_total",
+            "Times that the service came back, or its processes were replaced.",
+            stats.service_restarts,
+        ),
         (
             "arrivals_estimated_total",
             "Requests whose arrival the kernel gave only as a range.",

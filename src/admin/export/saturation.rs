@@ -6,7 +6,7 @@ use crate::measure::host::{AcceptQueue, Figures, Process, ServiceCpu};
 
 /// The series that exist only where their figures are known: those of the estimates, the service's CPU, both accept
 /// queues, throttling, and the process.
-pub const OPTIONAL_SERIES: usize = 7 + 5 + 6 + 3 + 6;
+pub const OPTIONAL_SERIES: usize = 7 + 6 + 6 + 3 + 6;
 
 pub fn add_estimate(families: &mut Families, estimate: &Estimate) {
     let mut add = |name: &str, help: &'static str, figure: Option<Figure>| {
@@ -48,8 +48,13 @@ pub fn add_service_cpu(families: &mut Families, cpu: &ServiceCpu, load: Option<C
             Some(cpu.cores),
         ),
         (
+            "service_resident_memory_bytes",
+            "Their resident memory, added up.",
+            Some(cpu.resident_bytes as f64),
+        ),
+        (
             "estimated_cpu_capacity_rps",
-            "The service's cores over its CPU time for each request.",
+            "The cores that the service's threads can use, over its CPU time for each request.",
             load.and_then(|load| load.capacity_rps),
         ),
     ] {

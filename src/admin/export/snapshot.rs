@@ -2,6 +2,7 @@
 
 use std::time::UNIX_EPOCH;
 
+use super::dependencies;
 use super::limits::policy;
 use super::observation::Observation;
 use crate::base::time::{Nanos, seconds};
@@ -28,6 +29,9 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
     });
     let timed =
         snapshot.routes.iter().zip(oldest_by_route(observation, templates)).filter(|(route, _)| !route.probe);
+    let windows = windows(observation);
+    let offset = wall_offset();
+    let dependencies = observation.dependencies.all.iter();
     Document {
         version: Document::VERSION,
         time: since_1970(snapshot.now),
@@ -36,10 +40,13 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
         upstream_up: Some(proxy_stats.upstream_up),
         listen: proxy_stats.listen.clone(),
         histogram_unit: "microseconds".to_owned(),
-        routes: timed.map(|(route, oldest)| route_of(route, oldest, observation)).collect(),
+        routes: timed.map(|(route, oldest)| route_of(route, oldest, &windows, observation)).collect(),
         endpoints: endpoints.collect(),
         slowest: slowest.collect(),
         pools: (0..snapshot.pools.len()).map(|index| pool_of(index, observation)).collect(),
+        dependencies: dependencies.map(|each| dependencies::for_snapshot(each, &windows, offset)).collect(),
+        dependencies_unseen: observation.dependencies.unseen.clone(),
+        ceilings: observation.ceilings.clone(),
         estimates: observation.estimate.clone(),
         service_cpu: observation.cpu_load,
         littles_law: Little::of(&snapshot.traffic),
@@ -50,7 +57,7 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
             proxy_accept_queue: host.proxy_queue,
             upstream_accept_queue: host.service_queue,
         },
-        timeline: intervals(timeline),
+        timeline: intervals_at(timeline, offset),
         withheld: None,
     }
 }
@@ -74,15 +81,22 @@ fn oldest_by_route(observation: &Observation, templates: Option<&Templates>) -> 
     by_route
 }
 
+/// Each window's label, and the seconds that it covers.
+fn windows(Observation { snapshot, proxy_stats, .. }: &Observation) -> Vec<(String, f64)> {
+    let covered = snapshot.layout.covered(snapshot.now);
+    let covered = covered.map(|covered| seconds(covered.min(snapshot.now - proxy_stats.started)));
+    snapshot.layout.window_labels.iter().cloned().zip(covered).collect()
+}
+
 fn route_of(
     route: &RouteSnapshot,
     oldest_in_flight: Vec<InFlight>,
+    windows: &[(String, f64)],
     Observation { snapshot, proxy_stats, .. }: &Observation,
 ) -> Route {
-    let windows = snapshot.layout.window_labels.iter().zip(snapshot.layout.covered(snapshot.now));
-    let windows = windows.zip(route.windows()).map(|((label, covered), summary)| Window {
+    let windows = windows.iter().zip(route.windows()).map(|((label, covered), summary)| Window {
         window: label.clone(),
-        seconds: seconds(covered.min(snapshot.now - proxy_stats.started)),
+        seconds: *covered,
         summary: summary.pack(),
     });
 
@@ -104,10 +118,18 @@ fn route_of(
 }
 
 pub fn intervals(timeline: &PackedTimeline) -> Vec<Interval> {
-    // One offset for all, so that rounding cannot make two intervals meet or part.
+    intervals_at(timeline, wall_offset())
+}
+
+/// What turns our clock's seconds into those since 1970. All steps share one, so that rounding cannot make two of them
+/// meet or part.
+fn wall_offset() -> i64 {
     let now = clock::now();
+    (since_1970(now) - seconds(now)).round() as i64
+}
+
+fn intervals_at(timeline: &PackedTimeline, offset: i64) -> Vec<Interval> {
     let length = seconds(TIMELINE_STEP) as i64;
-    let offset = (since_1970(now) - seconds(now)).round() as i64;
     let interval = |(start, summary): (Nanos, Summary)| Interval {
         start: seconds(start) as i64 + offset,
         seconds: length,

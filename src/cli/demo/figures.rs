@@ -7,16 +7,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::Semaphore;
-use tokio::time::sleep_until;
+use tokio::time::sleep;
 
+use super::database::Database;
 use super::rig::{self, ANY_PORT, client};
 use crate::base::text::{self, setting};
-use crate::base::time::{MILLISECOND, Nanos, SECOND, from_seconds};
+use crate::base::time::{MILLISECOND, Nanos, SECOND, from_seconds, seconds};
 use crate::cli::terminal::{print, progress_bar, say};
 use crate::config::value;
 use crate::load::{self, Call};
 use crate::measure::{Distribution, Outcome, Percentile};
 use crate::proxy::upstream::client::Client;
+use crate::report::dependency_tables;
+use crate::report::render::page::{Block, Page};
 use crate::sys::clock;
 
 const RATE: f64 = 200.0;
@@ -26,6 +29,9 @@ const SLOW: Nanos = 50 * MILLISECOND;
 const PAUSE: Nanos = 500 * MILLISECOND;
 const PAUSE_EVERY: Nanos = 10 * SECOND;
 const FIRST_PAUSE: Nanos = 2 * SECOND;
+/// The closed-loop client goes past the proxy. Its requests take as long as the others, but make no calls, since those
+/// would be put down to the proxy's requests.
+const DIRECT: &str = "/direct";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -51,22 +57,31 @@ fn duration(text: &str) -> Result<Nanos, String> {
         .ok_or_else(|| "give 1s to 50s".to_owned())
 }
 
-/// It has a few workers, a slow tenth, and a periodic pause, as a garbage collector makes.
+/// It has a few workers, a database that is slow for a tenth, and a periodic pause, as a garbage collector makes.
 struct Service {
     /// What its own instrumentation would show: the time from a worker's taking a request to its answer.
     own_view: RefCell<Distribution>,
     workers: Semaphore,
+    database: Database,
     started: Nanos,
 }
 
 impl Service {
-    async fn work(self: Rc<Self>) {
+    async fn work(self: Rc<Self>, is_direct: bool) -> Result<()> {
         let _worker = self.workers.acquire().await;
         let began = clock::now();
-        let done = began + if fastrand::u8(0..10) == 0 { SLOW } else { USUAL };
-        let into_pause = (done + PAUSE_EVERY - FIRST_PAUSE - self.started) % PAUSE_EVERY;
-        sleep_until(clock::instant(done + PAUSE.saturating_sub(into_pause))).await;
+        let time = if fastrand::u8(0..10) == 0 { SLOW } else { USUAL };
+        if is_direct {
+            sleep(Duration::from_nanos(time)).await;
+        } else {
+            self.database.query(time).await?;
+        }
+        let into_pause = (clock::now() + PAUSE_EVERY - FIRST_PAUSE - self.started) % PAUSE_EVERY;
+        if into_pause < PAUSE {
+            sleep(Duration::from_nanos(PAUSE - into_pause)).await;
+        }
         self.own_view.borrow_mut().record(clock::now() - began);
+        Ok(())
     }
 }
 
@@ -74,16 +89,17 @@ pub async fn demonstrate(args: &Args) -> Result<()> {
     let service = Rc::new(Service {
         own_view: RefCell::default(),
         workers: Semaphore::new(WORKERS),
+        database: Database::start(WORKERS).await?,
         started: clock::now(),
     });
     let serving = service.clone();
-    let upstream = rig::start_service(move || serving.clone().work())?;
+    let upstream = rig::start_service(move |path| serving.clone().work(path == DIRECT))?;
     let admin = args.admin.as_deref().or((!args.keep_running).then_some(ANY_PORT));
     let mut flags = vec![("listen", args.listen.as_deref().unwrap_or(ANY_PORT))];
     flags.extend(admin.map(|admin| ("admin", admin)));
-    let (listen, admin) = rig::start_proxy(upstream, &flags)?;
+    let (listen, admin) = rig::start_proxy(upstream, &flags, vec![service.database.named()])?;
     say(&format!(
-        "A service with {WORKERS} workers takes {} for a request, and {} for one in ten. Every {} it pauses for {}.\n\
+        "A service with {WORKERS} workers waits {} for its database, and {} for one request in ten. Every {} it pauses for {}.\n\
          Sending {RATE} requests a second through truetail for {}; watch at http://{admin}/",
         setting(USUAL),
         setting(SLOW),
@@ -101,11 +117,12 @@ pub async fn demonstrate(args: &Args) -> Result<()> {
         shown.set_position(shown.position().max(call.due));
         shown.set_message(format!("{} requests", collected.borrow().len()));
     });
-    let (sent, closed_loop) = tokio::join!(open_loop, closed_loop(client(upstream, "/")?, args.duration));
+    let (sent, closed_loop) = tokio::join!(open_loop, closed_loop(client(upstream, DIRECT)?, args.duration));
     progress.finish_and_clear();
     sent?;
     let exported = exported_p99(admin).await?;
     print(&table(&calls.borrow(), &service.own_view.borrow(), &closed_loop, exported)?)?;
+    print(&inside(admin, &service.database).await?)?;
     if args.keep_running {
         say(&format!("\nStill running. Scrape http://{admin}/metrics, or stop with Ctrl-C."));
         load::open_loop(&users, load::poisson(RATE, Nanos::MAX / 2, 2), drop).await?;
@@ -121,7 +138,7 @@ async fn closed_loop(client: Client, length: Nanos) -> Distribution {
         let sent = clock::now();
         client.call().await;
         times.record(clock::now() - sent);
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        sleep(Duration::from_millis(10)).await;
     }
     times
 }
@@ -133,6 +150,18 @@ async fn exported_p99(admin: SocketAddr) -> Result<Nanos> {
     let metrics = client(admin, "/metrics")?.fetch(1 << 20).await.context("cannot scrape the proxy")?;
     let value = String::from_utf8(metrics)?.lines().find_map(|line| line.strip_prefix(series)?.parse().ok());
     value.map(from_seconds).context("the proxy exports no p99")
+}
+
+/// What the proxy has seen of the service's inside.
+async fn inside(admin: SocketAddr, database: &Database) -> Result<String> {
+    let dataset = rig::dataset(admin).await?;
+    let mut blocks: Vec<Block> =
+        dataset.time_split().iter().flat_map(dependency_tables::time_split).collect();
+    blocks.extend(dependency_tables::dependencies(&dataset.dependencies));
+    let truth = text::time_or_dash(database.mean_call().map(seconds));
+    blocks.push(Block::Text(format!("By the service's own clock, a call took {truth}.")));
+    let parts = Page { title: "", blocks }.text();
+    Ok(format!("\nWhere the time went, by what the kernel says of the service's connections:\n\n{parts}"))
 }
 
 fn table(

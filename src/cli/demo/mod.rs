@@ -1,5 +1,6 @@
 //! `truetail demo`: small services of its own, with truetail in front of them.
 
+mod database;
 mod figures;
 mod overload;
 mod rig;

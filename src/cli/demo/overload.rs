@@ -43,16 +43,18 @@ pub async fn demonstrate() -> Result<()> {
 
 async fn surge(limit: &[(&'static str, &str)], progress: &ProgressBar) -> Result<Vec<Call>> {
     let workers = Rc::new(Semaphore::new(WORKERS));
-    let upstream = rig::start_service(move || {
+    let upstream = rig::start_service(move |_| {
         let workers = workers.clone();
         async move {
             let _worker = workers.acquire().await;
             sleep(Duration::from_nanos(WORK)).await;
+            Ok(())
         }
     })?;
     let objective = setting(OBJECTIVE);
     let flags = [("listen", ANY_PORT), ("admin", ANY_PORT), ("objective", objective.as_str())];
-    let (listen, _) = rig::start_proxy(upstream, &[&flags, limit].concat())?;
+    let (listen, _) =
+        rig::start_proxy(upstream, &[&flags, limit, &[("dependencies", "false")]].concat(), Vec::new())?;
     let mut client = rig::client(listen, "/")?;
     client.timeout = CALLER_TIMEOUT;
     let schedule = (0..)

@@ -20,6 +20,8 @@ const ENOUGH_REQUESTS: u64 = 50;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct CpuLoad {
     pub cores: f64,
+    /// The cores that its work can spread over, which an event loop or a global lock makes fewer.
+    pub usable_cores: Option<f64>,
     pub used_cores: f64,
     /// An event loop or a global lock keeps a process to about one core, however many there are.
     pub busiest_process_cores: f64,
@@ -29,6 +31,7 @@ pub struct CpuLoad {
     pub throttled_ratio: Option<f64>,
     pub seconds_per_request: Option<f64>,
     pub capacity_rps: Option<f64>,
+    pub resident_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +39,13 @@ struct Reading {
     at: Nanos,
     cpu: ServiceCpu,
     served: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Cost {
+    requests: u64,
+    seconds: f64,
+    lane_seconds: f64,
 }
 
 #[derive(Debug, Default)]
@@ -56,7 +66,10 @@ impl CpuHistory {
         let from = self.readings.iter().find(|reading| reading.at + RECENT <= at).or(self.readings.back())?;
         let length = Some(seconds(at - from.at)).filter(|length| *length >= 1.0)?;
         let rate = |of: fn(&ServiceCpu) -> Option<f64>| Some((of(&cpu)? - of(&from.cpu)?).max(0.0) / length);
-        let seconds_per_request = self.seconds_per_request(from.at);
+        let cost = self.cost_of_requests(from.at);
+        let usable_cores =
+            cost.map(|cost| (cost.seconds / cost.lane_seconds).clamp(cpu.cores.min(1.0), cpu.cores));
+        let seconds_per_request = cost.map(|cost| cost.seconds / cost.requests as f64);
         Some(CpuLoad {
             cores: cpu.cores,
             used_cores: (cpu.seconds - from.cpu.seconds) / length,
@@ -64,21 +77,26 @@ impl CpuHistory {
             waiting_threads: rate(|cpu| cpu.waiting_seconds),
             throttled_ratio: rate(|cpu| cpu.throttled_seconds),
             seconds_per_request,
-            capacity_rps: seconds_per_request.map(|each| cpu.cores / each),
+            usable_cores,
+            capacity_rps: usable_cores.zip(seconds_per_request).map(|(cores, each)| cores / each),
+            resident_bytes: Some(cpu.resident_bytes),
         })
     }
 
     /// What the service does without any request, such as starting up, is charged to none.
-    fn seconds_per_request(&self, at_least_from: Nanos) -> Option<f64> {
-        let mut cpu_seconds = 0.0;
-        let mut requests = 0;
+    fn cost_of_requests(&self, at_least_from: Nanos) -> Option<Cost> {
+        let mut cost = Cost::default();
         for (newer, older) in self.readings.iter().zip(self.readings.iter().skip(1)) {
             if newer.served > older.served {
-                cpu_seconds += newer.cpu.seconds - older.cpu.seconds;
-                requests += newer.served - older.served;
+                cost.seconds += newer.cpu.seconds - older.cpu.seconds;
+                cost.lane_seconds += newer.cpu.busiest_lane_seconds - older.cpu.busiest_lane_seconds;
+                cost.requests += newer.served - older.served;
             }
-            if older.at <= at_least_from && cpu_seconds >= ENOUGH_CPU_SECONDS && requests >= ENOUGH_REQUESTS {
-                return Some(cpu_seconds / requests as f64);
+            if older.at <= at_least_from
+                && cost.seconds >= ENOUGH_CPU_SECONDS
+                && cost.requests >= ENOUGH_REQUESTS
+            {
+                return Some(cost);
             }
         }
         None
@@ -94,6 +112,9 @@ impl std::fmt::Display for CpuLoad {
             percent(self.used_cores / self.cores),
             self.cores
         )?;
+        if let Some(usable) = self.usable_cores.filter(|usable| *usable < 0.9 * self.cores) {
+            write!(f, " Its threads can keep only {usable:.1} of them busy.")?;
+        }
         if let Some((each, capacity)) = self.seconds_per_request.zip(self.capacity_rps) {
             write!(
                 f,

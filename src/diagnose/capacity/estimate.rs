@@ -43,6 +43,8 @@ pub struct Estimate {
     pub inner_pool: Option<Inner>,
     /// This is set where only some requests use the pool. The rates above are still the whole service's.
     pub used_by: Option<UsedBy>,
+    /// The name of the dependency whose pool sets this capacity, or `cpu`, where one of them was measured to.
+    pub bottleneck: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,6 +91,7 @@ impl Estimate {
             age_seconds: 0.0,
             at_limit: false,
             inner_pool: None,
+            bottleneck: None,
             used_by: pool.users.as_ref().map(|_| UsedBy { names: Vec::new(), share }),
         };
         match pool.form {
@@ -163,7 +166,7 @@ impl std::fmt::Display for Estimate {
             let verb = if self.workers_configured { "has" } else { "acts like" };
             let plural = if workers.value == 1.0 { "" } else { "s" };
             write!(f, "{verb} {} worker{plural} of {}{users}. It ", workers.value, time(each.value))?;
-        } else if self.inner_pool.is_some() || self.used_by.is_some() {
+        } else if (self.inner_pool.is_some() && self.bottleneck.is_none()) || self.used_by.is_some() {
             write!(
                 f,
                 "has a pool inside the request, such as cores or a database's connections{users}. It "

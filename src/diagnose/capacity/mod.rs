@@ -1,5 +1,6 @@
 //! The service's own pool and CPU, inferred from ordinary traffic. Pure. docs/capacity.md explains the method.
 
+mod ceilings;
 mod cpu;
 mod estimate;
 mod estimator;
@@ -19,6 +20,7 @@ pub mod simulation;
 mod tests;
 mod turns;
 
+pub use ceilings::Ceilings;
 pub use cpu::{CpuHistory, CpuLoad};
 pub use estimate::Estimate;
 pub use estimator::Estimator;

@@ -22,6 +22,8 @@ fn findings(mut run: Run, cpu_load: Option<CpuLoad>) -> Vec<Finding> {
     let observation = Observation {
         snapshot: run.snapshot(),
         estimate: run.estimate(None),
+        ceilings: Default::default(),
+        dependencies: Default::default(),
         service_cpu: None,
         cpu_load,
         host: Default::default(),
@@ -279,6 +281,8 @@ fn a_full_service_is_told_apart_by_its_cpu() {
         throttled_ratio: None,
         seconds_per_request: None,
         capacity_rps: None,
+        usable_cores: None,
+        resident_bytes: None,
     };
     for (cpu, kind, cause) in [
         (idle, FindingKind::HiddenQueue, "while the CPU idles"),

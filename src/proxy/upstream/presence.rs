@@ -21,6 +21,8 @@ pub struct Presence {
     /// This is 0 before the first attempt.
     pub at: Nanos,
     pub outages: u64,
+    /// The outages from which it has come back.
+    pub restarts: u64,
     /// When the service was last known to be gone.
     gone_at: Nanos,
     /// The inodes of the sockets on which it was last seen listening.
@@ -36,6 +38,9 @@ impl Presence {
             }
             self.gone_at = now;
             self.listeners.clear();
+        }
+        if contact == Contact::Accepted {
+            self.restarts = self.outages;
         }
         self.contact = contact;
         self.at = now;
@@ -70,7 +75,8 @@ mod tests {
         assert_eq!(presence.outages, 1);
         presence.note(Contact::Refused, 50 * SECOND);
         presence.note(Contact::Refused, 60 * SECOND);
+        assert_eq!((presence.outages, presence.restarts), (2, 1));
         presence.note_listeners(&[5], 70 * SECOND);
-        assert_eq!(presence.outages, 2);
+        assert_eq!((presence.outages, presence.restarts), (2, 2));
     }
 }

@@ -6,10 +6,14 @@ use anyhow::{Context, Result};
 
 use crate::base::time::{Nanos, from_duration};
 use crate::diagnose::dataset::{Dataset, LimitedPool, Source};
+use crate::diagnose::dependencies::DependencyFacts;
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::period::{Coverage, Period};
 use crate::diagnose::verdict::{Objective, RouteFacts, Stuck};
+use crate::formats::dependency_json::Dependency;
 use crate::formats::snapshot::{Document, Route, Window};
+use crate::measure::Outcome;
+use crate::measure::dependencies::{Sum, Usage};
 
 /// Takes the window of this length from a snapshot, or else its longest.
 pub fn add(
@@ -57,6 +61,12 @@ pub fn add(
     }
     dataset.covered.push((document.started, from, to));
     add_pools(dataset, document, length, active_seconds)?;
+    let in_window = |each: &Dependency| {
+        let window = each.windows.iter().rfind(|each| is_chosen(&each.window, length))?;
+        Some(each.facts(window.sums, window.seconds))
+    };
+    add_dependencies(dataset, document, in_window);
+    source.ceilings = document.ceilings.clone();
     source.estimate = document.estimates.clone();
     source.cpu = document.service_cpu;
     source.is_down = document.upstream_up == Some(false);
@@ -71,12 +81,14 @@ pub fn add_part(
     document: &Document,
     period: &Period,
 ) -> Result<()> {
+    let mut starts = BTreeMap::new();
     for interval in &document.timeline {
         if !period.contains(Some(interval.start))? {
             continue;
         }
         dataset.timeline.add(interval.start, interval.seconds, &interval.summary);
         source.summary.merge(&interval.summary);
+        starts.insert(interval.start, interval.seconds as f64);
         Coverage::extend(
             &mut dataset.coverage,
             interval.start,
@@ -86,6 +98,13 @@ pub fn add_part(
             route_like(dataset, only)?.summary.merge(&interval.summary);
         }
     }
+    let tally = &source.summary.tally;
+    add_dependencies(dataset, document, |each| {
+        let steps = each.timeline.iter().filter(|step| starts.contains_key(&step.start));
+        let mut usage: Usage = steps.map(|step| &step.sums).collect();
+        usage[Sum::Requests] = tally.requests().saturating_sub(tally.count(Outcome::Shed)) as f64;
+        Some(each.facts(usage, starts.values().sum()))
+    });
     for request in &document.slowest {
         if period.contains(Some(request.time as i64))? {
             dataset.slowest.add(request.clone());
@@ -97,6 +116,16 @@ pub fn add_part(
         source.name
     ));
     Ok(())
+}
+
+fn add_dependencies(
+    dataset: &mut Dataset,
+    document: &Document,
+    facts: impl Fn(&Dependency) -> Option<DependencyFacts>,
+) {
+    let set = &mut dataset.dependencies;
+    set.add_instance(document.dependencies.iter().filter_map(facts).collect());
+    set.unseen = set.unseen.take().or_else(|| document.dependencies_unseen.clone());
 }
 
 fn route_like<'a>(dataset: &'a mut Dataset, route: &Route) -> Result<&'a mut RouteFacts> {
@@ -164,9 +193,12 @@ pub fn window_length(label: &str) -> Option<Nanos> {
     humantime::parse_duration(label).ok().map(from_duration)
 }
 
+fn is_chosen(label: &str, length: Option<Nanos>) -> bool {
+    length.is_none() || window_length(label) == length
+}
+
 fn choose_window(route: &Route, length: Option<Nanos>) -> Result<&Window> {
-    let is_chosen = |label: &str| length.is_none() || window_length(label) == length;
-    route.windows.iter().rfind(|each| is_chosen(&each.window)).with_context(|| {
+    route.windows.iter().rfind(|each| is_chosen(&each.window, length)).with_context(|| {
         let labels: Vec<&str> = route.windows.iter().map(|each| each.window.as_str()).collect();
         format!("it has no such window; give --window one of {}", labels.join(", "))
     })

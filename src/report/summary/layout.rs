@@ -1,6 +1,6 @@
 //! A report as a page.
 
-use super::{Grouping, OfSource, PageOfCalls, PartFigures, Report};
+use super::{CeilingList, Grouping, OfSource, PageOfCalls, PartFigures, Report};
 use crate::base::text::{count, percent, several, time, time_or_dash};
 use crate::diagnose::requests::SlowRequest;
 use crate::measure::{Percentile, Percentiles};
@@ -37,6 +37,10 @@ impl Report {
                 Block::table(&header, self.parts.iter().map(PartFigures::row)),
             ]);
         }
+        if !self.inside.is_empty() {
+            blocks.push(Block::Heading("Where the time goes"));
+            blocks.append(&mut self.inside);
+        }
         blocks.extend(self.endpoints_and_requests());
         let targets = self.targets.iter().map(|target| {
             let verdict =
@@ -59,6 +63,13 @@ impl Report {
             [] => Block::Text("No source has an estimate. That takes a snapshot of a service in which requests have queued.".to_owned()),
             all => by_source(all),
         });
+        let bottleneck = |each: &OfSource<CeilingList>| {
+            Some(OfSource { source: each.source.clone(), figure: each.figure.lowest_first.describe()? })
+        };
+        let bottlenecks: Vec<OfSource<String>> = self.ceilings.iter().filter_map(bottleneck).collect();
+        if !bottlenecks.is_empty() {
+            blocks.push(by_source(&bottlenecks));
+        }
         if !self.service_cpu.is_empty() {
             blocks.push(by_source(&self.service_cpu));
         }

@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::comparison::Comparison;
 use crate::base::time::{Nanos, seconds};
-use crate::diagnose::capacity::{CpuLoad, Estimate};
+use crate::diagnose::capacity::{Ceilings, CpuLoad, Estimate};
 use crate::diagnose::dataset::{Dataset, Source};
+use crate::diagnose::dependencies::{DependencyFacts, DependencyFigures, TimeSplit};
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::findings::{self, Finding};
 use crate::diagnose::period::Coverage;
@@ -15,6 +16,7 @@ use crate::diagnose::requests::SlowRequest;
 use crate::diagnose::verdict::{Objective, Target, Timeline, Verdict};
 use crate::formats::summary_json;
 use crate::measure::{EndpointSummary, Outcome, Percentile, Percentiles, Summary};
+use crate::report::dependency_tables;
 use crate::report::render::blocks::{SHOWN, outcome_shares, phase_shares};
 use crate::report::render::charts;
 use crate::report::render::page::Block;
@@ -117,6 +119,11 @@ impl<T> OfSource<T> {
 }
 
 #[derive(Serialize)]
+struct CeilingList {
+    lowest_first: Ceilings,
+}
+
+#[derive(Serialize)]
 pub struct Report {
     version: u32,
     pub verdict: Verdict,
@@ -132,12 +139,17 @@ pub struct Report {
     corrected: Option<Corrected>,
     targets: Vec<Target>,
     findings: Vec<Finding>,
+    time_split: Option<TimeSplit>,
+    dependencies: Vec<DependencyFigures>,
     capacity: Vec<OfSource<Estimate>>,
+    ceilings: Vec<OfSource<CeilingList>>,
     service_cpu: Vec<OfSource<CpuLoad>>,
     limitations: Vec<String>,
     slowest: Vec<SlowRequest>,
     #[serde(skip)]
     details: Vec<Block>,
+    #[serde(skip)]
+    inside: Vec<Block>,
     #[serde(skip)]
     endpoints: Vec<EndpointFacts>,
     #[serde(skip)]
@@ -194,6 +206,9 @@ impl Report {
         {
             details.extend([Block::Text("The mean request's time, by phase:".to_owned()), phases]);
         }
+        let time_split = dataset.time_split();
+        let mut inside: Vec<Block> = time_split.iter().flat_map(dependency_tables::time_split).collect();
+        inside.extend(dependency_tables::dependencies(&dataset.dependencies));
         Report {
             version: VERSION,
             verdict: dataset.verdict(&total, &targets),
@@ -220,6 +235,12 @@ impl Report {
             targets,
             findings: findings::find(dataset, options.objective),
             capacity: OfSource::all(dataset, |source| source.estimate.clone()),
+            time_split,
+            dependencies: dataset.dependencies.all().iter().map(DependencyFacts::figures).collect(),
+            ceilings: OfSource::all(dataset, |source| {
+                (!source.ceilings.0.is_empty()).then(|| CeilingList { lowest_first: source.ceilings.clone() })
+            }),
+            inside,
             service_cpu: OfSource::all(dataset, |source| source.cpu),
             limitations,
             slowest: dataset.slowest.slowest_first().into_iter().cloned().collect(),

@@ -1,19 +1,17 @@
 //! Another process's accept queue, through sock_diag, which needs no privileges.
 
-use std::io::Read;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload, Nla};
-use netlink_packet_sock_diag::inet::{self, InetRequest, InetResponse, SocketId};
+use netlink_packet_core::Nla;
+use netlink_packet_sock_diag::SockDiagMessage;
+use netlink_packet_sock_diag::inet::{self, InetResponse};
 use netlink_packet_sock_diag::unix::{self, ShowFlags, UnixRequest};
-use netlink_packet_sock_diag::{AF_INET, AF_INET6, IPPROTO_TCP, SockDiagMessage};
-use socket2::{Socket, Type};
 
-use super::service_socket::{Listeners, ServiceSocket};
+use super::service_socket::{Listeners, Owner, ServiceSocket};
+use super::sock_diag::{SockDiag, owner_of};
 use crate::measure::host::AcceptQueue;
 
 /// `None` while the service does not listen.
@@ -32,26 +30,10 @@ pub fn find(service: &ServiceSocket<'_>) -> Result<Option<Listeners>> {
 }
 
 fn tcp_listeners() -> Result<Vec<InetResponse>> {
-    let ask = |family: u8, socket_id: SocketId| {
-        let states = inet::StateFlags::LISTEN;
-        let extensions = inet::ExtensionFlags::SKMEMINFO;
-        dump(SockDiagMessage::InetRequest(InetRequest {
-            family,
-            protocol: IPPROTO_TCP,
-            extensions,
-            states,
-            socket_id,
-        }))
-    };
-    // A system may have no IPv6.
-    let all = ask(AF_INET, SocketId::new_v4())?
-        .into_iter()
-        .chain(ask(AF_INET6, SocketId::new_v6()).unwrap_or_default());
-    Ok(all
-        .filter_map(
-            |message| if let SockDiagMessage::InetResponse(each) = message { Some(*each) } else { None },
-        )
-        .collect())
+    let mut all = Vec::new();
+    let keep = |listener: &InetResponse| all.push(listener.clone());
+    SockDiag::open()?.dump_tcp(&inet::StateFlags::LISTEN, &inet::ExtensionFlags::SKMEMINFO, keep)?;
+    Ok(all)
 }
 
 /// Chooses as the kernel does: the exact address before a wildcard. Listeners that share a port add up.
@@ -82,7 +64,8 @@ fn find_tcp(listeners: &[InetResponse], address: SocketAddr) -> Option<Listeners
         limit: chosen.clone().map(|each| u64::from(each.header.send_queue)).sum(),
         drops: chosen.clone().map(drops).sum(),
     };
-    Some(Listeners { queue, inodes: chosen.map(|each| each.header.inode).collect() })
+    let owner = owner_of(chosen.clone().next()?);
+    Some(Listeners { queue, owner, inodes: chosen.map(|each| each.header.inode).collect() })
 }
 
 /// Found by its file, because the service may know it by another path. Nothing is dropped there: a caller waits.
@@ -90,12 +73,10 @@ fn find_unix(path: &Path) -> Result<Option<Listeners>> {
     let Ok(file) = std::fs::metadata(path) else { return Ok(None) };
     let state_flags = unix::StateFlags::LISTEN;
     let show_flags = ShowFlags::VFS | ShowFlags::RQLEN;
-    let listeners = dump(SockDiagMessage::UnixRequest(UnixRequest {
-        state_flags,
-        inode: 0,
-        show_flags,
-        cookie: [0xff; 8],
-    }))?;
+    let request = UnixRequest { state_flags, inode: 0, show_flags, cookie: [0xff; 8] };
+    let mut listeners = Vec::new();
+    SockDiag::open()?.dump(SockDiagMessage::UnixRequest(request), |each| listeners.push(each))?;
+    let owner = Owner { user: file.uid(), cgroup: None };
     // The kernel's own form of a device number. On an overlay file system, `stat` gives another device.
     let device = libc::major(file.dev()) << 20 | libc::minor(file.dev());
     let candidates = listeners.iter().filter_map(|message| {
@@ -106,36 +87,8 @@ fn find_unix(path: &Path) -> Result<Option<Listeners>> {
         let waiting = listener.number_of_pending_connection()?;
         let limit = listener.max_number_of_pending_connection()?;
         let queue = AcceptQueue { waiting: waiting.into(), limit: limit.into(), drops: None };
-        let found = Listeners { queue, inodes: vec![listener.header.inode] };
+        let found = Listeners { queue, owner, inodes: vec![listener.header.inode] };
         (vfs[..4] == (file.ino() as u32).to_ne_bytes()).then_some((vfs[4..] == device.to_ne_bytes(), found))
     });
     Ok(candidates.max_by_key(|(same_device, _)| *same_device).map(|(_, found)| found))
-}
-
-fn dump(request: SockDiagMessage) -> Result<Vec<SockDiagMessage>> {
-    let mut socket = Socket::new(libc::AF_NETLINK.into(), Type::DGRAM, Some(libc::NETLINK_SOCK_DIAG.into()))?;
-    socket.set_read_timeout(Some(Duration::from_secs(1)))?;
-    let mut request = NetlinkMessage::from(request);
-    request.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
-    request.finalize();
-    let mut buffer = vec![0; 32 << 10];
-    let mut found = Vec::new();
-    request.serialize(&mut buffer);
-    socket.send(&buffer[..request.buffer_len()])?;
-    loop {
-        let length = socket.read(&mut buffer)?;
-        let mut rest = &buffer[..length];
-        while !rest.is_empty() {
-            let message = NetlinkMessage::<SockDiagMessage>::deserialize(rest)?;
-            rest = rest.get((message.header.length as usize).next_multiple_of(4)..).unwrap_or_default();
-            match message.payload {
-                NetlinkPayload::InnerMessage(each) => found.push(each),
-                NetlinkPayload::Error(error) => return Err(error.to_io().into()),
-                NetlinkPayload::Done(done) if done.code < 0 => {
-                    return Err(std::io::Error::from_raw_os_error(-done.code).into());
-                }
-                _ => return Ok(found),
-            }
-        }
-    }
 }

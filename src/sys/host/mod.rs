@@ -3,16 +3,24 @@
 #[cfg(target_os = "linux")]
 mod cgroup;
 #[cfg(target_os = "linux")]
-mod holders;
+mod family;
+#[cfg(target_os = "linux")]
+mod lanes;
 #[cfg(target_os = "linux")]
 mod listeners;
 #[cfg(target_os = "linux")]
 mod neighbours;
 #[cfg(target_os = "linux")]
+mod outgoing;
+#[cfg(not(target_os = "linux"))]
+mod portable;
+#[cfg(target_os = "linux")]
 mod process;
 #[cfg(target_os = "linux")]
 mod service_cpu;
 mod service_socket;
+#[cfg(target_os = "linux")]
+mod sock_diag;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -20,6 +28,8 @@ use std::net::TcpListener;
 
 use anyhow::Result;
 
+#[cfg(not(target_os = "linux"))]
+pub use self::portable::*;
 pub use self::service_socket::{Listeners, ServiceSocket};
 use crate::measure::host::{Figures, Process, Throttling};
 use crate::sys::net;
@@ -28,44 +38,9 @@ use crate::sys::net;
 pub use self::{
     cgroup::memory_limit,
     neighbours::{children, handles_signal, listening_addresses, running_proxies},
+    outgoing::Outgoing,
     service_cpu::ServiceProcesses,
 };
-
-#[cfg(not(target_os = "linux"))]
-pub fn memory_limit() -> Option<usize> {
-    None
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn children() -> Vec<rustix::process::Pid> {
-    Vec::new()
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn listening_addresses() -> Vec<std::net::SocketAddr> {
-    Vec::new()
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn running_proxies(_: impl Fn(&str) -> bool) -> Result<Vec<i32>> {
-    anyhow::bail!("finding the proxy needs Linux; give --pid")
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn handles_signal(_: rustix::process::Pid, _: rustix::process::Signal) -> bool {
-    true
-}
-
-#[cfg(not(target_os = "linux"))]
-#[derive(Default)]
-pub struct ServiceProcesses;
-
-#[cfg(not(target_os = "linux"))]
-impl ServiceProcesses {
-    pub fn read(&mut self, _: &[u32]) -> Result<crate::measure::host::ServiceCpu> {
-        anyhow::bail!("it needs Linux")
-    }
-}
 
 #[derive(Default)]
 pub struct Host {

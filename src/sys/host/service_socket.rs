@@ -17,4 +17,14 @@ pub enum ServiceSocket<'a> {
 pub struct Listeners {
     pub queue: AcceptQueue,
     pub inodes: Vec<u32>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub owner: Owner,
+}
+
+/// Who has made a socket. The kernel tells that even of processes that cannot be seen.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub struct Owner {
+    pub user: u32,
+    pub cgroup: Option<u64>,
 }
