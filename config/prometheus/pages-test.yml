@@ -425,3 +425,40 @@ tests:
         expr: *fired
         exp_samples:
           - {labels: '{alertname="TruetailRequestsFailing", severity="critical"}', value: 1}
+
+  - name: a lock of 25 s on a job that has just started
+    interval: 15s
+    input_series:
+      - series: 'truetail_objective_ratio{job="shop", instance="a", route="default"}'
+        values: 0.99x60
+      - series: 'truetail_objective_requests_total{job="shop", instance="a", route="default"}'
+        values: 0+1500x60
+      - series: 'truetail_objective_misses_total{job="shop", instance="a", route="default"}'
+        values: 0x4 1500 2500x54
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *fired
+        exp_samples: []
+
+  - name: a page names the kind of the incident
+    interval: 15s
+    input_series:
+      - series: 'truetail_objective_ratio{job="shop", instance="a", route="default"}'
+        values: 0.99x60
+      - series: 'truetail_objective_requests_total{job="shop", instance="a", route="default"}'
+        values: 0+1500x60
+      - series: 'truetail_objective_misses_total{job="shop", instance="a", route="default"}'
+        values: 0+750x60
+      - series: 'truetail_incident_open{job="shop", instance="a", kind="slow_dependency"}'
+        values: 1x60
+      - series: 'truetail_incident_open{job="shop", instance="a", kind="more_load"}'
+        values: 0x60
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: TruetailBudgetBurnFast
+        exp_alerts:
+          - exp_labels: {job: shop, route: default, severity: critical}
+            exp_annotations:
+              summary: "shop default: the error budget burns 50 times too fast, mostly through slow replies; the incident is slow_dependency"
+              runbook: docs/runbook.md#truetailbudgetburnfast
+              runbook_url: ""

@@ -17,13 +17,13 @@ const settings = `objective = "250ms"
 const service = await rig.startService(4);
 const proxy = await rig.startProxy(service, "--config", rig.write("settings.toml", settings));
 
-test("the live page goes from no traffic, to findings and charts, to unreachable", async (context) => {
+test("the live page goes from no traffic, to an estimate and charts, to unreachable", async (context) => {
   const page = await open(context, `http://${proxy.admin}/`);
   await page.getByText("No traffic yet").waitFor();
   await page.getByText(`Send requests to http://${proxy.listen}`).waitFor();
   await shoot(page, "empty");
   const traffic = rig.load(125, 34, (chance) => rig.get(proxy, `/${chance < 0.8 ? "search" : "checkout"}?ms=${15 + 30 * ((chance * 97) % 1)}`));
-  await page.getByText("Requests queue inside the service").waitFor({ timeout: 32_000 });
+  await page.getByText("acts like").waitFor({ timeout: 32_000 });
   assert.match(await page.locator("#estimate").innerText(), /acts like \d workers/);
   assert.equal(await page.locator("canvas").count(), 3);
   await rig.sleep(6000);
@@ -38,11 +38,12 @@ test("the live page goes from no traffic, to findings and charts, to unreachable
   await page.locator('button[aria-pressed="true"]', { hasText: "10s" }).waitFor();
   await page.locator("#verdict", { hasText: HOSTILE }).waitFor();
   assert.ok((await page.locator("#oldest").innerText()).includes("upstream"));
-  assert.deepEqual([await page.locator("img").count(), await page.title()], [0, "truetail"]);
+  assert.deepEqual([await page.locator("img").count(), await page.title()], [0, "Unwell · truetail"]);
 
   const report = rig.write("report.html", await output(rig.truetail, "report", proxy.admin, "--format=html"));
   await rig.stop(proxy.child);
   await page.getByText("The proxy is unreachable").waitFor();
+  assert.equal(await page.title(), "Unreachable · truetail");
   await shoot(page, "unreachable");
 
   const saved = await open(context, `file://${report}`);
@@ -68,6 +69,35 @@ test("the banner is not green while the service is down, or while two callers ha
   await banner(dead, "The service is down");
   await dead.getByText("is unreachable. Start it").waitFor();
   assert.equal(await colour(dead), await colour(page));
+});
+
+test("an incident leads the page, which fits a phone, keeps the focus and copies an id", async (context) => {
+  const long = `[[route]]\nname = "${"a_very_long_name_".repeat(11)}"\npath = "/long"`;
+  const shop = await rig.startProxy(await rig.startShop(40), "--config", rig.write("long.toml", long));
+  const page = await open(context, `http://${shop.admin}/`);
+  await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+  await page.getByText("knows nothing from before").waitFor();
+  await rig.get(shop, "/long?status=500", { "x-request-id": "copy-me" });
+  await rig.load(30, 8, () => rig.get(shop, "/orders?ms=10"));
+  const traffic = rig.load(30, 16, () => rig.get(shop, "/orders?ms=700"));
+  await page.locator("#verdict .bad", { hasText: "GET /orders is slow: slower calls to port-" }).waitFor({ timeout: 15_000 });
+  assert.match(await page.locator("#findings .bad h3").innerText(), /^Going on/);
+  assert.equal(await page.title(), "Unwell · truetail");
+
+  const id = page.locator("#failures .copy");
+  await id.click();
+  assert.equal(await page.evaluate("navigator.clipboard.readText()"), "copy-me");
+  await rig.sleep(2500);
+  assert.equal(await page.evaluate("document.activeElement.textContent"), "copy-me");
+  await shoot(page, "incident");
+  await page.locator("#verdict .verdict").selectText();
+  await page.getByText("Updates are paused").waitFor();
+
+  await page.setViewportSize({ width: 375, height: 700 });
+  await rig.sleep(500);
+  assert.equal(await page.evaluate("document.documentElement.scrollWidth"), 375);
+  await shoot(page, "incident-phone");
+  await traffic;
 });
 
 test("a ramp's HTML plots latency and throughput", async (context) => {

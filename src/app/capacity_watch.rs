@@ -95,7 +95,7 @@ impl CapacityWatch {
         }
     }
 
-    async fn read_cpu(&self, listeners: Listeners) -> Result<ServiceCpu> {
+    pub async fn read_cpu(&self, listeners: Listeners) -> Result<ServiceCpu> {
         let processes = self.processes.clone();
         let reading = tokio::task::spawn_blocking(move || {
             // Readings must not pile up behind one that hangs.

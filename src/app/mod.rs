@@ -14,6 +14,7 @@ mod drain;
 mod first_start;
 pub mod guardian;
 mod heartbeat;
+mod incident_watch;
 mod leftovers;
 pub mod logs;
 mod service_watch;
@@ -153,6 +154,7 @@ fn start_admin(state: &Rc<State>, listener: TcpListener) -> Result<()> {
     spawn_local(logs::report_omissions(state.shared.records.clone()));
     spawn_local(budget::give_back());
     spawn_local(state.clone().watch_capacity());
+    spawn_local(state.clone().watch_incidents());
     let config = &state.config;
     info!(listen = %config.listen, admin = %config.admin, upstream = %config.upstream, workers = config.workers, "truetail is running");
     let state = state.clone();

@@ -19,6 +19,7 @@ use super::control::Control;
 use super::dependency_names::DependencyNames;
 use super::dependency_watch;
 use super::heartbeat::Heartbeat;
+use super::incident_watch::{IncidentWatch, Watched};
 use super::logs;
 use super::service_watch::ServiceWatch;
 use crate::admin::export::{Observation, ProxyStats};
@@ -26,7 +27,9 @@ use crate::admin::{Depth, Monitored};
 use crate::base::time::{Nanos, SECOND, seconds};
 use crate::config::{Config, Drain, LogTarget, SettingsError, Sources, keys};
 use crate::formats::access_entry::AccessLogFilter;
-use crate::measure::dependencies::History;
+use crate::measure::arrivals::Quantities;
+use crate::measure::dependencies::{History, Sum};
+use crate::measure::pulse::{KernelLook, Look};
 use crate::measure::{Details, Ledger, PackedTimeline, Snapshot};
 use crate::proxy::admit::GateStatus;
 use crate::proxy::record::{Records, SharedLedger};
@@ -59,6 +62,7 @@ pub struct State {
     host: Host,
     service_watch: ServiceWatch,
     capacity_watch: CapacityWatch,
+    incident_watch: IncidentWatch,
     catalog: RefCell<Catalog>,
     access_log: RefCell<Option<(LogTarget, AccessLogFilter)>>,
     reloads: Cell<Reloads>,
@@ -114,6 +118,7 @@ impl State {
             started_at: seconds(clock::wall()),
             host: Host::default(),
             capacity_watch: CapacityWatch::new(config.service_workers),
+            incident_watch: IncidentWatch::default(),
             catalog: RefCell::new(catalog),
             access_log: RefCell::default(),
             reloads: Cell::default(),
@@ -234,6 +239,10 @@ impl State {
             .await;
     }
 
+    pub async fn watch_incidents(self: Rc<Self>) {
+        self.incident_watch.run(&*self).await;
+    }
+
     pub async fn watch_dependencies(&self) {
         if self.config.dependencies {
             let own_ports = [self.config.listen.port(), self.config.admin.port()];
@@ -269,6 +278,37 @@ fn access_log_of(config: &Config) -> Option<(LogTarget, AccessLogFilter)> {
     config.access_log.clone().map(|target| (target, config.access_log_filter))
 }
 
+impl Watched for State {
+    fn look(&self, now: Nanos) -> Look {
+        let usage = self.dependencies.lock().total();
+        Look {
+            at: now,
+            load: self.shared.records.ledger.lock().load(now),
+            waiting_seconds: usage[Sum::WaitingSeconds] + usage[Sum::UnacknowledgedSeconds],
+            unread_seconds: usage[Sum::UnreadSeconds],
+            kernel: None,
+        }
+    }
+
+    async fn ask_kernel(&self) -> Option<KernelLook> {
+        let listeners = self.host.service_listeners(&self.service_watch.socket())?;
+        let accept_queue = listeners.queue.waiting;
+        Some(KernelLook { cpu: self.capacity_watch.read_cpu(listeners).await.ok(), accept_queue })
+    }
+
+    fn add_vitals(&self, vitals: &Quantities) {
+        self.shared.records.ledger.lock().add_vitals(vitals);
+    }
+
+    fn misses_within(&self, time: Nanos) -> u64 {
+        self.shared.records.ledger.lock().misses_within(time)
+    }
+
+    fn observe_details(&self) -> Observation {
+        self.observe(Depth::Details)
+    }
+}
+
 impl Monitored for State {
     async fn refresh(&self) {
         let answered_at = self.shared.records.ledger.lock().answered_at();
@@ -289,6 +329,8 @@ impl Monitored for State {
         let service = self.service_watch.socket();
         Observation {
             estimate: self.capacity_watch.estimate(),
+            open_incidents: self.incident_watch.open_kinds(),
+            baseline: self.incident_watch.baseline(),
             ceilings: self.capacity_watch.ceilings(),
             dependencies: self.dependencies.lock().snapshot(now, depth == Depth::Details),
             service_cpu: self.capacity_watch.cpu.get(),

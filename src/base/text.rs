@@ -43,6 +43,27 @@ pub fn printable(words: &str) -> String {
     words.replace(char::is_control, "\u{fffd}")
 }
 
+/// A template as people read it: letters of other alphabets stand for their escapes. All other escapes stay, so that no
+/// two templates look the same and none can hide or reorder text.
+pub fn readable(name: &str) -> String {
+    let mut shown = String::with_capacity(name.len());
+    let mut rest = name;
+    while let Some(start) = rest.find('%') {
+        shown += &rest[..start];
+        rest = &rest[start..];
+        let decoded = |length: usize| {
+            let escapes = rest.get(..3 * length)?;
+            let letter =
+                percent_encoding::percent_decode_str(escapes).decode_utf8().ok()?.parse::<char>().ok()?;
+            letter.is_alphanumeric().then_some((letter, escapes.len()))
+        };
+        let (letter, length) = (2..=4).find_map(decoded).unwrap_or(('%', 1));
+        shown.push(letter);
+        rest = &rest[length..];
+    }
+    shown + rest
+}
+
 /// A name of at most `limit` bytes. A longer one loses its middle, and a checksum there keeps it apart from others.
 pub fn shorten(name: &str, limit: usize) -> String {
     if name.len() <= limit {

@@ -78,6 +78,7 @@ pub fn run(args: &Args) -> Result<()> {
         window: args.window,
         period: Period { since: args.since, until: args.until },
         timeout: args.timeout,
+        objective: args.output.objective(),
         admin_token: args.token.token()?,
     };
     if let (Some(Moment::At(since)), Some(Moment::At(until))) = (args.since, args.until) {
@@ -98,6 +99,10 @@ pub fn run(args: &Args) -> Result<()> {
         args.by != Some(Grouping::Route) || !dataset.routes.is_empty(),
         "the sources have no routes. Access logs have them, and so has a snapshot, unless --since or --until takes a \
          part of it"
+    );
+    ensure!(
+        args.by != Some(Grouping::Caller) || dataset.total().ended() == 0 || !dataset.callers.is_empty(),
+        "the sources have no callers. Access logs have them, and so has a whole snapshot that withholds nothing"
     );
     let objective = args.output.objective();
     let mut report = Report::of(

@@ -63,6 +63,7 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("endpoints", SWITCH, "true", "Learn path templates from traffic; false keeps all paths off the admin port"),
         key("operations", SWITCH, "true", "Read GraphQL's and JSON-RPC's operations and failures from the beginning of bodies"),
         key("request_id_header", Arity::One("NAME"), "X-Request-Id", "Header whose value is shown and logged with a request, or off"),
+        key("caller_header", Arity::One("NAME"), "", "Header that tells callers apart, such as X-Api-Key; shown only as a hash [default: their addresses]"),
     ]),
     ("Admission", &[
         key("max_concurrency", COUNT, "", "Most requests at the service at once, or auto for a limit only in an overload [default: none]"),

@@ -277,6 +277,7 @@ fn proxy_settings(top: &Table, pools: &[PoolConfig]) -> Result<proxy::Settings> 
             .unwrap_or((admitted + 1).clamp(USUAL_STREAMS, MAX_STREAMS)),
         request_start_header: top.optional("request_start_header", or_word("off", header_name))?.flatten(),
         request_id_header: top.one("request_id_header", or_word("off", header_name))?,
+        caller_header: top.optional("caller_header", or_word("off", header_name))?.flatten(),
         preserve_header_case: top.one("preserve_header_case", switch)?,
         proxy_protocol: top.one("proxy_protocol", switch)?,
         send_request_start: top.one("send_request_start", switch)?,

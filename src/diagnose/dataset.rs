@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
+use super::callers::CallerFacts;
 use super::capacity::{Ceilings, CpuLoad, Estimate};
 use super::dependencies::{DependencySet, TimeSplit};
 use super::endpoints::{EndpointSet, SlowRequests};
+use super::incidents::{self, Context, Course, Incident, Instance, RouteShare, Setting};
 use super::period::Coverage;
-use super::verdict::{self, Facts, Objective, RouteFacts, Target, Timeline, Verdict};
-use crate::base::text;
-use crate::base::time::{Nanos, seconds};
+use super::verdict::{self, Charge, Facts, Objective, RouteFacts, Target, Timeline, Verdict};
+use crate::base::time::Nanos;
 use crate::measure::{MAX_KNOWN_ROUTES, Summary, Tally};
 
 #[derive(Debug, Default)]
@@ -21,6 +22,7 @@ pub struct Source {
     pub estimate: Option<Estimate>,
     pub cpu: Option<CpuLoad>,
     pub ceilings: Ceilings,
+    pub instance: Instance,
     /// Its service accepts no connections.
     pub is_down: bool,
 }
@@ -29,15 +31,6 @@ impl Source {
     pub fn named(name: &str) -> Self {
         Source { name: name.to_owned(), ..Source::default() }
     }
-}
-
-/// What snapshots say of a pool that has a limit.
-#[derive(Clone, Copy, Debug)]
-pub struct LimitedPool {
-    pub limit: usize,
-    pub is_automatic: bool,
-    /// The share of its slots that were taken while there was traffic, at the instance where that is highest.
-    pub busy: f64,
 }
 
 #[derive(Debug, Default)]
@@ -51,8 +44,14 @@ pub struct Dataset {
     pub dependencies: DependencySet,
     pub slowest: SlowRequests,
     pub coverage: Option<Coverage>,
-    pub pools: BTreeMap<String, LimitedPool>,
+    pub has_automatic_limit: bool,
+    pub has_fixed_limit: bool,
     pub timeline: Timeline,
+    /// All sources' requests by their arrival.
+    pub course: Course,
+    /// Some source does not say when its requests came.
+    pub lacks_times: bool,
+    pub callers: Vec<CallerFacts>,
     /// Whether part of the timeline is a snapshot's, whose times are rounded.
     pub has_snapshots: bool,
     /// Whether a source holds only its slow and unserved requests.
@@ -73,6 +72,47 @@ impl Dataset {
 
     pub fn in_flight(&self) -> u64 {
         self.sources.iter().fold(0, |sum, source| source.in_flight.saturating_add(sum))
+    }
+
+    /// The incidents of all sources together. An objective that is `given` must be the one that they were read with.
+    pub fn incidents(&self, given: Option<Objective>) -> Vec<Incident> {
+        if self.is_filtered {
+            return Vec::new();
+        }
+        let estimate = if let [only] = &self.sources[..] { only.estimate.as_ref() } else { None };
+        let merged = self.incidents_in(&self.course, estimate, given);
+        let instances: Vec<(&str, &Instance)> =
+            self.sources.iter().map(|each| (each.name.as_str(), &each.instance)).collect();
+        incidents::of_fleet(&instances, merged)
+    }
+
+    pub fn incidents_in(
+        &self,
+        course: &Course,
+        estimate: Option<&Estimate>,
+        given: Option<Objective>,
+    ) -> Vec<Incident> {
+        let share = |(name, route): (&String, &RouteFacts)| RouteShare {
+            name: name.clone(),
+            requests: route.summary.ended().saturating_add(route.in_flight) as f64,
+            budget: given.unwrap_or(route.objective).budget(),
+        };
+        let routes: Vec<RouteShare> = self.routes.iter().map(share).collect();
+        let budget = given.or(self.busiest_objective()).unwrap_or(Objective::USUAL).budget();
+        incidents::find(course, &Context { routes: &routes, budget, estimate })
+    }
+
+    pub fn setting(&self) -> Setting {
+        Setting {
+            now: self.course.until.map(|now| now as i64),
+            has_times: !self.lacks_times && self.timeline.has_one_clock(),
+            has_automatic_limit: self.has_automatic_limit,
+            has_fixed_limit: self.has_fixed_limit,
+        }
+    }
+
+    pub fn charge(&self, summary: &Summary) -> Charge {
+        Charge::of(summary, self.lowest_charge)
     }
 
     pub fn time_split(&self) -> Option<TimeSplit> {
@@ -140,15 +180,11 @@ impl Dataset {
         }
     }
 
-    pub fn route(&mut self, name: &str, pool: &str, objective: Objective) -> Result<&mut RouteFacts> {
+    pub fn route(&mut self, name: &str, objective: Objective) -> Result<&mut RouteFacts> {
         ensure!(
             self.routes.len() < MAX_KNOWN_ROUTES || self.routes.contains_key(name),
             "there are more than {MAX_KNOWN_ROUTES} routes"
         );
-        Ok(self.routes.entry(name.to_owned()).or_insert_with(|| RouteFacts::new(objective, pool)))
+        Ok(self.routes.entry(name.to_owned()).or_insert_with(|| RouteFacts::new(objective)))
     }
-}
-
-pub fn shown(time: Option<Nanos>) -> String {
-    time.map_or_else(|| "-".to_owned(), |time| text::time(seconds(time)))
 }

@@ -46,12 +46,14 @@ pub struct DependencyFigures {
     pub retransmissions: u64,
 }
 
+/// A dependency's name, with its address where that is known.
+pub fn title(name: &str, address: Option<&str>) -> String {
+    address.map_or_else(|| name.to_owned(), |address| format!("{name} ({address})"))
+}
+
 impl DependencyFacts {
-    /// Its name, with its address where that is known.
     pub fn title(&self) -> String {
-        self.address
-            .as_ref()
-            .map_or_else(|| self.name.clone(), |address| format!("{} ({address})", self.name))
+        title(&self.name, self.address.as_deref())
     }
 
     /// Why some of its figures are missing.

@@ -6,12 +6,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexSet;
 
 use super::requests::{SlowRequest, endpoint_name};
-use crate::measure::{EndpointSummary, Endpoints, Figures, Method, OTHER, Operation, Sighting, is_keyword};
+use super::verdict::Objective;
+use crate::base::time::from_seconds;
+use crate::measure::{
+    Endpoint, EndpointSummary, Endpoints, Figures, Group, Method, OTHER, Operation, Sighting, is_keyword,
+};
 
 /// Instances may have learnt different endpoints. Those beyond this many count as `other`.
 const MAX_ENDPOINTS: usize = 2000;
 /// So many of the slowest requests are kept at least, and as many of the latest failures.
 const KEPT_REQUESTS: usize = 300;
+/// An endpoint's times are rounded up by at most this factor.
+pub const ROUNDING: f64 = 65.0 / 64.0;
 
 #[derive(Clone, Debug)]
 pub struct EndpointFacts {
@@ -127,19 +133,37 @@ impl EndpointSet {
         add(&mut self.from_snapshots, endpoint);
     }
 
-    pub fn add_request(&mut self, request: LoggedRequest<'_>, teaches: bool, figures: Figures<'_>) {
+    pub fn add_request(&mut self, request: LoggedRequest<'_>, teaches: bool, figures: Figures<'_>) -> Group {
         let LoggedRequest { method, path, operation, is_grpc, route } = request;
         let route = self
             .routes_in_logs
             .get_index_of(route)
             .unwrap_or_else(|| self.routes_in_logs.insert_full(route.to_owned()).0);
-        self.from_logs.record(0, Sighting { method, path, operation, is_grpc, route }, teaches, figures);
+        self.from_logs.record(0, Sighting { method, path, operation, is_grpc, route }, teaches, figures)
+    }
+
+    /// The endpoints that the access logs have taught so far.
+    pub fn of_logs(&self) -> Vec<Endpoint> {
+        self.from_logs.clone().finish(0).0
+    }
+
+    /// Worst first, with their misses by the objective that is `given` in place of their routes'.
+    pub fn judged_by(&self, given: Option<Objective>) -> Vec<EndpointFacts> {
+        let mut all = self.all();
+        if let Some(objective) = given {
+            for EndpointFacts { summary, .. } in &mut all {
+                let late = summary.honest.unpack().count_above(from_seconds(objective.seconds * ROUNDING));
+                summary.misses = late.max(summary.tally.failed());
+            }
+            all.sort_by_key(|each| Reverse(each.summary.misses));
+        }
+        all
     }
 
     /// Worst first.
     pub fn all(&self) -> Vec<EndpointFacts> {
         let mut all = self.from_snapshots.clone();
-        for each in self.from_logs.clone().finish(0).0 {
+        for each in self.of_logs() {
             let route = each.route.map(|index| self.routes_in_logs[index].clone());
             let operation = each.operation.as_ref().map(Operation::label);
             add(

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::seconds;
-use crate::measure::{Identity, NotableRequest, OTHER, Phase, Reason, Templates};
+use crate::measure::{Endpoint, Identity, NotableRequest, OTHER, Operation, Phase, Reason, Templates};
 
 pub type PhaseSeconds = IndexMap<String, f64>;
 
@@ -19,6 +19,14 @@ pub fn endpoint_name(method: &str, template: &str, operation: Option<&str>) -> S
         Some(operation) => format!("{method} {template} {operation}"),
         None => format!("{method} {template}"),
     }
+}
+
+pub fn name_of(endpoint: &Endpoint) -> String {
+    endpoint_name(
+        endpoint.method.label(),
+        &endpoint.template,
+        endpoint.operation.as_ref().map(Operation::label),
+    )
 }
 
 /// Which request it is. The first release's snapshots have none of this.

@@ -29,6 +29,9 @@ pub struct AccessEntry<'a> {
     pub protocol: Option<&'a str>,
     pub client: Option<IpAddr>,
     pub forwarded_client: Option<IpAddr>,
+    /// The hash of `caller_header`, where the request had that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<&'a str>,
     pub code: Option<&'a str>,
     pub outcome: &'a str,
     pub reason: Option<&'a str>,

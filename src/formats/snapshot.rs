@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::dependency_json::Dependency;
 use super::endpoint_json::Endpoint;
 use crate::base::text::time;
+use crate::diagnose::callers::CallerFacts;
 use crate::diagnose::capacity::{Ceilings, CpuLoad, Estimate, Little};
+use crate::diagnose::incidents::Course;
 use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::measure::host::{AcceptQueue, Throttling};
 use crate::measure::{Packed, Summary};
@@ -42,6 +44,11 @@ pub struct Document {
     pub system: System,
     /// All routes together, oldest first. Its times are rounded up by at most an eighth.
     pub timeline: Vec<Interval>,
+    /// The last five minutes by the requests' arrival, which is what incidents are found in.
+    pub course: Option<Course>,
+    /// The busiest of those five minutes.
+    #[serde(default)]
+    pub callers: Vec<CallerFacts>,
     /// Says what this reader was not allowed to see, if anything.
     pub withheld: Option<String>,
 }
@@ -132,11 +139,13 @@ pub struct System {
 impl Document {
     pub const VERSION: u32 = 1;
 
-    /// Removes all that clients have written, which is templates, operations and ids, and the dependencies' addresses.
+    /// Removes all that clients have written, which is templates, operations and ids, and the callers' and dependencies' addresses.
     /// The figures of routes, dependencies and single requests stay.
     pub fn withhold_details(&mut self, sentence: &str) {
         self.withheld = Some(sentence.to_owned());
         self.endpoints.clear();
+        self.callers.clear();
+        self.course.iter_mut().for_each(Course::withhold_details);
         self.dependencies.iter_mut().for_each(|each| each.figures.address = None);
         let in_flight = self.routes.iter_mut().flat_map(|route| &mut route.oldest_in_flight);
         let slowest = self.slowest.iter_mut().map(|request| &mut request.name);

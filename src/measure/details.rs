@@ -1,5 +1,6 @@
 //! What is known of endpoints and of single requests. A scrape needs none of it.
 
+use super::arrivals::{Arrivals, Belonging, EndedRequest};
 use super::endpoints::{Ended, Endpoint, Endpoints, Figures, Templates};
 use super::identity::{Identity, sighting};
 use super::notable::NotableRequest;
@@ -7,6 +8,7 @@ use super::open::{InFlight, OpenStream};
 use super::rules::Judgement;
 use super::summary::Tally;
 use super::visits::Group;
+use crate::base::time::Nanos;
 
 #[derive(Debug)]
 pub struct OpenDetail {
@@ -32,32 +34,51 @@ pub struct Details {
     pub notable: Vec<NotableRequest>,
     pub(super) endpoints: Option<Endpoints>,
     pub(super) step: u64,
+    pub(super) arrivals: Arrivals,
+    pub(super) now: Nanos,
+}
+
+/// The details with the requests in flight among them, at their age.
+pub struct Sorted {
+    /// This is `None` where endpoints are switched off.
+    pub endpoints: Option<(Vec<Endpoint>, Templates)>,
+    pub arrivals: Arrivals,
 }
 
 impl Details {
-    /// The endpoints, with the requests in flight at their age. This is `None` where they are switched off.
-    pub fn endpoints(&self) -> Option<(Vec<Endpoint>, Templates)> {
-        let mut endpoints = self.endpoints.clone()?;
+    pub fn sort(&self) -> Sorted {
+        let mut endpoints = self.endpoints.clone();
+        let mut arrivals = self.arrivals.clone();
         for open in &self.in_flight {
             let request = sighting(open.identity.as_ref(), open.route);
-            endpoints.record(self.step, request, false, Figures::InFlight(&open.request));
+            let figures = Figures::InFlight(&open.request);
+            let belonging = Belonging {
+                route: Some(open.route),
+                endpoint: endpoints.as_mut().map(|all| all.record(self.step, request, false, figures)),
+                caller: open.identity.as_ref().map(|identity| identity.caller),
+            };
+            arrivals.add_open(self.now, &open.request, belonging);
         }
         for StreamDetail { route, identity, stream, judgement } in &self.streams {
             let tally = &Tally::of_sample(&stream.sample);
             let so_far = Ended { at: stream.since, tally, judgement, stream: stream.sample.stream };
-            endpoints.record(
-                self.step,
-                sighting(identity.as_ref(), *route),
-                false,
-                Figures::OpenStream(&so_far),
-            );
+            let request = sighting(identity.as_ref(), *route);
+            let belonging = Belonging {
+                route: Some(*route),
+                endpoint: endpoints
+                    .as_mut()
+                    .map(|all| all.record(self.step, request, false, Figures::OpenStream(&so_far))),
+                caller: identity.as_ref().map(|identity| identity.caller),
+            };
+            let opened = EndedRequest { tally, judgement, objective: 0, reason: None, code: None, belonging };
+            arrivals.add(stream.since, &opened);
         }
-        Some(endpoints.finish(self.step))
+        Sorted { endpoints: endpoints.map(|all| all.finish(self.step)), arrivals }
     }
 
     /// What the admin port may call each of these groups. `routes` has the routes' names.
     pub fn names(&self, groups: &[Group], routes: &[String]) -> Vec<String> {
-        let endpoints = self.endpoints().map(|(endpoints, _)| endpoints);
+        let endpoints = self.sort().endpoints.map(|(endpoints, _)| endpoints);
         let name = |group: &Group| match &endpoints {
             Some(endpoints) => {
                 let endpoint = endpoints.iter().find(|endpoint| endpoint.group == Some(*group))?;

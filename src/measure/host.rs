@@ -37,6 +37,8 @@ pub struct ServiceCpu {
     pub cores: f64,
     /// Pages that its processes share count for each of them.
     pub resident_bytes: u64,
+    /// A process is stopped or held by the kernel, or runs an event loop. Any other may sleep in a call that we cannot see.
+    pub sleeps_only_if_paused: bool,
     /// How often all its processes were others than at the reading before.
     pub replacements: u64,
 }

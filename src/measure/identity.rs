@@ -1,5 +1,6 @@
 //! What tells one request from the others.
 
+use super::callers::Caller;
 use super::endpoints::Sighting;
 use super::operation::Operation;
 use super::sample::{Method, TraceId};
@@ -12,6 +13,7 @@ pub struct Identity {
     pub path: Box<str>,
     /// Where it is in the body, it is known only once that has been read.
     pub operation: Option<Operation>,
+    pub caller: Caller,
     pub trace: Option<TraceId>,
     pub request_id: Option<Box<str>>,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::arrivals::{Arrivals, Belonging, EndedRequest, Quantities, Quantity};
 use super::dependencies::ServiceWork;
 use super::details::{Details, OpenDetail, StreamDetail};
 use super::endpoints::{Ended, Endpoints, Figures, Templates, teaches};
@@ -10,7 +11,8 @@ use super::histogram::Buckets;
 use super::identity::{Identity, sighting};
 use super::notable::Notable;
 use super::open::{OpenRequest, OpenStream, Stage};
-use super::route_stats::RouteStats;
+use super::pulse::Load;
+use super::route_stats::{RouteStats, TIMELINE_LENGTH};
 use super::rules::Rules;
 use super::sample::{Kind, Phase, Reason, Sample};
 use super::snapshot::{Layout, PackedTimeline, PoolStats, Snapshot};
@@ -43,6 +45,7 @@ pub struct Ledger {
     visits: VisitLog,
     endpoints: Option<Endpoints>,
     notable: Notable,
+    arrivals: Arrivals,
     /// The open requests, by worker and ticket number.
     open: Vec<Vec<Option<Open>>>,
 }
@@ -59,6 +62,7 @@ impl Ledger {
             visits: VisitLog::default(),
             endpoints: None,
             notable: Notable::default(),
+            arrivals: Arrivals::default(),
             open: Vec::new(),
         }
     }
@@ -176,6 +180,7 @@ impl Ledger {
         let left = match open.request.stage {
             Stage::Queued => {
                 pool.queued.leave(self.now);
+                open.request.leave_queue(self.now);
                 Stage::Outside
             }
             Stage::Active(mut visit) => {
@@ -232,7 +237,22 @@ impl Ledger {
         let tally = &Tally::of_sample(sample);
         let judgement =
             self.routes[route].record(self.now, open.kind, sample, tally, open.request.counted, buckets);
+        let mut ended = EndedRequest {
+            tally,
+            judgement: &judgement,
+            objective: self.routes[route].rules.objective,
+            reason: sample.failure,
+            code: Some(sample.code),
+            belonging: Belonging {
+                route: Some(route),
+                endpoint: None,
+                caller: open.identity.as_ref().map(|each| each.caller),
+            },
+        };
         if !matches!(open.kind, Kind::Timed | Kind::Invalid) {
+            if judgement.mark.is_some() {
+                self.arrivals.add(self.now, &EndedRequest { tally: &Tally::default(), ..ended });
+            }
             return;
         }
         for (histogram, phase) in self.pools[open.pool.index()].phases.iter_mut().zip(Phase::ALL) {
@@ -247,13 +267,15 @@ impl Ledger {
                 !open.has_taught && teaches(sample.code, sample.failure, &judgement),
                 Figures::Ended(&Ended { at: self.now, tally, judgement: &judgement, stream: sample.stream }),
             );
+            ended.belonging.endpoint = Some(group);
         }
+        self.arrivals.add(self.now, &ended);
         if let Stage::Back { began, ended } = open.request.stage {
             let micros = u32::try_from((ended - began) / 1000).unwrap_or(u32::MAX);
             self.visits.push(PastVisit { began, micros, group, is_served: sample.failure.is_none() });
         }
         if let Some(identity) = open.identity {
-            self.notable.offer(self.now, route, identity, sample, is_missed);
+            self.notable.offer(self.now, route, identity, group, sample, is_missed);
         }
     }
 
@@ -279,6 +301,38 @@ impl Ledger {
         ServiceWork { inside, oldest: oldest.flatten().unwrap_or(now), ended, failed }
     }
 
+    pub fn load(&mut self, now: Nanos) -> Load {
+        self.now = self.now.max(now);
+        let mut load = Load::default();
+        for pool in &mut self.pools {
+            pool.active.advance(self.now);
+            load.inside += pool.active.level();
+            load.request_seconds += pool.active.request_seconds();
+            load.answered_at = load.answered_at.max(pool.moved_at);
+        }
+        load
+    }
+
+    pub fn add_vitals(&mut self, vitals: &Quantities) {
+        self.arrivals.forget_before(self.now.saturating_sub(TIMELINE_LENGTH));
+        if !vitals.is_empty() {
+            self.arrivals.add_vitals(self.now, vitals);
+        }
+    }
+
+    /// The misses among the requests that have arrived in this last time, and all that are overdue.
+    pub fn misses_within(&self, time: Nanos) -> u64 {
+        let steps = self.arrivals.steps().rev().take_while(|(start, _)| start + time >= self.now);
+        let ended: f64 = steps.map(|(_, step)| step.sums[Quantity::Misses]).sum();
+        let is_overdue = |open: &&Open| {
+            let rules = &self.routes[open.route.index()].rules;
+            open.kind == Kind::Timed
+                && open.stream.is_none()
+                && open.request.at(self.now, rules, 0).judgement.is_missed
+        };
+        ended as u64 + self.open.iter().flatten().flatten().filter(is_overdue).count() as u64
+    }
+
     /// Whether any request is open that will end by itself, as a subscription or a tunnel does not.
     pub fn has_open_requests(&self) -> bool {
         let mut timed = self.open.iter().flatten().flatten().filter(|open| open.kind == Kind::Timed);
@@ -293,6 +347,7 @@ impl Ledger {
     pub fn details(&mut self) -> Details {
         let step = self.layout.longest_step(self.now);
         let since = self.now.saturating_sub(self.layout.covered(self.now).last().unwrap_or(0));
+        self.arrivals.forget_before(self.now.saturating_sub(TIMELINE_LENGTH));
         let mut in_flight = Vec::new();
         let mut streams = Vec::new();
         for open in self.open.iter_mut().flatten().flatten().filter(|open| open.kind == Kind::Timed) {
@@ -328,6 +383,8 @@ impl Ledger {
             streams,
             notable: self.notable.all(self.now),
             endpoints: self.endpoints.clone(),
+            arrivals: self.arrivals.clone(),
+            now: self.now,
             step,
         }
     }

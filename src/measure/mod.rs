@@ -3,6 +3,8 @@
 //! This module is pure: time is always an argument, and it has no locks and no formats. The [`Ledger`] applies
 //! [`Event`]s, and a [`Snapshot`] is a consistent copy of it.
 
+pub mod arrivals;
+mod callers;
 mod counts;
 pub mod dependencies;
 mod details;
@@ -23,17 +25,20 @@ mod notable;
 mod occupancy;
 mod open;
 mod operation;
+pub mod pulse;
 mod remarks;
 mod route_stats;
 mod rules;
 mod sample;
 mod snapshot;
 mod summary;
+mod sums;
 mod traffic;
 mod visits;
 mod window;
 
-pub use details::{Details, OpenDetail};
+pub use callers::Caller;
+pub use details::{Details, OpenDetail, Sorted};
 pub use distribution::{Distribution, Packed, Percentile, Percentiles};
 pub use endpoints::{
     Ended, Endpoint, EndpointSummary, Endpoints, Figures, OTHER, RARE, Sighting, StreamSummary, Templates,
@@ -46,6 +51,8 @@ pub use leavers::RecentEndings;
 pub use ledger::Ledger;
 pub use limits::{MAX_KNOWN_ROUTES, MAX_NAME_LENGTH, MAX_ROUTES};
 pub use notable::NotableRequest;
+#[cfg(test)]
+pub use open::InFlight;
 pub use operation::Operation;
 pub use remarks::{Counter, Remarks};
 pub use route_stats::{RouteSnapshot, TIMELINE_LENGTH, TIMELINE_STEP};

@@ -4,18 +4,21 @@ use std::collections::VecDeque;
 
 use super::identity::Identity;
 use super::sample::{Outcome, Sample};
+use super::visits::Group;
 use crate::base::time::{Nanos, SECOND};
 
 /// Each period keeps its own, so that one bad minute does not hide the rest of the hour.
 const PERIOD: Nanos = 300 * SECOND;
 const KEPT_FOR: Nanos = 3600 * SECOND;
 const EACH_PERIOD: usize = 10;
+const FAILURES_EACH_PERIOD: usize = 30;
 
 #[derive(Clone, Debug)]
 pub struct NotableRequest {
     pub ended: Nanos,
     pub route: usize,
     pub identity: Identity,
+    group: Group,
     pub sample: Sample,
 }
 
@@ -45,6 +48,7 @@ impl Notable {
         now: Nanos,
         route: usize,
         identity: Box<Identity>,
+        group: Group,
         sample: &Sample,
         is_missed: bool,
     ) {
@@ -53,7 +57,7 @@ impl Notable {
             self.periods.push_back(Period { ends: now + PERIOD, ..Period::default() });
         }
         let Some(period) = self.periods.back_mut() else { return };
-        let request = || NotableRequest { ended: now, route, identity: *identity, sample: *sample };
+        let request = || NotableRequest { ended: now, route, identity: *identity, group, sample: *sample };
         if own_time(sample) >= period.least {
             period.add_slow(request());
         } else if is_missed || sample.outcome() != Outcome::Abandoned {
@@ -90,10 +94,18 @@ impl Period {
             return;
         }
         let request = request();
+        let group = request.group;
         let place = self.failed.partition_point(|each| each.ended <= request.ended);
         self.failed.insert(place, request);
-        if self.failed.len() > EACH_PERIOD {
-            self.failed.pop_front();
+        // A flood of failures at one endpoint must not push out another's. So the oldest goes that has enough after it.
+        let is_spare = |(index, old): (usize, &NotableRequest)| {
+            self.failed.range(index..).filter(|each| each.group == old.group).nth(EACH_PERIOD).is_some()
+        };
+        let first_of_group = self.failed.iter().enumerate().find(|(_, each)| each.group == group);
+        match first_of_group.filter(|first| is_spare(*first)) {
+            Some((index, _)) => _ = self.failed.remove(index),
+            None if self.failed.len() > FAILURES_EACH_PERIOD => _ = self.failed.pop_front(),
+            None => {}
         }
     }
 }
@@ -112,17 +124,19 @@ mod tests {
             is_grpc: false,
             path: "/".into(),
             operation: None,
+            caller: crate::measure::Caller::Key(0),
             trace: None,
             request_id: None,
         };
         let mut notable = Notable::default();
-        notable.offer(0, 1, identity.clone().into(), &sample(None, 9 * SECOND), true);
-        notable.offer(0, 2, identity.clone().into(), &sample(Some(Reason::ServiceStatus), 1), true);
+        notable.offer(0, 1, identity.clone().into(), 0, &sample(None, 9 * SECOND), true);
+        notable.offer(0, 2, identity.clone().into(), 0, &sample(Some(Reason::ServiceStatus), 1), true);
         for second in 0..3600 {
             notable.offer(
                 second * SECOND,
                 0,
                 identity.clone().into(),
+                0,
                 &sample(None, MILLISECOND + second),
                 false,
             );
@@ -130,6 +144,7 @@ mod tests {
                 second * SECOND,
                 0,
                 identity.clone().into(),
+                0,
                 &sample(Some(Reason::RateLimited), 1),
                 false,
             );

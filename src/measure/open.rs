@@ -31,6 +31,8 @@ pub struct InFlight {
     pub age: Nanos,
     /// The phase is rough: `Upstream` stands for all the time for which the request holds a slot.
     pub phase: Phase,
+    /// The part of its age that it has spent waiting for a slot.
+    pub queued: Nanos,
     /// It is overdue, and has had no progress from the service for as long as the objective.
     pub is_stuck: bool,
     /// What would be made of it, were it served now.
@@ -55,6 +57,7 @@ pub struct OpenRequest {
     /// Since when the service has owed the next step.
     moved_at: Nanos,
     kept_moving: bool,
+    queued: Nanos,
     /// The waits for the client that have ended.
     client_time: Nanos,
     awaits_client_since: Option<Nanos>,
@@ -68,9 +71,14 @@ impl OpenRequest {
             started,
             moved_at: now,
             kept_moving: false,
+            queued: 0,
             client_time: 0,
             awaits_client_since: None,
         }
+    }
+
+    pub fn leave_queue(&mut self, now: Nanos) {
+        self.queued = now.saturating_sub(self.started);
     }
 
     pub fn note_progress(&mut self, now: Nanos, kept_moving: bool) {
@@ -104,6 +112,11 @@ impl OpenRequest {
             is_excused: false,
             mark: (is_overdue && self.kept_moving).then_some(Mark::LongReply),
         };
-        InFlight { age, phase, is_stuck: is_overdue && is_silent, judgement }
+        let queued = match self.stage {
+            Stage::Queued => age,
+            Stage::Active(_) | Stage::Back { .. } => self.queued,
+            Stage::Outside => 0,
+        };
+        InFlight { age, phase, queued, is_stuck: is_overdue && is_silent, judgement }
     }
 }

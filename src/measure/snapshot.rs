@@ -62,6 +62,7 @@ impl Snapshot {
 }
 
 /// The last five minutes, still packed, so that the ledger need not be held while they are read.
+#[derive(Default)]
 pub struct PackedTimeline(pub(super) BTreeMap<u64, Vec<PackedStep>>);
 
 impl PackedTimeline {

@@ -58,15 +58,6 @@ impl Tally {
         self.phase_seconds[phase as usize]
     }
 
-    /// The time for which these requests held a slot of their pool.
-    pub fn slot_seconds(&self) -> f64 {
-        let clocked = self.clocked_seconds();
-        [Phase::Connect, Phase::Upload, Phase::Upstream, Phase::Transfer]
-            .map(|phase| clocked[phase as usize])
-            .iter()
-            .sum()
-    }
-
     /// The time by phase until the requests' clocks stopped.
     pub fn clocked_seconds(&self) -> [f64; Phase::ALL.len()] {
         let mut clocked = self.phase_seconds;

@@ -26,6 +26,7 @@ pub struct Settings {
     pub max_streams: usize,
     pub request_start_header: Option<HeaderName>,
     pub request_id_header: Option<HeaderName>,
+    pub caller_header: Option<HeaderName>,
     pub preserve_header_case: bool,
     pub proxy_protocol: bool,
     pub send_request_start: bool,

@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::render::page::{Block, Cell, Listing, Row, Tone};
 use super::statistics::at_rank;
-use crate::base::text::{percent, time, time_or_dash};
+use crate::base::text::{percent, readable};
 use crate::diagnose::dataset::Dataset;
 use crate::diagnose::endpoints::{EndpointFacts, side_by_side};
+use crate::diagnose::verdict::Charge;
 use crate::measure::{Distribution, Outcome, Percentile, Percentiles, Summary, Tally};
 
 const COMPARED: [Percentile; 3] = [Percentile::P50, Percentile::P90, Percentile::P99];
@@ -48,7 +49,11 @@ struct Part {
 #[derive(Serialize)]
 pub struct Comparison {
     tolerance: f64,
+    /// The names of the baseline's sources.
+    baseline: Vec<String>,
     pub worse: bool,
+    #[serde(skip)]
+    charge: Charge,
     parts: Vec<Part>,
 }
 
@@ -80,11 +85,19 @@ impl Comparison {
         // Each figure that is compared is one more chance of a false alarm, so z grows with their number.
         // It is solved from the bound exp(-z²/2) / 2 on the tail of a normal distribution.
         let tries = pairs.len().max(1) * (COMPARED.len() + 1);
-        let test = Test { z: (2.0 * (tries as f64 / (2.0 * FALSE_ALARMS)).ln()).sqrt(), tolerance };
+        let charge = Charge(current.charge(&current.total()).0.or(baseline.charge(&baseline.total()).0));
+        let test = Test { charge, z: (2.0 * (tries as f64 / (2.0 * FALSE_ALARMS)).ln()).sqrt(), tolerance };
         let mut parts: Vec<Part> =
             pairs.into_iter().map(|(key, [before, now])| test.part(key, &before, &now)).collect();
         parts.sort_by_key(|part| (part.kind != "all", part.result));
-        Comparison { tolerance, worse: parts.iter().any(|part| part.result == Change::Worse), parts }
+        let baseline = baseline.sources.iter().map(|source| source.name.clone()).collect();
+        Comparison {
+            tolerance,
+            baseline,
+            charge,
+            worse: parts.iter().any(|part| part.result == Change::Worse),
+            parts,
+        }
     }
 
     /// A release that answers 404 to an endpoint would otherwise just look quick.
@@ -114,7 +127,7 @@ impl Comparison {
         let mut named: Vec<String> = worse
             .iter()
             .take(NAMED_IN_VERDICT)
-            .map(|part| format!("{} ({})", part.name, part.changes.join(", ")))
+            .map(|part| format!("{} ({})", readable(&part.name), part.changes.join(", ")))
             .collect();
         if worse.len() > named.len() {
             named.push(format!("and {} more", worse.len() - named.len()));
@@ -132,16 +145,22 @@ impl Comparison {
         } else {
             Tone::Neutral
         };
-        Block::Verdict(tone, self.sentence())
+        Block::Verdict(tone, format!("{} The baseline is {}.", self.sentence(), self.baseline.join(", ")))
     }
 
     pub fn table(&self) -> Block {
         let row = |part: &Part| {
             let times = |percentile: Percentile| {
                 let times = [part.baseline, part.honest].map(|side| side.get(percentile));
-                times.map(|seconds| Cell::number(time_or_dash(seconds), seconds.unwrap_or(0.0)))
+                times.map(|seconds| {
+                    Cell::number(
+                        seconds.map_or("-".to_owned(), |seconds| self.charge.show(seconds)),
+                        seconds.unwrap_or(0.0),
+                    )
+                })
             };
-            let name = if part.kind == "route" { format!("route {}", part.name) } else { part.name.clone() };
+            let name =
+                if part.kind == "route" { format!("route {}", part.name) } else { readable(&part.name) };
             let result = match part.result {
                 Change::Worse => "worse",
                 Change::Better => "better",
@@ -166,6 +185,7 @@ impl Comparison {
 }
 
 struct Test {
+    charge: Charge,
     /// How many standard errors a difference must have.
     z: f64,
     tolerance: f64,
@@ -177,7 +197,8 @@ impl Test {
         let honest = Percentiles::of(&now.honest);
         let mut found: Vec<(Change, String)> = Vec::new();
         for percentile in COMPARED {
-            let [from, to] = [baseline, honest].map(|side| time(side.get(percentile).unwrap_or(0.0)));
+            let [from, to] =
+                [baseline, honest].map(|side| self.charge.show(side.get(percentile).unwrap_or(0.0)));
             let words = format!("p{} from {from} to {to}", percentile.label());
             found.push((self.times(&before.honest, &now.honest, percentile), words));
         }

@@ -3,11 +3,12 @@
 use super::render::blocks::cells;
 use super::render::page::{Block, Cell, Listing, Row};
 use super::statistics;
-use crate::base::text::{count, percent, time};
+use crate::base::text::{count, percent, readable, time};
+use crate::diagnose::callers::CallerFacts;
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::requests::{RequestName, SlowRequest};
-use crate::diagnose::verdict::Timeline;
-use crate::measure::{Percentile, Percentiles};
+use crate::diagnose::verdict::{Charge, Timeline};
+use crate::measure::{Outcome, Percentile, Percentiles};
 
 /// Gives the address of an endpoint's view, on a page that has such views.
 pub type Links<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -16,20 +17,21 @@ pub fn no_links(_: &str) -> Option<String> {
     None
 }
 
-pub fn endpoints(all: &[EndpointFacts], most: usize, links: Links<'_>) -> Option<Block> {
+pub fn endpoints(all: &[EndpointFacts], most: usize, charge: Option<f64>, links: Links<'_>) -> Option<Block> {
     let row = |endpoint: &EndpointFacts| {
         let summary = &endpoint.summary;
         let times = Percentiles::of(&summary.honest.unpack());
+        let charge = Charge(charge.filter(|_| summary.tally.requests() > summary.tally.count(Outcome::Ok)));
         let at = |percentile: Percentile| match times.get(percentile) {
             Some(seconds) => {
-                Cell::number(statistics::marked(seconds, summary.honest.count(), percentile), seconds)
+                Cell::number(statistics::marked(seconds, summary.honest.count(), percentile, charge), seconds)
             }
             None => Cell::number("-".to_owned(), 0.0),
         };
         let phase =
             summary.longest_phase().map(|(phase, share)| format!("{} {}", phase.label(), percent(share)));
         let cells = [
-            Cell::text(&endpoint.name),
+            Cell::text(&readable(&endpoint.name)),
             Cell::count(summary.count()),
             Cell::count(summary.misses),
             Cell::count(summary.tally.failed()),
@@ -59,8 +61,8 @@ pub fn streams<'a>(endpoints: impl IntoIterator<Item = &'a EndpointFacts>) -> Op
             ("whole length", &streams.length),
         ];
         for (figure, times) in figures {
-            let percentiles = cells(&Percentiles::of(&times.unpack()), times.count());
-            let name = format!("{}: {figure}", endpoint.name);
+            let percentiles = cells(&Percentiles::of(&times.unpack()), times.count(), Charge::default());
+            let name = format!("{}: {figure}", readable(&endpoint.name));
             rows.push([name, count(times.count())].into_iter().chain(percentiles).collect());
         }
     }
@@ -70,14 +72,35 @@ pub fn streams<'a>(endpoints: impl IntoIterator<Item = &'a EndpointFacts>) -> Op
 /// Names a request by its endpoint, or else by its method and route.
 pub fn title(name: &RequestName, route: &str) -> String {
     let by_route = || name.method.as_ref().map_or(route.to_owned(), |method| format!("{method} on {route}"));
-    name.endpoint().unwrap_or_else(by_route)
+    name.endpoint().map_or_else(by_route, |name| readable(&name))
 }
 
 pub fn ids(name: &RequestName) -> Cell {
     let ids = [("trace", &name.trace_id), ("request", &name.request_id)];
-    let known: Vec<String> =
-        ids.iter().filter_map(|(kind, id)| Some(format!("{kind} {}", id.as_ref()?))).collect();
-    Cell::text(&known.join(", "))
+    let ids: Vec<(&'static str, String)> =
+        ids.into_iter().filter_map(|(kind, id)| Some((kind, id.clone()?))).collect();
+    let known: Vec<String> = ids.iter().map(|(kind, id)| format!("{kind} {id}")).collect();
+    Cell { ids, ..Cell::text(&known.join(", ")) }
+}
+
+pub fn callers(all: &[CallerFacts], most: usize) -> Option<Block> {
+    let row = |each: &CallerFacts| {
+        let mean = each.seconds / each.requests.max(1) as f64;
+        let cells = [
+            Cell::text(&each.caller),
+            Cell::count(each.requests),
+            Cell::count(each.misses),
+            Cell::number(time(mean), mean),
+        ];
+        Row { link: None, cells: cells.into() }
+    };
+    let listing = Listing {
+        header: &["caller", "requests, at least", "misses", "real mean"],
+        minor: &[],
+        rows: all.iter().take(most).map(row).collect(),
+        whole: all.len(),
+    };
+    (!all.is_empty()).then_some(Block::Listing(listing))
 }
 
 pub fn latest_failures(all: &[&SlowRequest], most: usize, links: Links<'_>) -> Option<Block> {

@@ -4,22 +4,21 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::banner;
 use super::dependency_tables;
 use super::listing;
-use super::render::blocks::{
-    STREAMS, VIEWS, cells, charged_p99, findings_block, outcome_shares, phase_shares, verdict_block,
-};
+use super::render::blocks::{STREAMS, VIEWS, cells, charged, findings_block, outcome_shares, phase_shares};
 use super::render::charts::{self, Chart};
 use super::render::html;
 use super::render::page::{Block, Cell, Listing, Row, Tone};
-use super::sources::snapshot;
-use crate::base::text::{count, several, three_digits, time};
+use super::sources::{self, Options, snapshot};
+use crate::base::text::{count, readable, time};
 use crate::base::time::Nanos;
-use crate::diagnose::dataset::{Dataset, Source};
+use crate::diagnose::dataset::Dataset;
 use crate::diagnose::endpoints::EndpointFacts;
-use crate::diagnose::findings;
-use crate::diagnose::requests::RequestName;
-use crate::diagnose::verdict::{Objective, Target, Timeline};
+use crate::diagnose::findings::{self, Finding, IncidentFacts};
+use crate::diagnose::requests::{RequestName, SlowRequest};
+use crate::diagnose::verdict::{Charge, Objective, Target, Timeline};
 use crate::formats::snapshot::{Document, InFlight, Interval};
 use crate::measure::{Distribution, Percentiles, Summary};
 
@@ -28,6 +27,7 @@ const REQUESTS_SHOWN: usize = 10;
 const NO_ENDPOINTS: &str = "None has had a request lately, or the setting endpoints is false.";
 const NO_SPLIT: &str = "Neither the service's CPU time nor a dependency's has been measured yet.";
 const NO_DEPENDENCIES: &str = "The service holds no TCP connection to anything.";
+const NO_FAILURES_KEPT: &str = "Later failures elsewhere have taken their place. The log has more.";
 const NO_SLOWEST: &str = "None is among the last hour's slowest.";
 const NO_ESTIMATE: &str = "No evidence of a pool inside the service. An estimate needs 20 s of traffic in which requests \
                            sometimes wait for a worker, or the setting service_workers.";
@@ -42,6 +42,8 @@ pub struct Choice {
 #[derive(Serialize)]
 pub struct View {
     upstream: String,
+    /// The whole service's state in a word.
+    title: &'static str,
     routes: Vec<String>,
     windows: Vec<String>,
     window: String,
@@ -65,7 +67,8 @@ pub fn view(
     let endpoint = endpoints.iter().find(|each| Some(&each.name) == choice.endpoint.as_ref()).cloned();
     let window = ChosenWindow::of(&document, choice, endpoint.is_some());
 
-    let is_idle = everything.total().ended() + everything.in_flight() == 0;
+    let is_idle =
+        everything.total().ended() + everything.in_flight() == 0 && banner::silence(&document).is_none();
     let has_news = !is_idle || !findings.is_empty() || !document.slowest.is_empty();
     let state = [
         (is_idle, "idle"),
@@ -76,7 +79,11 @@ pub fn view(
     ];
 
     let length = snapshot::window_length(&window.label);
-    let inside = inside(&dataset_of(&document, length)?);
+    let whole = dataset_of(&document, length)?;
+    let whole_total = whole.total();
+    let whole_verdict = whole.verdict(&whole_total, &whole.targets(&whole_total, None));
+    let whole_verdict = findings::lead_with(whole_verdict, &findings, true);
+    let inside = inside(&whole);
     if let Some(route) = route {
         document.routes.retain(|each| each.name == *route);
         document.timeline = timeline.unwrap_or_default();
@@ -87,7 +94,32 @@ pub fn view(
     let mut targets = chosen.targets(&total, None);
     targets.sort_by(|a, b| b.missed.cmp(&a.missed).then(b.excess().total_cmp(&a.excess())));
     let objective = chosen.busiest_objective().unwrap_or(Objective::USUAL);
-    let verdict = verdict_block(&chosen.verdict(&total, &targets), load(&total, window.seconds));
+    let is_concerned = |finding: &&Finding| {
+        let IncidentFacts { routes, endpoints, .. } = &finding.incident;
+        let is_of_endpoint = |endpoint: &EndpointFacts| {
+            endpoints.contains(&endpoint.name)
+                || finding.culprit.as_ref().is_some_and(|culprit| culprit.endpoint == endpoint.name)
+        };
+        route.is_none_or(|route| routes.contains(route) || !finding.is_incident())
+            && endpoint.as_ref().is_none_or(is_of_endpoint)
+    };
+    let findings: Vec<Finding> = findings.iter().filter(is_concerned).cloned().collect();
+    let verdict = match &endpoint {
+        Some(endpoint) => {
+            let route = endpoint.route.as_ref().and_then(|name| everything.routes.get(name));
+            banner::of_endpoint(endpoint, route.map_or(objective, |route| route.objective), findings.first())
+        }
+        None => {
+            let share =
+                if route.is_some() { total.ended() as f64 / whole_total.ended().max(1) as f64 } else { 1.0 };
+            banner::of_service(
+                &findings::lead_with(chosen.verdict(&total, &targets), &findings, true),
+                &document,
+                share,
+            )
+        }
+    };
+    let is_missed = endpoint.is_none() && targets.iter().any(|target| target.missed);
     let summary = endpoint.as_ref().map_or(total, |endpoint| endpoint.summary.to_summary());
 
     let is_chosen = |name: &RequestName, of_route: &str| {
@@ -96,15 +128,17 @@ pub fn view(
     };
     let links =
         |name: &str| endpoints.iter().any(|each| each.name == name).then(|| link("endpoint", name, choice));
-    let mut slowest = everything.slowest.slowest_first();
+    let charge = chosen.charge(&summary);
+    let mut slowest: Vec<&SlowRequest> = document.slowest.iter().collect();
     slowest.retain(|request| is_chosen(&request.name, &request.route));
     let or_text = |block: Option<Block>, words: &str| vec![block.unwrap_or(Block::Text(words.to_owned()))];
+    let no_failures = if summary.tally.failed() > 0 { NO_FAILURES_KEPT } else { "None." };
     let estimate = document.estimates.as_ref();
     let fragments = [
         ("start", how_to_start(&document)),
-        ("notice", notices(choice, route.is_some(), endpoint.as_ref())),
+        ("notice", notices(choice, route.is_some(), endpoint.is_some(), &document)),
         ("verdict", vec![verdict]),
-        ("views", views(&summary, endpoint.is_none(), chosen.lowest_charge)),
+        ("views", views(&summary, endpoint.is_none(), charge)),
         (
             "streams",
             listing::streams(&endpoint)
@@ -112,16 +146,23 @@ pub fn view(
                 .flat_map(|table| [table, Block::Text(STREAMS.to_owned())])
                 .collect(),
         ),
-        ("findings", vec![findings_block(findings, targets.iter().any(|target| target.missed))]),
+        ("findings", vec![findings_block(findings.clone(), is_missed)]),
         (
             "endpoints",
             or_text(
-                listing::endpoints(&endpoints, ROWS_SHOWN, &links),
+                listing::endpoints(&endpoints, ROWS_SHOWN, chosen.lowest_charge, &links),
                 document.withheld.as_deref().unwrap_or(NO_ENDPOINTS),
             ),
         ),
         ("slowest", or_text(listing::requests(&slowest, REQUESTS_SHOWN, &links), NO_SLOWEST)),
-        ("failures", or_text(listing::latest_failures(&slowest, REQUESTS_SHOWN, &links), "None.")),
+        ("failures", or_text(listing::latest_failures(&slowest, REQUESTS_SHOWN, &links), no_failures)),
+        (
+            "callers",
+            or_text(
+                listing::callers(&document.callers, REQUESTS_SHOWN),
+                document.withheld.as_deref().unwrap_or("None."),
+            ),
+        ),
         ("outcomes", vec![outcome_shares(&summary.tally)]),
         ("phases", or_text(phase_shares(&summary.tally), "No request has ended in this window.")),
         ("oldest", vec![oldest(&document, endpoint.as_ref(), &links)]),
@@ -131,15 +172,17 @@ pub fn view(
     let mut steps = Timeline::default();
     document.timeline.iter().for_each(|each| steps.add(each.start, each.seconds, &each.summary));
     let charts = [
-        ("curve", charts::percentile_curve(&summary, objective)),
+        ("curve", charts::percentile_curve(&summary, objective, charge)),
         (
             "heat",
-            charts::heat_map(&steps, objective, Some(document.time as i64)).filter(|_| endpoint.is_none()),
+            charts::heat_map(&steps, objective, charge, &findings, Some(document.time as i64))
+                .filter(|_| endpoint.is_none()),
         ),
         ("capacity", estimate.and_then(charts::capacity_curve).filter(|_| endpoint.is_none())),
     ];
     Ok(View {
         upstream: document.upstream.clone(),
+        title: if is_idle && findings.is_empty() { "No traffic" } else { banner::state_word(&whole_verdict) },
         routes,
         window: window.label,
         windows: window.offered,
@@ -167,7 +210,6 @@ fn inside(dataset: &Dataset) -> [(&'static str, Vec<Block>); 2] {
 
 struct ChosenWindow {
     label: String,
-    seconds: f64,
     offered: Vec<String>,
 }
 
@@ -180,7 +222,6 @@ impl ChosenWindow {
         let chosen = asked.or(offered.get(offered.len() / 2));
         ChosenWindow {
             label: chosen.map(|each| each.window.clone()).unwrap_or_default(),
-            seconds: chosen.map_or(0.0, |each| each.seconds),
             offered: offered.iter().map(|each| each.window.clone()).collect(),
         }
     }
@@ -188,9 +229,7 @@ impl ChosenWindow {
 
 fn dataset_of(document: &Document, window: Option<Nanos>) -> anyhow::Result<Dataset> {
     let mut dataset = Dataset::default();
-    let mut source = Source::default();
-    snapshot::add(&mut dataset, &mut source, document, window)?;
-    dataset.sources.push(source);
+    sources::add_snapshot(&mut dataset, "", document, &Options { window, ..Options::default() })?;
     Ok(dataset)
 }
 
@@ -213,38 +252,28 @@ fn how_to_start(document: &Document) -> Vec<Block> {
     blocks
 }
 
-fn notices(choice: &Choice, has_route: bool, endpoint: Option<&EndpointFacts>) -> Vec<Block> {
+fn notices(choice: &Choice, has_route: bool, has_endpoint: bool, document: &Document) -> Vec<Block> {
     let no_route = choice.route.as_ref().filter(|_| !has_route);
     let no_route = no_route.map(|name| format!("There is no route {name:?}, so this shows all routes."));
-    let of_endpoint = choice.endpoint.as_ref().map(|name| match endpoint {
-        Some(EndpointFacts { summary, .. }) => {
-            format!(
-                "{name}: {} of its {} missed the objective.",
-                count(summary.misses),
-                several(summary.count(), "request")
-            )
-        }
-        None => format!("The endpoint {name:?} has had no request lately, so this shows all endpoints."),
+    let no_endpoint = choice.endpoint.as_ref().filter(|_| !has_endpoint);
+    let no_endpoint = no_endpoint.map(|name| {
+        format!("The endpoint {:?} has had no request lately, so this shows all endpoints.", readable(name))
     });
-    no_route.into_iter().chain(of_endpoint).map(|words| Block::Verdict(Tone::Neutral, words)).collect()
-}
-
-fn load(summary: &Summary, seconds: f64) -> Option<String> {
-    let rate = summary.ended() as f64 / seconds;
-    (rate > 0.0).then(|| format!("The load is {} requests a second.", three_digits(rate)))
+    no_route.into_iter().chain(no_endpoint).chain(banner::notices(document)).map(Block::Text).collect()
 }
 
 fn routes_table(dataset: &Dataset, targets: &[Target], choice: &Choice) -> Block {
     let row = |target: &Target| {
         let name = target.route.as_ref()?;
-        let requests = dataset.routes.get(name)?.summary.honest.count();
+        let summary = &dataset.routes.get(name)?.summary;
+        let requests = summary.honest.count();
         let reached = target.reached?;
         let mark = if target.missed { "missed: " } else { "" };
         let cells = [
             Cell::text(name),
             Cell::count(requests),
             Cell::number(target.objective.to_string(), target.objective.seconds),
-            Cell::number(format!("{mark}{}", time(reached)), reached),
+            Cell::number(format!("{mark}{}", dataset.charge(summary).show(reached)), reached),
         ];
         Some(Row { link: Some(link("route", name, choice)), cells: cells.into() })
     };
@@ -259,16 +288,16 @@ fn routes_table(dataset: &Dataset, targets: &[Target], choice: &Choice) -> Block
     })
 }
 
-fn views(summary: &Summary, has_served: bool, charge: Option<f64>) -> Vec<Block> {
+fn views(summary: &Summary, has_served: bool, charge: Charge) -> Vec<Block> {
     let row = |name: &str, times: &Distribution| -> Vec<String> {
-        let percentiles = cells(&Percentiles::of(times), times.count());
+        let percentiles = cells(&Percentiles::of(times), times.count(), charge);
         [name.to_owned()].into_iter().chain(percentiles).chain([count(times.count())]).collect()
     };
     let rows = [row("honest", &summary.honest)]
         .into_iter()
         .chain(has_served.then(|| row("served", &summary.served)));
     let table = Block::table(&["", "p50", "p95", "p99", "p99.9", "max", "requests"], rows);
-    let notes = charged_p99(&Percentiles::of(&summary.honest), charge).into_iter().chain([VIEWS.to_owned()]);
+    let notes = charged(&Percentiles::of(&summary.honest), charge).into_iter().chain([VIEWS.to_owned()]);
     [table].into_iter().chain(notes.map(Block::Text)).collect()
 }
 

@@ -1,5 +1,6 @@
 //! From measurements to what a person reads: sources, and pages in each format.
 
+mod banner;
 mod comparison;
 pub mod dependency_tables;
 mod listing;

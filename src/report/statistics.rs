@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::base::text::time;
 use crate::base::time::{Nanos, seconds};
+use crate::diagnose::verdict::Charge;
 use crate::measure::{Distribution, Percentile};
 
 /// A percentile with fewer samples above it than this is marked.
@@ -42,8 +43,12 @@ fn is_thin(count: u64, percentile: Percentile) -> bool {
 }
 
 /// A percentile's time, with a `~` where it rests on few samples.
-pub fn marked(seconds: f64, count: u64, percentile: Percentile) -> String {
-    format!("{}{}", if is_thin(count, percentile) { "~" } else { "" }, time(seconds))
+pub fn marked(seconds: f64, count: u64, percentile: Percentile, charge: Charge) -> String {
+    format!(
+        "{}{}",
+        if is_thin(count, percentile) && !charge.is(seconds) { "~" } else { "" },
+        charge.show(seconds)
+    )
 }
 
 /// The seconds that the sample of this rank took, if there is such a sample.

@@ -6,66 +6,10 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Mutex, mpsc};
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::net::TcpStream;
+use tokio::sync::Mutex;
 
 use crate::support::*;
-
-/// Answers each byte after as many milliseconds as that says, and a zero never. All of it ends with its task.
-async fn store(address: &str) -> (SocketAddr, JoinHandle<()>) {
-    let listener = TcpListener::bind(address).await.unwrap();
-    let address = listener.local_addr().unwrap();
-    let task = tokio::spawn(async move {
-        let mut connections = JoinSet::new();
-        while let Ok((mut stream, _)) = listener.accept().await {
-            connections.spawn(async move {
-                while let Ok(time) = stream.read_u8().await {
-                    if time > 0 {
-                        pause(time.into()).await;
-                        stream.write_u8(0).await.unwrap();
-                    }
-                }
-            });
-        }
-    });
-    (address, task)
-}
-
-/// A service that makes two calls of 30 ms for each request, through a pool of this size.
-async fn pooled_service(store: SocketAddr, size: usize) -> SocketAddr {
-    let (give_back, pool) = mpsc::unbounded_channel();
-    for _ in 0..size {
-        give_back.send(TcpStream::connect(store).await.unwrap()).unwrap();
-    }
-    let pool = Arc::new(Mutex::new(pool));
-    service_that(move || {
-        let (pool, give_back) = (pool.clone(), give_back.clone());
-        async move {
-            let mut connection = pool.lock().await.recv().await.unwrap();
-            for _ in 0..2 {
-                connection.write_u8(30).await.unwrap();
-                connection.read_u8().await.unwrap();
-            }
-            give_back.send(connection).unwrap();
-        }
-    })
-    .await
-}
-
-async fn service_that<F: Future<Output = ()> + Send>(
-    work: impl Fn() -> F + Clone + Send + 'static,
-) -> SocketAddr {
-    raw_service(move |mut peer| {
-        let work = work.clone();
-        async move {
-            peer.head().await;
-            work().await;
-            peer.send("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").await;
-        }
-    })
-    .await
-}
 
 fn find(document: &Value, store: SocketAddr) -> Value {
     let all = document["dependencies"].as_array().unwrap();
@@ -94,7 +38,7 @@ async fn a_full_pool_is_timed_named_and_merged_over_a_fleet() {
         return;
     }
     let (store, _task) = store("[::1]:0").await;
-    let proxy = start(pooled_service(store, 4).await, store, "").await;
+    let proxy = start(pooled_service(store, 4, Arc::new(30.into())).await, store, "").await;
     eventually("the pool", async || find(&proxy.snapshot().await, store)["connections"] == 4).await;
     drive(&proxy, 8, 50).await;
 
@@ -207,4 +151,22 @@ async fn connections_that_get_no_answer_to_their_syn_have_failed_to_open() {
     let proxy = start(service.await, store, "").await;
     drive(&proxy, 3, 1).await;
     assert!(proxy.metrics().await.sum("dependency_failed_opens_total dependency=orders") >= 3.0);
+}
+
+#[tokio::test]
+async fn refused_connections_are_put_down_to_the_dependency_that_has_gone() {
+    if ran_alone().await {
+        return;
+    }
+    let (store, task) = store("127.0.0.1:0").await;
+    let _connection = TcpStream::connect(store).await.unwrap();
+    let service = service_that(move || async move { drop(TcpStream::connect(store).await) });
+    let proxy = start(service.await, store, "").await;
+    proxy.until("dependency_connections dependency=orders", 1).await;
+    task.abort();
+    eventually("failed opens", async || {
+        proxy.get("/").await;
+        proxy.metrics().await.sum("dependency_failed_opens_total dependency=orders") >= 10.0
+    })
+    .await;
 }

@@ -185,7 +185,7 @@ async fn probes_pass_a_full_pool_and_are_only_counted() {
 
 #[tokio::test]
 async fn no_request_makes_a_series_beyond_method_and_code() {
-    let proxy = Proxy::start(Service::start().await.0, "").await;
+    let proxy = Proxy::start(Service::start().await.0, "dependencies = false").await;
     let series = |metrics: Metrics| metrics.0.lines().filter(|line| !line.starts_with('#')).count();
     let (before, mut peer) = (series(proxy.metrics().await), proxy.connect().await);
     for index in 0..50 {

@@ -22,6 +22,8 @@ mod grpc;
 mod honesty;
 mod http1;
 mod http2;
+#[cfg(target_os = "linux")]
+mod incidents;
 mod large_bodies;
 mod lifecycle;
 mod limits;

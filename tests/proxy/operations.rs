@@ -68,7 +68,7 @@ async fn an_outage_inside_200s_fails_the_gate_and_names_its_operation() {
     assert!(["hunter", "is gone", "Ann", "Typo"].iter().all(|secret| !written.contains(secret)), "{written}");
     for source in [proxy.admin.to_string(), proxy.file("access.log").display().to_string()] {
         let (code, text, _) = command(&format!("report {source} --objective 10s")).await;
-        assert!(code == 1 && text.contains("failing, above all POST /graphql Orders"), "{text}");
+        assert!(code == 1 && text.contains("POST /graphql Orders fails"), "{text}");
     }
     assert_eq!(command(&format!("routes {}", proxy.admin)).await.1.matches("[[route]]").count(), 1);
     let mut stranger = Peer::connect(proxy.admin).await;

@@ -118,7 +118,7 @@ async fn a_proxy_its_snapshot_and_its_log_agree_and_a_fleet_is_merged() {
         command(&format!("report {} http://{}", fast.admin, closed.local_addr().unwrap())).await;
     let port = closed.local_addr().unwrap().port().to_string();
     assert!(
-        code == 1 && text.contains("300 requests") && text.contains(&port) && errors.contains(&port),
+        code == 1 && text.contains("1 of 2 sources") && text.contains(&port) && errors.contains(&port),
         "{text}{errors}"
     );
 }

@@ -98,7 +98,7 @@ async fn broken_streams_reach_the_misses_and_the_verdict_with_any_clock() {
         ] {
             assert_eq!(metrics.sum(counter), 6.0, "{counter}");
         }
-        assert!(proxy.banner().await.contains("broke off 6 streams"));
+        assert!(proxy.banner().await.contains("breaks streams off"));
         assert_eq!(proxy.log_lines("reason", "cut_reply")[0]["method"], "POST");
         proxy.access_lines(lines).await;
         for source in [proxy.admin.to_string(), proxy.file("access.log").display().to_string()] {

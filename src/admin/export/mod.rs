@@ -3,6 +3,7 @@
 mod dependencies;
 mod encode;
 mod family;
+mod incidents;
 mod limits;
 mod negotiate;
 mod observation;

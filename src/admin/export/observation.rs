@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use super::dependencies;
 use super::family::Families;
+use super::incidents;
 use super::limits;
 use super::proxy_stats::{self, ProxyStats};
 use super::requests::{self, Series};
 use super::saturation;
 use crate::diagnose::capacity::{Ceilings, CpuLoad, Estimate};
+use crate::diagnose::incidents::{Baseline, Kind};
 use crate::measure::dependencies::DependencySnapshot;
 use crate::measure::host;
 use crate::measure::{Details, Snapshot};
@@ -19,6 +21,8 @@ pub struct Observation {
     pub estimate: Option<Estimate>,
     pub ceilings: Ceilings,
     pub dependencies: DependencySnapshot,
+    pub open_incidents: Vec<Kind>,
+    pub baseline: Option<Baseline>,
     pub service_cpu: Option<host::ServiceCpu>,
     pub cpu_load: Option<CpuLoad>,
     pub host: host::Figures,
@@ -45,6 +49,7 @@ impl Observation {
         self.estimate.as_ref().inspect(|estimate| saturation::add_estimate(&mut families, estimate));
         self.service_cpu.inspect(|cpu| saturation::add_service_cpu(&mut families, cpu, self.cpu_load));
         dependencies::add(&mut families, &self.dependencies, &self.ceilings);
+        incidents::add(&mut families, &self.open_incidents);
         saturation::add_host(&mut families, &self.host);
         proxy_stats::add(&mut families, &self.proxy_stats);
         families

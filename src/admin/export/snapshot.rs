@@ -3,10 +3,13 @@
 use std::time::UNIX_EPOCH;
 
 use super::dependencies;
+use super::incidents;
 use super::limits::policy;
 use super::observation::Observation;
 use crate::base::time::{Nanos, seconds};
+use crate::diagnose::callers;
 use crate::diagnose::capacity::Little;
+use crate::diagnose::incidents::Course;
 use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::formats::endpoint_json::Endpoint;
 use crate::formats::snapshot::{Document, InFlight, Interval, Pool, Route, System, Window};
@@ -17,7 +20,11 @@ const OLDEST_SHOWN: usize = 5;
 
 pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Document {
     let Observation { snapshot, host, proxy_stats, details, .. } = observation;
-    let (endpoints, templates) = details.endpoints().unzip();
+    let offset = wall_offset();
+    let sorted = details.sort();
+    let course = incidents::course(snapshot, &sorted, &observation.dependencies.all, offset);
+    let callers = callers::of(&sorted.arrivals);
+    let (endpoints, templates) = sorted.endpoints.unzip();
     let templates = templates.as_ref();
     let route_name = |index: usize| snapshot.routes[index].name.clone();
     let endpoints = endpoints.into_iter().flatten().map(|endpoint| {
@@ -30,7 +37,6 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
     let timed =
         snapshot.routes.iter().zip(oldest_by_route(observation, templates)).filter(|(route, _)| !route.probe);
     let windows = windows(observation);
-    let offset = wall_offset();
     let dependencies = observation.dependencies.all.iter();
     Document {
         version: Document::VERSION,
@@ -58,6 +64,8 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
             upstream_accept_queue: host.service_queue,
         },
         timeline: intervals_at(timeline, offset),
+        course: Some(Course { baseline: observation.baseline.clone(), ..course }),
+        callers,
         withheld: None,
     }
 }

@@ -2,6 +2,7 @@
 
 mod database;
 mod figures;
+mod incident;
 mod overload;
 mod rig;
 
@@ -23,12 +24,15 @@ pub struct Args {
 enum Topic {
     /// Show one surge of traffic without and with max_concurrency = "auto", in 35 s
     Overload,
+    /// Show an incident, and the cause that truetail measures, in 25 s
+    Incident(incident::Args),
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let demonstration = async {
-        match args.topic {
+        match &args.topic {
             None => figures::demonstrate(&args.figures).await,
+            Some(Topic::Incident(args)) => incident::demonstrate(args).await,
             Some(Topic::Overload) => overload::demonstrate().await,
         }
     };

@@ -21,12 +21,26 @@ pub struct Workers(BinaryHeap<Reverse<u64>>);
 impl Workers {
     /// How long a request that arrives at `now` waits for one of `count` workers.
     pub fn wait(&mut self, count: usize, now: f64, work: f64) -> f64 {
+        let start = self.next_free(count, now);
+        self.0.push(Reverse(start + from_seconds(work)));
+        (start - from_seconds(now)) as f64 / 1e9
+    }
+
+    /// When such a request gets its worker, where its work is not known before that. `free_at` must follow.
+    pub fn take(&mut self, count: usize, now: f64) -> f64 {
+        (self.next_free(count, now) as f64 / 1e9).max(now)
+    }
+
+    pub fn free_at(&mut self, time: f64) {
+        self.0.push(Reverse(from_seconds(time)));
+    }
+
+    fn next_free(&mut self, count: usize, now: f64) -> u64 {
         let mut start = from_seconds(now);
         while self.0.len() >= count {
             start = start.max(self.0.pop().unwrap().0);
         }
-        self.0.push(Reverse(start + from_seconds(work)));
-        (start - from_seconds(now)) as f64 / 1e9
+        start
     }
 }
 

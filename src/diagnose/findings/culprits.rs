@@ -1,11 +1,12 @@
 //! Names the endpoint behind a finding, and finds a slow endpoint that the other traffic hides.
 
-use super::finding::{Culprit, Finding, FindingKind, share};
+use super::finding::{Culprit, Finding, IncidentFacts, share};
 use super::long_polls;
-use crate::base::text::{count, percent, time};
+use crate::base::text::{count, percent, readable, time};
 use crate::base::time::from_seconds;
 use crate::diagnose::dataset::Dataset;
-use crate::diagnose::endpoints::EndpointFacts;
+use crate::diagnose::endpoints::{EndpointFacts, ROUNDING};
+use crate::diagnose::incidents::{Incident, Kind};
 use crate::diagnose::verdict::Objective;
 use crate::measure::{EndpointSummary, OTHER, Operation, Outcome, Phase, RARE};
 
@@ -16,8 +17,6 @@ const CONTRAST: f64 = 3.0;
 const LEAST_SHARE: f64 = 0.05;
 /// On its own, an endpoint is a finding if it misses this many times as often as its objective allows.
 const BUDGETS: f64 = 5.0;
-/// An endpoint's times are rounded up by at most this factor.
-const ROUNDING: f64 = 65.0 / 64.0;
 const FAILURES: [Outcome; 2] = [Outcome::Error, Outcome::Timeout];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,17 +29,16 @@ enum Trouble {
 }
 
 impl Trouble {
-    fn of(kind: FindingKind) -> Option<Self> {
-        use FindingKind::*;
+    fn of(kind: Kind) -> Option<Self> {
+        use Kind::*;
         match kind {
-            SaturatedPool | HiddenQueue | OutOfCpu | Throttled | SlowerService | RisingTrend | Spike
-            | RecurringSpikes | SteadyMisses | LongReplies | SlowEndpoint => Some(Trouble::Late),
             FailingService => Some(Trouble::Failed),
             BrokenStreams => Some(Trouble::Broken),
             CallersGivingUp => Some(Trouble::Abandoned),
             HangingRequests => Some(Trouble::Hanging),
-            Bursts | SlowRoute | StalledProxy | Shedding | Rejections | SlowUploads | SlowDownloads
-            | ServiceDown | Recovered => None,
+            StalledProxy | Shedding | Rejections | SlowUploads | SlowDownloads | ServiceDown
+            | BadInstance => None,
+            _ => Some(Trouble::Late),
         }
     }
 
@@ -110,7 +108,7 @@ impl<'a> Suspect<'a> {
     fn name(&self) -> String {
         match self.endpoint.route.as_ref().filter(|route| *route != "default" && self.is_partly_hidden()) {
             Some(route) => format!("{} (the route \"{route}\")", self.endpoint.name),
-            None => self.endpoint.name.clone(),
+            None => readable(&self.endpoint.name),
         }
     }
 
@@ -145,7 +143,7 @@ impl<'a> Suspect<'a> {
     fn evidence(&self) -> String {
         let mut sentences = format!(
             "{} has {} of the {} {}, and {} of all requests.",
-            self.endpoint.name,
+            readable(&self.endpoint.name),
             count(self.troubled),
             count(self.all_troubled),
             self.trouble.noun(),
@@ -180,15 +178,30 @@ fn meaning(phase: Phase, has_streams: bool) -> &'static str {
     }
 }
 
-pub fn name(findings: &mut Vec<Finding>, dataset: &Dataset, given: Option<Objective>) {
+pub fn name(
+    findings: &mut Vec<Finding>,
+    incidents: &[Incident],
+    dataset: &Dataset,
+    given: Option<Objective>,
+) {
     // The trouble may lie at an instance whose endpoints are not known.
     if dataset.withheld.is_some() {
         return;
     }
     let endpoints = dataset.endpoints.all();
+    // An incident has counted its own misses by endpoint, unless its source has only their sum over all the time.
+    let are_counted = incidents.iter().all(|each| !each.during.all.endpoints.is_empty());
     for finding in findings.iter_mut() {
-        let Some(suspect) = Trouble::of(finding.kind)
-            .and_then(|trouble| Suspect::all(&endpoints, trouble, given).into_iter().next())
+        if let Some(culprit) = &mut finding.culprit {
+            let facts = endpoints.iter().find(|each| each.name == culprit.endpoint);
+            culprit.phase =
+                facts.and_then(|facts| facts.summary.longest_phase()).map(|(phase, _)| phase.label());
+            continue;
+        }
+        let trouble = Trouble::of(finding.kind)
+            .filter(|_| !finding.is_incident() || (!are_counted && incidents.len() == 1));
+        let Some(suspect) =
+            trouble.and_then(|trouble| Suspect::all(&endpoints, trouble, given).into_iter().next())
         else {
             continue;
         };
@@ -198,10 +211,12 @@ pub fn name(findings: &mut Vec<Finding>, dataset: &Dataset, given: Option<Object
         if suspect.other_requests() > 0 {
             finding.claim += &format!(", above all {}", suspect.name());
         }
-        if finding.kind == FindingKind::SteadyMisses && suspect.other_requests() > 0 {
-            finding.action = ACTION.to_owned();
-        }
     }
+    let is_in_incident = |suspect: &Suspect<'_>| {
+        let counts =
+            incidents.iter().filter_map(|each| each.during.all.endpoints.get(&suspect.endpoint.name));
+        !are_counted || counts.sum::<f64>() >= suspect.troubled as f64 / 2.0
+    };
     let is_named = |name: &str| {
         findings.iter().filter_map(|each| each.culprit.as_ref()).any(|each| each.endpoint == name)
     };
@@ -211,6 +226,7 @@ pub fn name(findings: &mut Vec<Finding>, dataset: &Dataset, given: Option<Object
     suspects.retain(|suspect| {
         suspect.other_requests() > 0
             && !is_named(&suspect.endpoint.name)
+            && !is_in_incident(suspect)
             && CONTRAST * suspect.rate() >= worst_rate
     });
     findings.extend(
@@ -229,12 +245,10 @@ fn slow_endpoint(suspect: &Suspect<'_>, dataset: &Dataset, given: Option<Objecti
     let objective = given.or(route.map(|route| route.objective)).unwrap_or(Objective::USUAL);
     let is_slow = suspect.troubled >= FEWEST && suspect.rate() > (BUDGETS * objective.budget()).min(0.5);
     is_slow.then(|| Finding {
-        kind: FindingKind::SlowEndpoint,
+        kind: Kind::SlowEndpoint,
         claim: format!("{} is slow", suspect.name()),
         evidence: suspect.evidence(),
-        cause:
-            "Something that only this endpoint does is slow, such as a query or a call to another service."
-                .to_owned(),
+        cause: "Unknown. It is something that only this endpoint does.".to_owned(),
         impact: format!(
             "{} of its requests take longer than {}.",
             percent(suspect.rate()),
@@ -242,6 +256,7 @@ fn slow_endpoint(suspect: &Suspect<'_>, dataset: &Dataset, given: Option<Objecti
         ),
         action: ACTION.to_owned(),
         culprit: Some(suspect.culprit()),
+        incident: IncidentFacts::default(),
         confidence: "high",
         // It follows a finding that names a worse endpoint.
         harm: share(suspect.troubled, suspect.all_requests) / 2.0,

@@ -2,38 +2,13 @@
 
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FindingKind {
-    SaturatedPool,
-    Bursts,
-    SlowRoute,
-    HiddenQueue,
-    OutOfCpu,
-    Throttled,
-    StalledProxy,
-    Shedding,
-    CallersGivingUp,
-    FailingService,
-    Rejections,
-    HangingRequests,
-    SlowerService,
-    RisingTrend,
-    Spike,
-    RecurringSpikes,
-    SteadyMisses,
-    SlowUploads,
-    SlowDownloads,
-    LongReplies,
-    ServiceDown,
-    Recovered,
-    SlowEndpoint,
-    BrokenStreams,
-}
+use crate::base::text::count;
+use crate::diagnose::incidents::{Kind, Term};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
-    pub kind: FindingKind,
+    #[serde(serialize_with = "by_label")]
+    pub kind: Kind,
     pub claim: String,
     pub evidence: String,
     pub cause: String,
@@ -41,9 +16,11 @@ pub struct Finding {
     pub action: String,
     #[serde(flatten)]
     pub culprit: Option<Culprit>,
+    #[serde(flatten)]
+    pub incident: IncidentFacts,
     /// `high` where it was measured directly, and `medium` or `low` where it was inferred.
     pub confidence: &'static str,
-    /// Roughly what share of requests suffers, with an unserved one counting double.
+    /// Roughly what share of requests suffers. An outage has more than 1.
     #[serde(skip)]
     pub(super) harm: f64,
 }
@@ -58,6 +35,55 @@ pub struct Culprit {
     pub settings: Option<String>,
 }
 
+/// All of this is empty for a finding that is no incident.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct IncidentFacts {
+    pub began: Option<i64>,
+    pub ended: Option<i64>,
+    pub dependency: Option<String>,
+    pub source: Option<String>,
+    pub caller: Option<String>,
+    /// The mean request's time, before and during.
+    pub terms: Vec<Term>,
+    /// What suffers, how badly and since when, for the verdict.
+    #[serde(skip)]
+    pub headline: Option<String>,
+    /// The route that has most of its misses, if one has.
+    #[serde(skip)]
+    pub route: Option<String>,
+    #[serde(skip)]
+    pub is_from_start: bool,
+    /// Those that have any of its misses.
+    #[serde(skip)]
+    pub routes: Vec<String>,
+    #[serde(skip)]
+    pub endpoints: Vec<String>,
+}
+
+impl Finding {
+    pub fn is_incident(&self) -> bool {
+        self.incident.headline.is_some()
+    }
+
+    /// Whether requests suffer from it now.
+    pub fn goes_on(&self) -> bool {
+        self.incident.ended.is_none() && (self.is_incident() || self.harm > 1.0)
+    }
+}
+
+fn by_label<S: serde::Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(kind.label())
+}
+
 pub fn share(part: u64, whole: u64) -> f64 {
     part as f64 / whole.max(1) as f64
+}
+
+/// Such as "all 50" or "12 of 400".
+pub fn amount(part: u64, whole: u64) -> String {
+    if part >= whole {
+        format!("all {}", count(whole))
+    } else {
+        format!("{} of {}", count(part), count(whole))
+    }
 }

@@ -3,10 +3,11 @@
 //! A long poll is answered when there is news, and else when a timer of the service's own runs out. So many of its
 //! requests take one and the same time, none takes longer, and that has been so since its first.
 
-use super::finding::{Culprit, Finding, FindingKind, share};
+use super::finding::{Culprit, Finding, IncidentFacts, share};
 use crate::base::text::{count, printable, time};
 use crate::base::time::{Nanos, SECOND, seconds};
 use crate::diagnose::endpoints::EndpointFacts;
+use crate::diagnose::incidents::Kind;
 use crate::measure::{EndpointSummary, OTHER, Outcome, RARE};
 
 /// Nobody polls with a shorter wait.
@@ -50,7 +51,7 @@ impl<'a> LongPoll<'a> {
     fn finding(&self, all_requests: u64) -> Finding {
         let EndpointFacts { name, summary, .. } = self.endpoint;
         Finding {
-            kind: FindingKind::SlowEndpoint,
+            kind: Kind::SlowEndpoint,
             claim: format!("{name} looks like a long poll"),
             evidence: format!(
                 "{} of its {} answers came after {}, as its very first did, and no request has waited longer.",
@@ -68,6 +69,7 @@ impl<'a> LongPoll<'a> {
                 phase: summary.longest_phase().map(|(phase, _)| phase.label()),
                 settings: Some(self.route()),
             }),
+            incident: IncidentFacts::default(),
             confidence: "medium",
             harm: share(summary.misses, all_requests) / 2.0,
         }
@@ -89,7 +91,7 @@ impl<'a> LongPoll<'a> {
 
 /// Puts a finding for each long poll in the place of those that merely describe it.
 pub fn explain(findings: &mut Vec<Finding>, endpoints: &[EndpointFacts]) {
-    use FindingKind::*;
+    use Kind::*;
     let polls: Vec<LongPoll<'_>> = endpoints.iter().filter_map(LongPoll::of).collect();
     if polls.is_empty() {
         return;
@@ -106,7 +108,7 @@ pub fn explain(findings: &mut Vec<Finding>, endpoints: &[EndpointFacts]) {
     findings.retain(|finding| match finding.kind {
         HangingRequests => !are_all_overdue,
         SlowEndpoint => !finding.culprit.as_ref().is_some_and(|culprit| is_poll(&culprit.endpoint)),
-        SteadyMisses | SlowerService | RisingTrend | Spike | RecurringSpikes => !are_the_misses,
+        SteadyMisses | SlowerService => !are_the_misses,
         _ => true,
     });
     let all_requests = of_all(EndpointSummary::count);

@@ -1,9 +1,10 @@
 //! Findings about a service that is down or hangs at this moment. Only a snapshot shows that.
 
-use super::finding::{Finding, FindingKind};
+use super::finding::{Finding, IncidentFacts};
 use crate::base::text::{several, time};
 use crate::base::time::seconds;
 use crate::diagnose::dataset::Dataset;
+use crate::diagnose::incidents::Kind;
 use crate::diagnose::verdict::RouteFacts;
 
 /// While other requests are answered, a hang needs this many stuck requests.
@@ -15,13 +16,14 @@ pub fn service_down(dataset: &Dataset) -> Option<Finding> {
     let down: Vec<&str> = dataset.down().collect();
     let place = if dataset.sources.len() > 1 { format!(" at {}", down.join(", ")) } else { String::new() };
     (!down.is_empty()).then(|| Finding {
-        kind: FindingKind::ServiceDown,
+        kind: Kind::ServiceDown,
         claim: format!("The service is down{place}"),
         evidence: "Connections to it are refused, or get no reply.".to_owned(),
         cause: "It has crashed or has not started, or upstream names the wrong address.".to_owned(),
         impact: "Every request that comes will fail.".to_owned(),
         action: "See whether its process runs, why it last ended, and on which port it listens.".to_owned(),
         culprit: None,
+        incident: IncidentFacts::default(),
         confidence: "high",
         harm: 3.0,
     })
@@ -36,19 +38,22 @@ pub fn hang(dataset: &Dataset) -> Option<Finding> {
         "Others are answered far sooner.".to_owned()
     };
     Some(Finding {
-        kind: FindingKind::HangingRequests,
-        claim: format!("Requests to the route \"{name}\" hang"),
+        kind: Kind::HangingRequests,
+        claim: match dataset.routes.len() {
+            1 => "Requests hang".to_owned(),
+            _ => format!("Requests to the route \"{name}\" hang"),
+        },
         evidence: format!(
             "The service makes no progress with {}, and the oldest has waited {}. {others}",
             several(route.stuck.count, "request"),
             time(route.stuck.oldest_seconds)
         ),
-        cause: "The service has stopped answering them: a lock, or a dependency without a timeout."
-            .to_owned(),
+        cause: "Unknown: they are too few to compare with the time before.".to_owned(),
         impact: "Their callers are still waiting, and no histogram of ended requests shows it yet."
             .to_owned(),
-        action: "Take a thread dump of the service, and restart it.".to_owned(),
+        action: "Take a thread dump of the service while they hang.".to_owned(),
         culprit: None,
+        incident: IncidentFacts::default(),
         confidence: if route.is_silent() { "high" } else { "medium" },
         harm: 2.5,
     })

@@ -18,7 +18,7 @@ pub fn explain(reason: Reason) -> Explanation {
     let [event, cause, action] = match reason {
         ServiceStatus => [
             "The service answered {n} requests with an error status",
-            "It runs, and its own code or a dependency fails.",
+            "It runs and answers. Why it answers so cannot be seen from outside.",
             "Read the service's log for that time. truetail_requests_total has the status codes.",
         ],
         ErrorInBody => [
@@ -114,7 +114,7 @@ pub fn explain(reason: Reason) -> Explanation {
         ClientLeft => [
             "Callers abandoned {n} requests before their answer",
             "Answers take longer than the callers' deadlines, or do not come at all.",
-            "Find the slow phase. If it is an overload, set max_concurrency = \"auto\", and an objective within their patience.",
+            "Find the slow phase, and set an objective within their patience.",
         ],
         ClientNotReading => [
             "Clients stopped reading {n} replies",

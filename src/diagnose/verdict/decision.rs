@@ -28,12 +28,42 @@ pub struct Verdict {
     pub sentence: String,
     /// The objective was missed in the time that is judged, and has been met since this second.
     pub ended: Option<i64>,
+    #[serde(skip)]
+    pub ground: Ground,
+    /// The routes that miss their objectives, even in the latest window.
+    #[serde(skip)]
+    pub suffering: Vec<String>,
+}
+
+/// What a verdict rests on, as far as an incident can say more.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ground {
+    Met,
+    Misses,
+    Silence,
+    TurnedAway,
+    Down,
+    Other,
 }
 
 pub fn decide(facts: &Facts<'_>) -> Verdict {
-    let verdict = |state: State, sentence: String| Verdict { state, sentence, ended: None };
-    let outage = service_down(facts).or_else(|| hang(facts)).or_else(|| turned_away(facts));
-    if let Some(sentence) = outage.or_else(|| unclocked_failures(facts)) {
+    let verdict = |state: State, sentence: String| Verdict {
+        state,
+        sentence,
+        ended: None,
+        ground: Ground::Other,
+        suffering: Vec::new(),
+    };
+    if let Some(sentence) = service_down(facts) {
+        return Verdict { ground: Ground::Down, ..verdict(State::Unwell, sentence) };
+    }
+    if let Some(sentence) = hang(facts) {
+        return Verdict { ground: Ground::Silence, ..verdict(State::Unwell, sentence) };
+    }
+    if let Some(sentence) = turned_away(facts) {
+        return Verdict { ground: Ground::TurnedAway, ..verdict(State::Unwell, sentence) };
+    }
+    if let Some(sentence) = unclocked_failures(facts) {
         return verdict(State::Unwell, sentence);
     }
     if let Some(missed) = broken_streams(facts).or_else(|| missed_objective(facts)) {
@@ -41,7 +71,7 @@ pub fn decide(facts: &Facts<'_>) -> Verdict {
     }
     match unknown(facts) {
         Some(sentence) => verdict(State::Unknown, sentence),
-        None => verdict(State::Well, "Every objective is met.".to_owned()),
+        None => Verdict { ground: Ground::Met, ..verdict(State::Well, "Every objective is met.".to_owned()) },
     }
 }
 
@@ -57,7 +87,8 @@ fn hang(facts: &Facts<'_>) -> Option<String> {
     let silent = facts.routes.iter().filter(|(_, route)| route.is_silent());
     let (name, route) = silent.max_by_key(|(_, route)| route.stuck.count)?;
     Some(format!(
-        "The route \"{name}\" has answered nobody for {}, with {} stuck.",
+        "{} has answered nobody for {}, with {} stuck.",
+        if facts.routes.len() > 1 { format!("The route \"{name}\"") } else { "The service".to_owned() },
         time(route.stuck.silent_seconds),
         several(route.stuck.count, "request")
     ))
@@ -124,7 +155,13 @@ fn broken_streams(facts: &Facts<'_>) -> Option<Verdict> {
         several(route.summary.ended().max(broken_in(&route.summary)), "request"),
         ended.map(ending).unwrap_or_default()
     );
-    Some(Verdict { state: State::Unwell, sentence, ended })
+    Some(Verdict {
+        state: State::Unwell,
+        sentence,
+        ended,
+        ground: Ground::Misses,
+        suffering: vec![(*name).to_owned()],
+    })
 }
 
 fn missed_objective(facts: &Facts<'_>) -> Option<Verdict> {
@@ -132,13 +169,13 @@ fn missed_objective(facts: &Facts<'_>) -> Option<Verdict> {
     let worst = missed.iter().max_by(|a, b| a.excess().total_cmp(&b.excess()))?;
     let ended = end_of_misses(facts, worst).filter(|_| missed.iter().all(|target| is_met_now(facts, target)));
     let evidence = match worst.reached {
-        Some(reached) if !worst.hides_failures() => {
+        Some(reached) if !worst.hides_failures() && !worst.is_charge => {
             format!("an honest {} of {}", worst.objective.percentile(), time(reached))
         }
         _ => "too many unserved requests".to_owned(),
     };
     let objective = worst.objective;
-    let sentence = match (&worst.route, missed.len()) {
+    let sentence = match (worst.route.as_ref().filter(|_| facts.routes.len() > 1), missed.len()) {
         (None, _) => format!("The objective, {objective}, is missed, with {evidence}."),
         (Some(name), 1) => {
             format!("The route \"{name}\" misses its objective, {objective}, with {evidence}.")
@@ -149,7 +186,17 @@ fn missed_objective(facts: &Facts<'_>) -> Option<Verdict> {
             )
         }
     };
-    Some(Verdict { state: State::Unwell, sentence: sentence + &ended.map(ending).unwrap_or_default(), ended })
+    Some(Verdict {
+        state: State::Unwell,
+        sentence: sentence + &ended.map(ending).unwrap_or_default(),
+        ended,
+        ground: Ground::Misses,
+        suffering: missed
+            .iter()
+            .filter(|each| !is_met_now(facts, each))
+            .filter_map(|each| each.route.clone())
+            .collect(),
+    })
 }
 
 fn ending(second: i64) -> String {

@@ -2,7 +2,6 @@
 
 use super::objective::{Objective, Target};
 use super::timeline::Timeline;
-use crate::base::time::from_seconds;
 use crate::measure::Summary;
 
 /// A service may pause for this many seconds, however short its objective, before it counts as silent.
@@ -29,7 +28,6 @@ impl Stuck {
 #[derive(Debug)]
 pub struct RouteFacts {
     pub objective: Objective,
-    pub pool: String,
     pub summary: Summary,
     /// The shortest window, which shows how things stand now. Only snapshots have it.
     pub latest: Option<Summary>,
@@ -38,20 +36,14 @@ pub struct RouteFacts {
 }
 
 impl RouteFacts {
-    pub fn new(objective: Objective, pool: &str) -> Self {
+    pub fn new(objective: Objective) -> Self {
         RouteFacts {
             objective,
-            pool: pool.to_owned(),
             summary: Summary::default(),
             latest: None,
             in_flight: 0,
             stuck: Stuck::default(),
         }
-    }
-
-    /// How many of its requests took longer than the objective, without their clients' own time.
-    pub fn late(&self) -> u64 {
-        self.summary.judged().count_above(from_seconds(self.objective.seconds))
     }
 
     /// Whether requests are stuck, and none is answered.

@@ -8,7 +8,7 @@ mod objective;
 mod tests;
 mod timeline;
 
-pub use decision::{State, Verdict, decide};
+pub use decision::{Ground, State, Verdict, decide};
 pub use facts::{Facts, RouteFacts, Stuck};
-pub use objective::{Objective, Target};
+pub use objective::{Charge, Objective, Target};
 pub use timeline::{Timeline, WALL_CLOCK_FROM};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text;
 use crate::base::time::{MILLISECOND, Nanos, from_seconds, seconds};
-use crate::measure::{Distribution, Summary};
+use crate::measure::{Distribution, Outcome, Summary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Objective {
@@ -49,6 +49,25 @@ impl std::fmt::Display for Objective {
     }
 }
 
+/// What the honest view charges for an unserved request, in seconds, if there is any such request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Charge(pub Option<f64>);
+
+impl Charge {
+    pub fn of(summary: &Summary, lowest: Option<f64>) -> Self {
+        Charge(lowest.filter(|_| summary.tally.requests() > summary.tally.count(Outcome::Ok)))
+    }
+
+    /// Whether a percentile is the charge, to within the rounding of any histogram.
+    pub fn is(self, seconds: f64) -> bool {
+        self.0.is_some_and(|charge| (seconds / charge - 1.0).abs() < 0.02)
+    }
+
+    pub fn show(self, seconds: f64) -> String {
+        if self.is(seconds) { "unserved".to_owned() } else { text::time(seconds) }
+    }
+}
+
 /// How some requests stand against an objective.
 #[derive(Clone, Debug, Serialize)]
 pub struct Target {
@@ -59,6 +78,9 @@ pub struct Target {
     /// The time at the objective's percentile, in seconds and without the clients' own time.
     pub reached: Option<f64>,
     pub missed: bool,
+    /// `reached` is the charge for an unserved request, and no time that anybody waited.
+    #[serde(skip)]
+    pub is_charge: bool,
 }
 
 impl Target {
@@ -78,10 +100,12 @@ impl Target {
             let unserved = summary.unserved().saturating_sub(in_flight);
             misses = misses.max(unserved.saturating_add(summary.served_late(limit)));
         }
+        let reached = objective.reached(&judged).map(seconds);
         Target {
+            is_charge: reached.is_some_and(|reached| Charge::of(summary, charge).is(reached)),
             route: route.map(str::to_owned),
             objective,
-            reached: objective.reached(&judged).map(seconds),
+            reached,
             missed: misses > judged.count().saturating_sub(objective.rank(judged.count())),
         }
     }

@@ -15,7 +15,7 @@ struct Case {
 impl Case {
     fn new() -> Self {
         Case {
-            route: RouteFacts::new(Objective::USUAL, "default"),
+            route: RouteFacts::new(Objective::USUAL),
             timeline: Timeline::default(),
             requests: 0,
             down: Vec::new(),
@@ -109,9 +109,9 @@ fn what_was_not_seen_is_unknown() {
 #[test]
 fn trouble_has_ended_only_once_requests_are_served_again() {
     let failing = healthy().then(200, Some(Reason::Refused));
-    failing.assert_is(State::Unwell, "an honest p99 of 60.0 s.");
+    failing.assert_is(State::Unwell, "too many unserved requests.");
     let mut recovered = failing.then(200, None);
     recovered.assert_is(State::Unwell, "The trouble ended at 2:00 from the start.");
     recovered.route.latest = Some(Summary::default());
-    recovered.assert_is(State::Unwell, "an honest p99 of 60.0 s.");
+    recovered.assert_is(State::Unwell, "too many unserved requests.");
 }

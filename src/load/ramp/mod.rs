@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use self::sidecar::Readings;
 pub use self::step::{Step, StepRecorder};
 use crate::base::text::{percent, three_digits, time};
-use crate::diagnose::verdict::Objective;
+use crate::diagnose::verdict::{Charge, Objective};
 use crate::measure::Percentile;
 use crate::report::render::blocks::cells;
 use crate::report::render::charts::{Chart, Line, Mark, Unit};
@@ -224,7 +224,7 @@ impl Ramp {
             ];
             let xs = self.steps.iter().map(|step| step.offered).collect();
             let marks = knees.into_iter().flatten().chain(objective).collect();
-            Chart { title, x: Unit::Rate, y, xs, lines, marks, cells: Vec::new() }
+            Chart { title, x: Unit::Rate, y, xs, lines, marks, cells: Vec::new(), incidents: Vec::new() }
         };
         let times = vec![
             line("p50", "served", &|step| step.honest.get(Percentile::P50)),
@@ -257,7 +257,7 @@ fn row(step: &Step) -> Vec<String> {
     let rates = [step.offered.to_string(), three_digits(step.achieved)];
     rates
         .into_iter()
-        .chain(cells(&step.honest, step.count))
+        .chain(cells(&step.honest, step.count, Charge::default()))
         .chain([percent(step.unserved_share), little, verdict.to_owned()])
         .collect()
 }

@@ -69,8 +69,9 @@ impl Connection {
         self.read_at.saturating_sub(self.last.sent.age.min(self.last.received.age))
     }
 
+    /// The kernel counts a repeated SYN as data that was sent again, which leaves a count below zero.
     pub fn segments_sent(&self) -> u32 {
-        self.last.sent.segments
+        self.last.sent.segments.cast_signed().max(0).cast_unsigned()
     }
 
     pub fn update(&mut self, now: Counters, moment: &Moment, habits: &mut Habits, usage: &mut Usage) {

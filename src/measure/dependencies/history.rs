@@ -24,6 +24,8 @@ struct Record {
     connections: u32,
     pool: PoolSize,
     seen_at: Nanos,
+    /// Of many sockets, some are read only by surveys. The calls and requests since the last do not yet pair up.
+    unsurveyed: Usage,
 }
 
 impl Record {
@@ -110,6 +112,7 @@ impl History {
             connections,
             pool,
             seen_at: now,
+            unsurveyed: Usage::default(),
         });
         record.connections = connections;
         record.pool = pool;
@@ -141,10 +144,32 @@ impl History {
         }
     }
 
+    /// Adds a round's calls and requests, or forgets all of them after a survey.
+    pub(super) fn note_unsurveyed(&mut self, address: Address, round: Option<(f64, u64)>) {
+        let Some(Record { unsurveyed, .. }) = self.records.get_mut(&address) else { return };
+        let Some((calls, requests)) = round else { return *unsurveyed = Usage::default() };
+        unsurveyed[Sum::BacklogCalls] += calls;
+        unsurveyed[Sum::BacklogRequests] += requests as f64;
+    }
+
+    /// The sum of all dependencies since the start.
+    pub fn total(&self) -> Usage {
+        self.totals.values().collect()
+    }
+
     /// Drops the dependencies that no window shows any longer.
     pub(super) fn forget_old(&mut self, now: Nanos) {
         let longest = self.windows.last().map_or(0, |length| length + length / 10).max(TIMELINE_LENGTH);
         self.records.retain(|_, record| now <= record.seen_at.saturating_add(longest));
+    }
+
+    /// Drops the dependencies without connections that were seen longest ago, until only `most` are left.
+    pub(super) fn forget_unused_beyond(&mut self, most: usize) {
+        while self.records.len() > most {
+            let unused = self.records.iter().filter(|(_, record)| record.connections == 0);
+            let Some((&address, _)) = unused.min_by_key(|(_, record)| record.seen_at) else { return };
+            self.records.remove(&address);
+        }
     }
 
     pub(super) fn has(&self, address: Address) -> bool {
@@ -162,7 +187,7 @@ impl History {
                 .series
                 .windows(now)
                 .zip(&requests)
-                .map(|(own, all)| [&own, all].into_iter().collect())
+                .map(|(own, all)| [&own, all, &record.unsurveyed].into_iter().collect())
                 .collect(),
             timeline: if with_timeline { record.series.timeline(now) } else { Vec::new() },
         };

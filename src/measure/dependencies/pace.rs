@@ -10,14 +10,14 @@ const QUIET_DIVISOR: u64 = 50;
 const SURVEY_EVERY: Nanos = SECOND;
 const QUIET_SURVEY_EVERY: Nanos = 10 * SECOND;
 /// Each kind of work is followed by this many times its CPU time without it.
-const ROUND_REST: u64 = 200;
-const SURVEY_REST: u64 = 300;
+const ROUND_REST: u64 = 300;
+const SURVEY_REST: u64 = 400;
 /// A survey of thousands of sockets takes a larger share, so that what it finds is not too old.
-const LARGE_SURVEY_REST: u64 = 120;
+const LARGE_SURVEY_REST: u64 = 100;
 const LARGE_FROM: Nanos = 10 * MILLISECOND;
 const QUIET_REST: u64 = 3000;
 /// So much rest may be owed. A search for the service's processes then does not hold up the next survey.
-const REST_OWED: Nanos = 15 * SECOND;
+const REST_OWED: Nanos = 10 * SECOND;
 
 #[derive(Debug, Default)]
 pub struct Pace {

@@ -16,6 +16,7 @@ pub enum PoolSize {
 #[derive(Clone, Debug, Default)]
 pub struct Pool {
     most: u32,
+    last: u32,
     has_grown: bool,
     has_been_full: bool,
     crowded_surveys: u8,
@@ -34,13 +35,16 @@ impl Pool {
     /// What a service opens while it has no requests, it has not opened on demand.
     pub fn note_survey(&mut self, connections: u32, is_on_demand: bool) {
         let was_crowded = std::mem::take(&mut self.crowded_lead) > 0.0;
+        let is_steady = std::mem::replace(&mut self.last, connections) == connections;
         if connections > self.most {
             self.most = connections;
             self.has_grown |= is_on_demand;
             self.crowded_surveys = 0;
-        } else if was_crowded && connections == self.most {
+        } else if was_crowded && is_steady {
             self.crowded_surveys = self.crowded_surveys.saturating_add(1);
             if self.crowded_surveys >= SURVEYS_WITHOUT_GROWTH {
+                // There may have been more once, as while old and new workers overlapped in a reload.
+                self.most = connections;
                 self.has_grown = false;
                 self.has_been_full = true;
             }

@@ -133,9 +133,9 @@ fn addresses_and_names_are_bounded_and_a_given_name_keeps_its_label() {
 fn dear_readings_come_less_often() {
     let mut pace = Pace::default();
     assert!(pace.is_survey_due(SECOND));
-    pace.note_survey(SECOND, 225 * MILLISECOND);
+    pace.note_survey(SECOND, 220 * MILLISECOND);
     (0..50).for_each(|_| pace.note_round(SECOND, 10 * MILLISECOND));
     pace.note_requests(2 * SECOND);
-    assert!(!pace.may_read(2900 * MILLISECOND) && pace.may_read(3 * SECOND));
+    assert!(!pace.may_read(3900 * MILLISECOND) && pace.may_read(4 * SECOND));
     assert!(!pace.is_survey_due(12 * SECOND) && pace.is_survey_due(13 * SECOND));
 }

@@ -14,6 +14,8 @@ use super::usage::{Sum, Usage};
 use crate::base::time::{MILLISECOND, Nanos, SECOND, seconds};
 
 const MAX_ADDRESSES: usize = 64;
+/// Addresses that have lost their connections make room for so many new ones.
+const SPARE_ADDRESSES: usize = 8;
 /// Up to this many sockets to one address are all read in every round with requests. Of more, only those in use are.
 const FEW_SOCKETS: u32 = 128;
 const IN_USE_FOR: Nanos = 10 * SECOND;
@@ -56,6 +58,8 @@ pub struct Tracker {
     surveyed_at: Nanos,
     survey_interval: Nanos,
     was_busy_since_survey: bool,
+    /// Until then no calls are seen, so no requests may count.
+    has_found_service: bool,
 }
 
 impl Tracker {
@@ -108,10 +112,20 @@ impl Tracker {
                 usage[Sum::Overlaps] = usage[Sum::Sends];
             }
             history.add(now, *address, open, peer.pool.size(), &usage);
+            if survey.is_some() || open > FEW_SOCKETS {
+                history.note_unsurveyed(
+                    *address,
+                    survey.is_none().then(|| (usage[Sum::Calls], self.moment.work.ended)),
+                );
+            }
         }
-        history.add_requests(now, self.moment.work.ended);
+        self.has_found_service |= is_first;
+        if self.has_found_service {
+            history.add_requests(now, self.moment.work.ended);
+        }
         if survey.is_some() {
             history.forget_old(now);
+            history.forget_unused_beyond(MAX_ADDRESSES - SPARE_ADDRESSES);
             self.peers.retain(|address, _| history.has(*address));
         }
     }
@@ -172,7 +186,7 @@ impl Tracker {
             if survey.is_first {
                 peer.pool = Pool::default();
             }
-            peer.pool.note_survey(peer.round.pooled, had_requests && !survey.is_first);
+            peer.pool.note_survey(peer.round.pooled, had_requests);
         }
         // A refused connection is gone at once, and the kernel counts it only for the whole namespace. It is put down to
         // a dependency that has lost all its connections, if there is just one, and more than that speaks for it.

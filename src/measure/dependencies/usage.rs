@@ -1,8 +1,7 @@
 //! The sums from which all figures of a dependency follow. They add up over time, over addresses and over a fleet.
 
-use std::ops::{AddAssign, Index, IndexMut};
-
 use crate::measure::sample::labels;
+use crate::measure::sums::{Sums, vocabulary};
 
 labels! {
     /// docs/dependencies.md explains those up to `backlog_requests`. The others are the evidence for a [`Misfit`], and
@@ -41,6 +40,7 @@ labels! {
         OneWay = "one_way",
         Subscription = "subscription",
         ShortLived = "short_lived",
+        NewConnections = "new_connections",
         Backlog = "backlog",
         NoRequests = "no_requests",
         FewCalls = "few_calls",
@@ -59,15 +59,13 @@ const OVERLAPS_OF_EXCHANGES: f64 = 0.005;
 const UNBALANCED: f64 = 0.04;
 const FEWEST_BESIDE_BACKLOG: f64 = 50.0;
 const MOST_MISSED: f64 = 0.1;
+const MOST_UNTIMED: f64 = 0.2;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Usage([f64; Sum::ALL.len()]);
+vocabulary!(Sum);
+
+pub type Usage = Sums<Sum, { Sum::ALL.len() }>;
 
 impl Usage {
-    pub fn is_empty(&self) -> bool {
-        *self == Usage::default()
-    }
-
     /// Why a connection's silence says nothing of how long a call takes, if so.
     pub fn misfit(&self) -> Option<Misfit> {
         let calls = self.all_calls();
@@ -90,7 +88,7 @@ impl Usage {
     }
 
     /// This includes the calls that a new connection had made before it was found.
-    fn all_calls(&self) -> f64 {
+    pub fn all_calls(&self) -> f64 {
         self[Sum::Calls] + self[Sum::UntimedCalls]
     }
 
@@ -112,8 +110,13 @@ impl Usage {
         }
     }
 
+    /// A call that was not timed is priced like the others, although it may have been a quick handshake.
     pub fn seconds_per_request(&self) -> Result<f64, Misfit> {
-        Ok(self.calls_per_request()? * self[Sum::WaitingSeconds] / self[Sum::Calls].max(1.0))
+        let calls = self.calls_per_request()?;
+        if self[Sum::UntimedCalls] > MOST_UNTIMED * self.all_calls() {
+            return Err(Misfit::NewConnections);
+        }
+        Ok(calls * self[Sum::WaitingSeconds] / self[Sum::Calls].max(1.0))
     }
 }
 
@@ -124,37 +127,12 @@ impl Misfit {
             Misfit::OneWay => "it does not answer what it is sent",
             Misfit::Subscription => "its connections wait for news, and not for a request's calls",
             Misfit::ShortLived => "its connections close too soon to be watched, as with one for each call",
-            Misfit::Backlog => "requests fail while its pool is full, before they have made their calls",
+            Misfit::NewConnections => "many of its calls were made on connections that were too new to watch",
+            Misfit::Backlog => {
+                "its calls cannot be paired with requests, as when those fail behind its full pool"
+            }
             Misfit::NoRequests => "no request has ended",
             Misfit::FewCalls => "it has had too few calls",
         }
-    }
-}
-
-impl Index<Sum> for Usage {
-    type Output = f64;
-
-    fn index(&self, sum: Sum) -> &f64 {
-        &self.0[sum as usize]
-    }
-}
-
-impl IndexMut<Sum> for Usage {
-    fn index_mut(&mut self, sum: Sum) -> &mut f64 {
-        &mut self.0[sum as usize]
-    }
-}
-
-impl AddAssign<&Usage> for Usage {
-    fn add_assign(&mut self, other: &Usage) {
-        self.0.iter_mut().zip(other.0).for_each(|(ours, theirs)| *ours += theirs);
-    }
-}
-
-impl<'a> FromIterator<&'a Usage> for Usage {
-    fn from_iter<I: IntoIterator<Item = &'a Usage>>(parts: I) -> Self {
-        let mut whole = Usage::default();
-        parts.into_iter().for_each(|part| whole += part);
-        whole
     }
 }

@@ -25,7 +25,7 @@ pub struct HeadSummary {
     /// It is a step of a scheme that signs in the connection, and not the request.
     pub signs_in_connection: bool,
     pub trace: Option<Trace>,
-    pub(super) has_earlier_hop: bool,
+    pub has_earlier_hop: bool,
     pub(super) hosts: usize,
     pub(super) cookies: usize,
     pub(super) has_hop_by_hop: bool,

@@ -13,7 +13,7 @@ use crate::base::time::seconds;
 use crate::formats::access_entry::{
     ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind, StreamEntry,
 };
-use crate::measure::{Kind, Mark, Operation, Outcome, Phase, Templates};
+use crate::measure::{Caller, Kind, Mark, Operation, Outcome, Phase, Templates};
 
 /// A reload can switch it on and off.
 #[derive(Default)]
@@ -73,6 +73,8 @@ impl AccessLog {
         let identity = request.head.map(|head| &head.identity);
         let code = request.code.to_string();
         let trace_id = request.trace.map(|trace| trace.id.to_string());
+        let key = identity.map(|identity| identity.caller).filter(|caller| matches!(caller, Caller::Key(_)));
+        let key = key.map(|key| key.to_string());
         let entry = AccessEntry {
             version: ACCESS_LOG_VERSION,
             time: &time,
@@ -88,6 +90,7 @@ impl AccessLog {
             protocol: protocol.as_deref(),
             client: Some(request.client),
             forwarded_client: request.head.and_then(|head| head.forwarded_client),
+            caller: key.as_deref(),
             code: Some(&code),
             outcome: request.outcome().label(),
             reason: request.failure.map(|failure| failure.reason.label()),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use http::request::Parts;
 use http::{HeaderName, Version};
 
-use crate::measure::{Identity, Method, Trace};
+use crate::measure::{Caller, Identity, Method, Trace};
 
 const MAX_PATH_LENGTH: usize = 2048;
 const MAX_REQUEST_ID_LENGTH: usize = 128;
@@ -19,7 +19,13 @@ pub struct RecordedHead {
 }
 
 impl RecordedHead {
-    pub fn of(head: &Parts, is_grpc: bool, trace: Option<Trace>, id_header: Option<&HeaderName>) -> Self {
+    pub fn of(
+        head: &Parts,
+        is_grpc: bool,
+        trace: Option<Trace>,
+        caller: Caller,
+        id_header: Option<&HeaderName>,
+    ) -> Self {
         let path = head.uri.path();
         // A request has few headers, so comparing their names is quicker than hashing this one.
         let header = head.headers.iter().find(|(name, _)| Some(*name) == id_header);
@@ -29,6 +35,7 @@ impl RecordedHead {
             is_grpc,
             path: path[..path.floor_char_boundary(MAX_PATH_LENGTH)].into(),
             operation: None,
+            caller,
             trace: trace.map(|trace| trace.id),
             request_id: request_id.map(|id| id[..id.len().min(MAX_REQUEST_ID_LENGTH)].into()),
         });

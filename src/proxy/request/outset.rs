@@ -2,11 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use http::request;
 
 use super::timeouts::{Silence, Timeouts};
 use crate::base::time::Nanos;
-use crate::measure::Kind;
+use crate::measure::{Caller, Kind};
 use crate::proxy::client::Client;
 use crate::proxy::message::request::Hop;
 use crate::proxy::message::request_start::parse_request_start;
@@ -29,12 +30,24 @@ pub fn kind_of(route: &Route, is_invalid: bool) -> Kind {
 /// What the ledger and the logs keep of a head. It is taken before the head is rewritten for the service.
 pub fn record_head(client: &Client, head: &request::Parts, summary: &HeadSummary) -> RecordedHead {
     let settings = client.worker.settings();
-    let mut recorded =
-        RecordedHead::of(head, summary.is_grpc, summary.trace, settings.request_id_header.as_ref());
-    if client.is_trusted && client.worker.shared.records.access_log.is_on() {
-        recorded.forwarded_client = settings.trusted_proxies.client_behind(&head.headers);
+    let is_forwarded = client.is_trusted && summary.has_earlier_hop;
+    let forwarded_client =
+        is_forwarded.then(|| settings.trusted_proxies.client_behind(&head.headers)).flatten();
+    let caller = match settings.caller_header.as_ref().and_then(|name| head.headers.get(name)) {
+        Some(key) => Caller::Key(hash(key.as_bytes())),
+        None => Caller::Address(forwarded_client.unwrap_or(client.recorder.client)),
+    };
+    let id_header = settings.request_id_header.as_ref();
+    RecordedHead {
+        forwarded_client,
+        ..RecordedHead::of(head, summary.is_grpc, summary.trace, caller, id_header)
     }
-    recorded
+}
+
+/// The value may be a secret. Its hash is the same at every instance, so that a fleet's callers merge.
+#[inline(never)]
+fn hash(key: &[u8]) -> u32 {
+    digest(&SHA256, key).as_ref().first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes))
 }
 
 pub fn hop_of(client: &Client) -> Hop<'_> {

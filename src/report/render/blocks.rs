@@ -3,7 +3,7 @@
 use super::page::{Block, Tone};
 use crate::base::text::{count, time};
 use crate::diagnose::findings::Finding;
-use crate::diagnose::verdict::{State, Verdict};
+use crate::diagnose::verdict::{Charge, State, Verdict};
 use crate::measure::{Outcome, Percentile, Percentiles, Phase, Tally};
 use crate::report::statistics;
 
@@ -11,9 +11,9 @@ pub const SHOWN: [Percentile; 5] =
     [Percentile::P50, Percentile::P95, Percentile::P99, Percentile::P99_9, Percentile::MAX];
 
 /// The percentiles that tables show. Each is marked if it rests on few samples.
-pub fn cells(times: &Percentiles, samples: u64) -> [String; SHOWN.len()] {
+pub fn cells(times: &Percentiles, samples: u64, charge: Charge) -> [String; SHOWN.len()] {
     SHOWN.map(|each| {
-        times.get(each).map_or("-".to_owned(), |seconds| statistics::marked(seconds, samples, each))
+        times.get(each).map_or("-".to_owned(), |seconds| statistics::marked(seconds, samples, each, charge))
     })
 }
 
@@ -46,13 +46,14 @@ pub const VIEWS: &str = "Served is what the requests that succeeded took. Honest
 pub const STREAMS: &str = "A stream's latency is the time to its first token, or to its headers if it is a subscription. \
                            Its gap and its length are known once it has ended.";
 
-/// If the honest p99 is the timeout that unserved requests are charged, this says why.
-pub fn charged_p99(honest: &Percentiles, charge: Option<f64>) -> Option<String> {
-    let charge = charge
-        .filter(|charge| honest.get(Percentile::P99).is_some_and(|p99| (p99 / charge - 1.0).abs() < 0.02))?;
+/// If a percentile is shown as unserved, this says what that means.
+pub fn charged(honest: &Percentiles, charge: Charge) -> Option<String> {
+    let seconds =
+        SHOWN.into_iter().filter_map(|each| honest.get(each)).find(|seconds| charge.is(*seconds))?;
     Some(format!(
-        "The honest p99 equals the timeout of {} because over 1% of the requests were not served, however quickly they failed.",
-        time(charge)
+        "A percentile is \"unserved\" if it falls on a request that got no good answer. The metrics and the mean count that as \
+         about {}, however quickly it failed.",
+        time(seconds)
     ))
 }
 

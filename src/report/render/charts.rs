@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use crate::base::time::MICROSECOND;
 use crate::diagnose::capacity::Estimate;
-use crate::diagnose::verdict::{Objective, Timeline, WALL_CLOCK_FROM};
+use crate::diagnose::findings::Finding;
+use crate::diagnose::verdict::{Charge, Objective, Timeline, WALL_CLOCK_FROM};
 use crate::measure::Summary;
 use crate::report::statistics;
 
@@ -46,6 +47,11 @@ impl Mark {
         Mark { axis: 'y', at: objective.seconds, label: "objective", colour: "bad" }
     }
 
+    fn of_honest_view(objective: Objective, charge: Charge) -> Vec<Self> {
+        let unserved = charge.0.map(|at| Mark { axis: 'y', at, label: "unserved", colour: "muted" });
+        [Mark::objective(objective)].into_iter().chain(unserved).collect()
+    }
+
     pub fn rate(at: f64, label: &'static str, colour: &'static str) -> Self {
         Mark { axis: 'x', at, label, colour }
     }
@@ -61,10 +67,12 @@ pub struct Chart {
     pub marks: Vec<Mark>,
     /// Each cell of a heat map: its left, right, bottom, top and count.
     pub cells: Vec<(i64, i64, f64, f64, u64)>,
+    /// The start and the end of each incident.
+    pub incidents: Vec<(i64, i64)>,
 }
 
 /// The curve goes as far into the tail as the samples reach.
-pub fn percentile_curve(summary: &Summary, objective: Objective) -> Option<Chart> {
+pub fn percentile_curve(summary: &Summary, objective: Objective, charge: Charge) -> Option<Chart> {
     let reach = (summary.honest.count().checked_ilog10()? + 1).clamp(2, 6);
     let xs: Vec<f64> =
         (0..=CURVE_POINTS).map(|index| f64::from(index * reach) / f64::from(CURVE_POINTS)).collect();
@@ -80,13 +88,20 @@ pub fn percentile_curve(summary: &Summary, objective: Objective) -> Option<Chart
         y: Unit::Seconds,
         xs,
         lines: lines.into(),
-        marks: vec![Mark::objective(objective)],
+        marks: Mark::of_honest_view(objective, charge),
         cells: Vec::new(),
+        incidents: Vec::new(),
     })
 }
 
 /// The map shows the honest view. `until` extends it to the present.
-pub fn heat_map(timeline: &Timeline, objective: Objective, until: Option<i64>) -> Option<Chart> {
+pub fn heat_map(
+    timeline: &Timeline,
+    objective: Objective,
+    charge: Charge,
+    findings: &[Finding],
+    until: Option<i64>,
+) -> Option<Chart> {
     let mut cells = Vec::new();
     for (start, summary) in timeline.intervals.iter().filter(|_| timeline.has_one_clock()) {
         let mut rows = BTreeMap::<i32, u64>::new();
@@ -103,15 +118,19 @@ pub fn heat_map(timeline: &Timeline, objective: Objective, until: Option<i64>) -
         );
     }
     let from = cells.first()?.0;
-    let to = cells.last()?.1;
+    let to = cells.last()?.1.max(until.unwrap_or(i64::MIN));
+    let span = |finding: &Finding| {
+        Some((finding.incident.began?.max(from), finding.incident.ended.unwrap_or(to).min(to)))
+    };
     Some(Chart {
         title: "Latency over time",
         x: if from >= WALL_CLOCK_FROM { Unit::Clock } else { Unit::SinceStart },
         y: Unit::Seconds,
         xs: until.map_or([from, to], |now| [from.min(now - 60), to.max(now)]).map(|each| each as f64).into(),
         lines: Vec::new(),
-        marks: vec![Mark::objective(objective)],
+        marks: Mark::of_honest_view(objective, charge),
         cells,
+        incidents: findings.iter().filter_map(span).filter(|(began, ended)| began < ended).collect(),
     })
 }
 
@@ -142,5 +161,6 @@ pub fn capacity_curve(estimate: &Estimate) -> Option<Chart> {
         lines,
         marks,
         cells: Vec::new(),
+        incidents: Vec::new(),
     })
 }

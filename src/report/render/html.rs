@@ -1,6 +1,6 @@
 //! Blocks as HTML. All text goes through `escape`.
 
-use super::page::{Block, Listing, Page, Row, Tone};
+use super::page::{Block, Listing, Page, Row, Tone, with_code};
 use crate::base::text;
 use crate::diagnose::findings::Finding;
 use crate::diagnose::verdict::Timeline;
@@ -101,6 +101,9 @@ fn listing(listing: &Listing) -> String {
             let value = cell.value.map_or(String::new(), |value| format!(" data-value=\"{value}\""));
             let content = match row.link.as_ref().filter(|_| column == 0) {
                 Some(link) => format!("<a href=\"{}\">{}</a>", escape(link), escape(&cell.text)),
+                None if !cell.ids.is_empty() => {
+                    cell.ids.iter().map(copyable).collect::<Vec<String>>().join(", ")
+                }
                 None => escape(&cell.text),
             };
             format!("<td{}{value}>{content}</td>", class(title))
@@ -115,12 +118,21 @@ fn listing(listing: &Listing) -> String {
     )
 }
 
+fn copyable((kind, id): &(&str, String)) -> String {
+    format!("{kind} <button class=\"copy\" title=\"Copy\">{}</button>", escape(id))
+}
+
 fn finding(finding: &Finding) -> String {
-    let parts = finding.parts().map(|(name, words)| tag("dt", name) + &tag("dd", words));
+    let part = |(name, words): (&str, &str)| {
+        format!("{}<dd>{}</dd>", tag("dt", name), with_code(name, words, escape, |code| tag("code", code)))
+    };
+    let parts = finding.parts().map(part);
+    let sum = finding.sum().map(|rows| table(&rows)).unwrap_or_default();
+    let class = if finding.goes_on() { "finding bad" } else { "finding" };
     let settings = finding.settings().map(|lines| tag("pre", lines)).unwrap_or_default();
     format!(
-        "<article class=\"finding\">{}<dl>{}</dl>{settings}</article>",
-        tag("h3", &finding.claim),
+        "<article class=\"{class}\">{}<dl>{}</dl>{sum}{settings}</article>",
+        tag("h3", &finding.title()),
         parts.concat()
     )
 }

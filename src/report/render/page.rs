@@ -3,6 +3,7 @@
 use super::charts::Chart;
 use crate::base::text;
 use crate::diagnose::findings::Finding;
+use crate::diagnose::incidents::Term;
 
 const WIDTH: usize = 110;
 
@@ -47,15 +48,17 @@ pub struct Cell {
     pub text: String,
     /// What it is sorted by, if not by its text.
     pub value: Option<f64>,
+    /// The ids in its text, each with its kind. A browser copies one with a click.
+    pub ids: Vec<(&'static str, String)>,
 }
 
 impl Cell {
     pub fn text(text: &str) -> Self {
-        Cell { text: text.to_owned(), value: None }
+        Cell { text: text.to_owned(), value: None, ids: Vec::new() }
     }
 
     pub fn number(text: String, value: f64) -> Self {
-        Cell { text, value: Some(value) }
+        Cell { text, value: Some(value), ids: Vec::new() }
     }
 
     pub fn count(count: u64) -> Self {
@@ -86,15 +89,34 @@ impl Block {
 }
 
 impl Finding {
+    /// The claim, with whether it goes on.
+    pub(super) fn title(&self) -> String {
+        match (self.goes_on(), self.incident.ended) {
+            (true, _) => format!("Going on: {}", self.claim),
+            (false, Some(_)) => format!("Over: {}", self.claim),
+            (false, None) => self.claim.clone(),
+        }
+    }
+
+    /// The sum that is its evidence, before beside during. The first row is the header.
+    pub(super) fn sum(&self) -> Option<Vec<Vec<String>>> {
+        let row = |term: &Term| {
+            vec![term.part.name().to_owned(), text::time_or_dash(term.before), text::time(term.during)]
+        };
+        let header = ["the mean request", "before", "during"].map(str::to_owned).into();
+        let terms = &self.incident.terms;
+        (!terms.is_empty()).then(|| std::iter::once(header).chain(terms.iter().map(row)).collect())
+    }
+
     pub(super) fn settings(&self) -> Option<&str> {
         self.culprit.as_ref()?.settings.as_deref()
     }
 
     pub(super) fn parts(&self) -> [(&'static str, &str); 5] {
         [
-            ("Evidence", &self.evidence),
-            ("Cause", &self.cause),
             ("Impact", &self.impact),
+            ("Cause", &self.cause),
+            ("Evidence", &self.evidence),
             ("Action", &self.action),
             ("Confidence", self.confidence),
         ]
@@ -126,10 +148,19 @@ impl Page {
             ) + "\n"
         };
         let finding = |(number, finding): (u32, &Finding)| {
-            let parts: String =
-                finding.parts().map(|(name, words)| wrap(&format!("     {name:<12}"), words)).concat();
+            let parts: String = finding
+                .parts()
+                .map(|(name, words)| {
+                    wrap(&format!("     {name:<12}"), &with_code(name, words, str::to_owned, str::to_owned))
+                })
+                .concat();
+            let sum =
+                finding.sum().map(|rows| format!("\n{}", textwrap::indent(&text::columns(&rows), "   ")));
             let settings = finding.settings().map(|lines| format!("\n{}", textwrap::indent(lines, "     ")));
-            wrap(&format!("{number:>3}. "), &finding.claim) + &parts + &settings.unwrap_or_default()
+            wrap(&format!("{number:>3}. "), &finding.title())
+                + &parts
+                + &sum.unwrap_or_default()
+                + &settings.unwrap_or_default()
         };
         let blocks = self.plain_blocks();
         let blocks = blocks.iter().filter_map(|block| {
@@ -153,10 +184,19 @@ impl Page {
         let row = |cells: &Vec<String>| {
             format!("| {} |\n", cells.iter().map(|cell| escape(cell)).collect::<Vec<String>>().join(" | "))
         };
+        let table = |rows: &[Vec<String>]| {
+            let (header, body) = rows.split_first()?;
+            let rule = "--:|".repeat(header.len() - 1);
+            Some(format!("{}|---|{rule}\n{}", row(header), body.iter().map(row).collect::<String>()))
+        };
         let finding = |finding: &Finding| {
-            let parts = finding.parts().map(|(name, words)| format!("- **{name}:** {}\n", escape(words)));
+            let parts = finding.parts().map(|(name, words)| {
+                format!("- **{name}:** {}\n", with_code(name, words, escape, |code| format!("`{code}`")))
+            });
             let settings = finding.settings().map(|lines| format!("\n```toml\n{lines}```\n"));
-            format!("### {}\n\n{}{}", escape(&finding.claim), parts.concat(), settings.unwrap_or_default())
+            let sum = finding.sum().and_then(|rows| table(&rows)).map(|table| format!("\n{table}"));
+            let rest = sum.unwrap_or_default() + &settings.unwrap_or_default();
+            format!("### {}\n\n{}{rest}", escape(&finding.title()), parts.concat())
         };
         let blocks = self.plain_blocks();
         let blocks = blocks.iter().filter_map(|block| {
@@ -165,15 +205,7 @@ impl Page {
                 Block::Text(words) => format!("{}\n", escape(words)),
                 Block::Verdict(_, words) => format!("**{}**\n", escape(words)),
                 Block::List(items) => items.iter().map(|item| format!("- {}\n", escape(item))).collect(),
-                Block::Table(rows) => {
-                    let (header, body) = rows.split_first()?;
-                    format!(
-                        "{}|---|{}\n{}",
-                        row(header),
-                        "--:|".repeat(header.len() - 1),
-                        body.iter().map(row).collect::<String>()
-                    )
-                }
+                Block::Table(rows) => table(rows)?,
                 Block::Shares(parts) => parts
                     .iter()
                     .map(|(name, amount, share)| {
@@ -186,6 +218,19 @@ impl Page {
         });
         std::iter::once(title).chain(blocks).collect::<Vec<String>>().join("\n")
     }
+}
+
+/// Only an action has backticks of ours. In any other part of a finding, they are users' text.
+pub(super) fn with_code(
+    part: &str,
+    words: &str,
+    plain: fn(&str) -> String,
+    code: fn(&str) -> String,
+) -> String {
+    if part != "Action" {
+        return plain(words);
+    }
+    words.split('`').zip([plain, code].into_iter().cycle()).map(|(piece, show)| show(piece)).collect()
 }
 
 fn share_row((name, amount, share): &(String, String, f64)) -> Vec<String> {

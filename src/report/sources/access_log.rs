@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::cells;
 use super::reading::Reading;
-use crate::base::time::{SECOND, from_seconds, seconds};
+use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
 use crate::diagnose::dataset::Dataset;
 use crate::diagnose::endpoints::LoggedRequest;
 use crate::diagnose::period::Coverage;
@@ -14,9 +14,10 @@ use crate::diagnose::verdict::Objective;
 use crate::formats::access_entry::{
     ACCESS_LOG_VERSION, AccessEntry, AccessLogFilter, EntryKind, StreamEntry,
 };
+use crate::measure::arrivals::{Belonging, EndedRequest};
 use crate::measure::{
-    Code, Ended, Figures, Judgement, Mark, Method, Operation, Outcome, Phase, Phases, Reason, StreamTimes,
-    Summary, Tally, Templates, teaches,
+    Caller, Code, Ended, Figures, Group, Judgement, Mark, Method, Operation, Outcome, Phase, Phases, Reason,
+    StreamTimes, Summary, Tally, Templates, teaches,
 };
 
 /// A later version may have any shape, so a line that does not parse is asked for its version alone.
@@ -64,7 +65,7 @@ pub fn add_line(reading: &mut Reading<'_>, line: &str, losses: &mut Losses) -> R
     if entry.filter != AccessLogFilter::All && reading.source.summary.tally.requests() == 0 {
         reading.dataset.is_filtered = true;
         reading
-            .note("it logs only slow and unserved requests, so its percentiles and shares are far too high.");
+            .note("it logs only slow and unserved requests, so its percentiles and shares are far too high, and it shows no incidents.");
     }
     let outcome =
         Outcome::from_label(entry.outcome).with_context(|| format!("{:?} is no outcome", entry.outcome))?;
@@ -93,19 +94,50 @@ pub fn add_line(reading: &mut Reading<'_>, line: &str, losses: &mut Losses) -> R
 
     let objective = Objective { seconds: entry.objective, ratio: entry.objective_ratio };
     reading.dataset.note_charge(entry.timeout);
-    record(&mut reading.dataset.route(&entry.route, &entry.pool, objective)?.summary);
+    record(&mut reading.dataset.route(&entry.route, objective)?.summary);
     record(reading.dataset.timeline.at(second));
     record(&mut reading.source.summary);
-    if entry.kind == EntryKind::Request {
-        let at = from_seconds(second as f64);
-        add_details(
-            reading.dataset,
-            &entry,
-            second,
-            &Ended { at, tally: &tally, judgement: &judgement, stream },
-        );
-    }
+    let at = from_seconds(second as f64);
+    let ended = Ended { at, tally: &tally, judgement: &judgement, stream };
+    let endpoint =
+        (entry.kind == EntryKind::Request).then(|| add_details(reading.dataset, &entry, second, &ended));
+    add_arrival(reading, &entry, &ended, endpoint);
     Ok(())
+}
+
+fn add_arrival(
+    reading: &mut Reading<'_>,
+    entry: &AccessEntry<'_>,
+    ended: &Ended<'_>,
+    endpoint: Option<Group>,
+) {
+    let reason = entry.reason.and_then(Reason::from_label);
+    let objective = from_seconds(reading.options.objective.map_or(entry.objective, |given| given.seconds));
+    let mut judgement = *ended.judgement;
+    if reading.options.objective.is_some() && entry.kind == EntryKind::Request {
+        let is_late = |honest: Nanos| honest.saturating_sub(judgement.client_time) > objective;
+        judgement.is_missed = judgement
+            .honest
+            .is_some_and(|honest| is_late(honest) || (reason.is_some() && judgement.is_missed));
+    }
+    let routes = &mut reading.routes;
+    let route =
+        routes.get_index_of(&*entry.route).unwrap_or_else(|| routes.insert_full(entry.route.to_string()).0);
+    let address = entry.forwarded_client.or(entry.client).map(Caller::Address);
+    let request = EndedRequest {
+        tally: ended.tally,
+        judgement: &judgement,
+        objective,
+        reason,
+        code: entry.code.and_then(Code::from_label),
+        belonging: Belonging {
+            route: Some(route),
+            endpoint,
+            caller: entry.caller.and_then(Caller::from_label).or(address),
+        },
+    };
+    // The time has been cut to its second.
+    reading.arrivals.add(ended.at.saturating_add(SECOND / 2), &request);
 }
 
 fn stream_times(stream: StreamEntry, ending: Outcome) -> Result<StreamTimes> {
@@ -114,7 +146,7 @@ fn stream_times(stream: StreamEntry, ending: Outcome) -> Result<StreamTimes> {
 }
 
 /// The templates are learnt anew from the paths, so that logs of any age and instance agree.
-fn add_details(dataset: &mut Dataset, entry: &AccessEntry<'_>, second: i64, ended: &Ended<'_>) {
+fn add_details(dataset: &mut Dataset, entry: &AccessEntry<'_>, second: i64, ended: &Ended<'_>) -> Group {
     let Ended { tally, judgement, .. } = *ended;
     let code = entry.code.and_then(Code::from_label);
     let is_grpc = matches!(code, Some(Code::Grpc(_)));
@@ -122,14 +154,14 @@ fn add_details(dataset: &mut Dataset, entry: &AccessEntry<'_>, second: i64, ende
     let path = entry.path.as_deref().unwrap_or_default();
     let method = entry.method.and_then(Method::from_label).unwrap_or(Method::Other);
     let operation = entry.operation.map(Operation::from_label);
-    dataset.endpoints.add_request(
+    let group = dataset.endpoints.add_request(
         LoggedRequest { method, path, operation: operation.as_ref(), is_grpc, route: &entry.route },
         code.is_some_and(|code| teaches(code, reason, judgement)),
         Figures::Ended(ended),
     );
     let duration = tally.seconds();
     if path.is_empty() || !dataset.slowest.would_keep(duration, reason.is_some() && judgement.is_missed) {
-        return;
+        return group;
     }
     let template =
         entry.template.as_deref().map_or_else(|| Templates::default().whole(path, is_grpc), str::to_owned);
@@ -149,4 +181,5 @@ fn add_details(dataset: &mut Dataset, entry: &AccessEntry<'_>, second: i64, ende
         duration,
         phases: by_phase(tally.clocked_seconds()),
     });
+    group
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::heading::{DURATIONS, Heading};
-use super::reading::Options;
+use super::options::Options;
 use super::refusals;
 use super::shape::Shape;
 use crate::base::time::{MILLISECOND, Nanos, SECOND};

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::reading::Reading;
 use crate::base::files;
 use crate::base::time::seconds;
+use crate::diagnose::incidents::Step;
 use crate::diagnose::period::Coverage;
 use crate::diagnose::verdict::WALL_CLOCK_FROM;
 use crate::formats::hdr_encoding;
@@ -55,6 +56,9 @@ pub(super) fn read(reading: &mut Reading<'_>, input: impl BufRead) -> Result<()>
             hdr_encoding::decode(interval.histogram, unit).with_context(|| format!("line {number}"))?;
         let summary = all_served(&times);
         reading.dataset.timeline.add(start, interval.length as i64, &summary);
+        let mut unpacked = Summary::default();
+        unpacked.merge(&summary);
+        reading.course.add(start, &Step::of_summary(&unpacked, Some(reading.objective().seconds)));
         reading.source.summary.merge(&summary);
     }
     reading.note("an interval log has no outcomes, so every sample counts as served.");

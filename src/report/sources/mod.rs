@@ -3,11 +3,13 @@
 mod access_log;
 mod cells;
 mod columns;
+mod course;
 mod heading;
 mod interval_log;
 mod jmeter;
 mod json_lines;
 mod k6;
+mod options;
 mod reading;
 mod refusals;
 mod shape;
@@ -26,10 +28,10 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 pub use self::cells::{date, unit};
-pub use self::reading::Options;
+pub use self::options::Options;
 use self::reading::Reading;
 use crate::base::files;
-use crate::diagnose::dataset::{Dataset, Source};
+use crate::diagnose::dataset::Dataset;
 use crate::formats::snapshot::Document;
 use crate::proxy::upstream::client::{Client, Url};
 use crate::wire::token::AdminToken;
@@ -51,7 +53,7 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
         anyhow::bail!("it is not text, or is UTF-16 without its mark; save it as CSV in UTF-8");
     }
     let input = BufReader::new(Cursor::new(sample).chain(input));
-    let mut reading = Reading { dataset, source: Source::named(name), options };
+    let mut reading = Reading::new(dataset, name, options);
     if let Some(kind) = json_lines::recognise(&start) {
         json_lines::read(&mut reading, kind, input)?;
     } else if start.trim_start().starts_with('{') {
@@ -81,7 +83,7 @@ pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Optio
     if reading.dataset.sources.iter().any(|earlier| earlier.name == name) {
         reading.note("it is given more than once, and counts each time.");
     }
-    reading.dataset.sources.push(reading.source);
+    reading.finish();
     Ok(())
 }
 
@@ -129,8 +131,12 @@ pub async fn fetch_snapshot(admin: &Url, token: Option<&AdminToken>) -> Result<D
 }
 
 pub async fn read_live(dataset: &mut Dataset, name: &str, admin: &Url, options: &Options) -> Result<()> {
-    let mut reading = Reading { dataset, source: Source::named(name), options };
-    reading.snapshot(&fetch_snapshot(admin, options.admin_token.as_ref()).await?)?;
-    reading.dataset.sources.push(reading.source);
+    add_snapshot(dataset, name, &fetch_snapshot(admin, options.admin_token.as_ref()).await?, options)
+}
+
+pub fn add_snapshot(dataset: &mut Dataset, name: &str, document: &Document, options: &Options) -> Result<()> {
+    let mut reading = Reading::new(dataset, name, options);
+    reading.snapshot(document)?;
+    reading.finish();
     Ok(())
 }

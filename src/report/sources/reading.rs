@@ -1,36 +1,67 @@
 //! One source while it is being read, whatever its kind.
 
 use anyhow::Result;
+use indexmap::IndexSet;
 
-use super::snapshot;
-use crate::base::time::{Nanos, seconds};
+use super::options::Options;
+use super::{course, snapshot};
+use crate::base::time::{Nanos, from_seconds, seconds};
+use crate::diagnose::callers;
 use crate::diagnose::dataset::{Dataset, Source};
-use crate::diagnose::period::Period;
+use crate::diagnose::incidents::{Course, Instance, Names, Step};
+use crate::diagnose::verdict::Objective;
 use crate::formats::snapshot::Document;
-use crate::measure::{Outcome, TIMELINE_LENGTH, Tally, honest_time};
-use crate::wire::token::AdminToken;
-
-/// What the user says about how to read the sources.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub unit: Option<Nanos>,
-    pub column: Option<String>,
-    pub decimal_mark: Option<char>,
-    pub window: Option<Nanos>,
-    pub period: Period,
-    /// What an unserved request is charged, where the source does not say.
-    pub timeout: Nanos,
-    pub admin_token: Option<AdminToken>,
-}
+use crate::measure::arrivals::{Arrivals, Belonging, EndedRequest};
+use crate::measure::{Judgement, Outcome, TIMELINE_LENGTH, Tally, honest_time};
 
 /// A source that is being read.
 pub struct Reading<'a> {
     pub dataset: &'a mut Dataset,
     pub source: Source,
     pub options: &'a Options,
+    /// A source of single requests fills these, in which routes go by their index in `routes`.
+    pub arrivals: Arrivals,
+    pub routes: IndexSet<String>,
+    /// Any other fills this.
+    pub course: Course,
 }
 
-impl Reading<'_> {
+impl<'a> Reading<'a> {
+    pub fn new(dataset: &'a mut Dataset, name: &str, options: &'a Options) -> Self {
+        let source = Source::named(name);
+        Reading {
+            dataset,
+            source,
+            options,
+            arrivals: Arrivals::default(),
+            routes: IndexSet::new(),
+            course: Course::default(),
+        }
+    }
+
+    /// The objective of requests that have none of their own.
+    pub fn objective(&self) -> Objective {
+        self.options.objective.unwrap_or(Objective::USUAL)
+    }
+
+    /// Adds the source to the dataset.
+    pub fn finish(mut self) {
+        if self.arrivals.steps().next().is_some() {
+            let routes: Vec<String> = std::mem::take(&mut self.routes).into_iter().collect();
+            let endpoints = if routes.is_empty() { Vec::new() } else { self.dataset.endpoints.of_logs() };
+            self.course = Course::of(&self.arrivals, &Names { routes: &routes, endpoints: &endpoints }, 0);
+            callers::merge(&mut self.dataset.callers, &callers::of(&self.arrivals));
+        } else if self.course.steps.is_empty() && self.source.summary.honest.count() > 0 {
+            self.course.add(0, &Step::of_summary(&self.source.summary, Some(self.objective().seconds)));
+            self.dataset.lacks_times = true;
+        }
+        let incidents =
+            self.dataset.incidents_in(&self.course, self.source.estimate.as_ref(), self.options.objective);
+        self.source.instance = Instance::new(&self.course, incidents, self.source.instance.process);
+        self.dataset.course.merge(&self.course);
+        self.dataset.sources.push(self.source);
+    }
+
     /// A load tester's sample.
     pub fn sample(&mut self, second: Option<i64>, time: Nanos, outcome: Outcome) -> Result<()> {
         if !self.options.period.contains(second)? {
@@ -38,7 +69,23 @@ impl Reading<'_> {
         }
         self.dataset.note_charge(seconds(self.options.timeout));
         let honest = honest_time(outcome, time, self.options.timeout);
-        self.dataset.record(&mut self.source, second, &Tally::of_time(outcome, time), honest);
+        let tally = &Tally::of_time(outcome, time);
+        self.dataset.record(&mut self.source, second, tally, honest);
+        if let Some(second) = second {
+            let objective = from_seconds(self.objective().seconds);
+            let is_missed = honest.is_some() && (outcome != Outcome::Ok || time > objective);
+            let judgement = &Judgement { honest, is_missed, ..Judgement::default() };
+            let request = EndedRequest {
+                tally,
+                judgement,
+                objective,
+                reason: None,
+                code: None,
+                belonging: Belonging::default(),
+            };
+            // Load testers differ in whether they stamp the start or the end. It is taken for the start.
+            self.arrivals.add(from_seconds(second as f64 + 0.5).saturating_add(time), &request);
+        }
         Ok(())
     }
 
@@ -53,10 +100,13 @@ impl Reading<'_> {
         let began = if document.time - from <= seconds(TIMELINE_LENGTH) { first } else { from as i64 };
         let period = &self.options.period;
         if period.contains(Some(began))? && period.contains(Some(document.time as i64))? {
-            snapshot::add(self.dataset, &mut self.source, document, self.options.window)
+            snapshot::add(self.dataset, &mut self.source, document, self.options.window)?;
         } else {
-            snapshot::add_part(self.dataset, &mut self.source, document, &self.options.period)
+            snapshot::add_part(self.dataset, &mut self.source, document, &self.options.period)?;
         }
+        self.course = course::of(document, self.options)?;
+        self.source.instance.process = Some(document.started);
+        Ok(())
     }
 
     pub fn note(&mut self, limitation: &str) {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use crate::base::time::{Nanos, from_duration};
-use crate::diagnose::dataset::{Dataset, LimitedPool, Source};
+use crate::diagnose::callers;
+use crate::diagnose::dataset::{Dataset, Source};
 use crate::diagnose::dependencies::DependencyFacts;
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::period::{Coverage, Period};
@@ -38,13 +39,15 @@ pub fn add(
     } else if !document.endpoints.is_empty() {
         dataset.limitations.insert(format!("{} has its endpoints only for its longest window.", source.name));
     }
-    document.slowest.iter().for_each(|request| dataset.slowest.add(request.clone()));
-    let mut active_seconds = 0.0;
+    document
+        .slowest
+        .iter()
+        .filter(|request| request.time >= from)
+        .for_each(|request| dataset.slowest.add(request.clone()));
     for interval in
         document.timeline.iter().filter(|each| each.start.saturating_add(each.seconds) as f64 >= from)
     {
         dataset.timeline.add(interval.start, interval.seconds, &interval.summary);
-        active_seconds += interval.seconds as f64;
     }
     let is_repeat = |each: &(f64, f64, f64)| each.0 == document.started && from < each.2 && each.1 < to;
     if dataset.covered.iter().any(is_repeat) {
@@ -60,7 +63,11 @@ pub fn add(
         ));
     }
     dataset.covered.push((document.started, from, to));
-    add_pools(dataset, document, length, active_seconds)?;
+    for pool in document.pools.iter().filter(|pool| !pool.policy.dry_run) {
+        dataset.has_automatic_limit |= pool.policy.automatic;
+        dataset.has_fixed_limit |= !pool.policy.automatic && pool.limit.is_some();
+    }
+    callers::merge(&mut dataset.callers, &document.callers);
     let in_window = |each: &Dependency| {
         let window = each.windows.iter().rfind(|each| is_chosen(&each.window, length))?;
         Some(each.facts(window.sums, window.seconds))
@@ -131,7 +138,7 @@ fn add_dependencies(
 fn route_like<'a>(dataset: &'a mut Dataset, route: &Route) -> Result<&'a mut RouteFacts> {
     dataset.note_charge(route.timeout_seconds);
     let objective = Objective { seconds: route.objective_seconds, ratio: route.objective_ratio };
-    dataset.route(&route.name, &route.pool, objective)
+    dataset.route(&route.name, objective)
 }
 
 fn add_route(dataset: &mut Dataset, route: &Route, window: &Window) -> Result<()> {
@@ -140,35 +147,6 @@ fn add_route(dataset: &mut Dataset, route: &Route, window: &Window) -> Result<()
     ours.latest.get_or_insert_default().merge(&route.windows.first().unwrap_or(window).summary);
     ours.in_flight = ours.in_flight.saturating_add(route.in_flight);
     ours.stuck.merge(stuck(route));
-    Ok(())
-}
-
-/// `active_seconds` is the part of the chosen window in which requests ended.
-fn add_pools(
-    dataset: &mut Dataset,
-    document: &Document,
-    length: Option<Nanos>,
-    active_seconds: f64,
-) -> Result<()> {
-    // For each pool, the mean number of slots taken in the chosen window and in the shortest.
-    let mut taken = BTreeMap::<&str, [f64; 2]>::new();
-    for route in &document.routes {
-        let chosen = choose_window(route, length)?;
-        let windows = [chosen, route.windows.first().unwrap_or(chosen)];
-        for (sum, window) in taken.entry(&route.pool).or_default().iter_mut().zip(windows) {
-            *sum += window.summary.tally.slot_seconds() / window.seconds.min(active_seconds).max(1e-3);
-        }
-    }
-    for pool in &document.pools {
-        let Some(limit) = pool.limit else { continue };
-        let [chosen, shortest] = taken.get(pool.name.as_str()).copied().unwrap_or_default();
-        let ours = dataset.pools.entry(pool.name.clone()).or_insert(LimitedPool {
-            limit,
-            is_automatic: pool.policy.automatic,
-            busy: 0.0,
-        });
-        ours.busy = ours.busy.max(chosen.max(shortest) / limit as f64);
-    }
     Ok(())
 }
 

@@ -5,7 +5,8 @@ use std::io::Read;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::reading::{Options, Reading};
+use super::options::Options;
+use super::reading::Reading;
 use super::shape::rows;
 use super::{cells, status};
 use crate::base::time::{Nanos, SECOND};

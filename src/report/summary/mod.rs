@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::comparison::Comparison;
 use crate::base::time::{Nanos, seconds};
+use crate::diagnose::callers::CallerFacts;
 use crate::diagnose::capacity::{Ceilings, CpuLoad, Estimate};
 use crate::diagnose::dataset::{Dataset, Source};
 use crate::diagnose::dependencies::{DependencyFacts, DependencyFigures, TimeSplit};
@@ -13,7 +14,7 @@ use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::findings::{self, Finding};
 use crate::diagnose::period::Coverage;
 use crate::diagnose::requests::SlowRequest;
-use crate::diagnose::verdict::{Objective, Target, Timeline, Verdict};
+use crate::diagnose::verdict::{Charge, Objective, Target, Timeline, Verdict};
 use crate::formats::summary_json;
 use crate::measure::{EndpointSummary, Outcome, Percentile, Percentiles, Summary};
 use crate::report::dependency_tables;
@@ -31,6 +32,7 @@ pub enum Grouping {
     Minute,
     Route,
     Endpoint,
+    Caller,
 }
 
 pub struct ReportOptions {
@@ -54,7 +56,7 @@ struct PartFigures {
     served_count: u64,
     honest_count: u64,
     outcomes: serde_json::Map<String, serde_json::Value>,
-    /// Only an endpoint has this count. An endpoint has no served times.
+    /// Only an endpoint and a caller have this count. An endpoint has no served times.
     #[serde(skip_serializing_if = "Option::is_none")]
     misses: Option<u64>,
     /// The honest view's percentiles that rest on too few samples.
@@ -76,6 +78,16 @@ impl PartFigures {
             outcomes: summary_json::outcomes(&summary.tally),
             misses: None,
             doubtful: SHOWN.iter().filter_map(|each| statistics::doubt(&summary.honest, *each)).collect(),
+        }
+    }
+
+    /// Of a caller, only the counts and the mean are kept.
+    fn of_caller(caller: &CallerFacts) -> Self {
+        PartFigures {
+            count: caller.requests,
+            mean: Some(caller.seconds / caller.requests.max(1) as f64),
+            misses: Some(caller.misses),
+            ..PartFigures::of(&caller.caller, &Summary::default(), 0)
         }
     }
 
@@ -153,7 +165,9 @@ pub struct Report {
     #[serde(skip)]
     endpoints: Vec<EndpointFacts>,
     #[serde(skip)]
-    charge: Option<f64>,
+    charge: Charge,
+    #[serde(skip)]
+    callers: Vec<CallerFacts>,
 }
 
 impl Report {
@@ -186,16 +200,18 @@ impl Report {
                     .to_owned(),
             );
         }
-        let endpoints = dataset.endpoints.all();
+        let endpoints = dataset.endpoints.judged_by(options.objective);
         if !endpoints.is_empty() {
             limitations.push("An endpoint's percentiles are rounded up by at most 1.6%.".to_owned());
         }
         let parts = parts(dataset, &endpoints, parts_by);
         let p99s: Vec<f64> = parts.iter().filter_map(|part| part.honest.get(Percentile::P99)).collect();
         let objective = options.objective.or(dataset.busiest_objective()).unwrap_or(Objective::USUAL);
+        let findings = findings::find(dataset, options.objective);
+        let charge = dataset.charge(&total);
         let charts = [
-            charts::percentile_curve(&total, objective),
-            charts::heat_map(&dataset.timeline, objective, None),
+            charts::percentile_curve(&total, objective, charge),
+            charts::heat_map(&dataset.timeline, objective, charge, &findings, None),
         ];
         let mut details = vec![Block::Charts(charts.into_iter().flatten().collect())];
         details.extend(
@@ -206,12 +222,14 @@ impl Report {
         {
             details.extend([Block::Text("The mean request's time, by phase:".to_owned()), phases]);
         }
+        // With an objective, the verdict is a gate, and only the percentile decides that.
+        let is_about_now = dataset.has_snapshots && options.objective.is_none();
         let time_split = dataset.time_split();
         let mut inside: Vec<Block> = time_split.iter().flat_map(dependency_tables::time_split).collect();
         inside.extend(dependency_tables::dependencies(&dataset.dependencies));
         Report {
             version: VERSION,
-            verdict: dataset.verdict(&total, &targets),
+            verdict: findings::lead_with(dataset.verdict(&total, &targets), &findings, is_about_now),
             sources: dataset.sources.iter().map(|source| source.name.clone()).collect(),
             covers: dataset.coverage.filter(|_| dataset.timeline.has_one_clock()),
             comparison: None,
@@ -233,7 +251,7 @@ impl Report {
                 }
             }),
             targets,
-            findings: findings::find(dataset, options.objective),
+            findings,
             capacity: OfSource::all(dataset, |source| source.estimate.clone()),
             time_split,
             dependencies: dataset.dependencies.all().iter().map(DependencyFacts::figures).collect(),
@@ -246,7 +264,8 @@ impl Report {
             slowest: dataset.slowest.slowest_first().into_iter().cloned().collect(),
             details,
             endpoints,
-            charge: dataset.lowest_charge,
+            callers: dataset.callers.clone(),
+            charge,
         }
     }
 }
@@ -264,6 +283,7 @@ fn parts(dataset: &Dataset, endpoints: &[EndpointFacts], by: Grouping) -> Vec<Pa
             .map(|(name, each)| PartFigures::of(name, &each.summary, each.in_flight))
             .collect(),
         Grouping::Endpoint => endpoints.iter().map(PartFigures::of_endpoint).collect(),
+        Grouping::Caller => dataset.callers.iter().map(PartFigures::of_caller).collect(),
         Grouping::Minute => {
             let minutes = dataset.timeline.in_steps_of(60).intervals.into_iter();
             minutes.map(|(start, summary)| PartFigures::of(&Timeline::label(start), &summary, 0)).collect()

@@ -10,6 +10,7 @@
  * @property {{name: string, colour: string, values: (number | null)[]}[]} lines
  * @property {{axis: "x" | "y", at: number, label: string, colour: string}[]} marks
  * @property {[left: number, right: number, bottom: number, top: number, count: number][]} cells
+ * @property {[began: number, ended: number][]} incidents
  */
 
 const FONT = "Inter, system-ui, sans-serif";
@@ -69,6 +70,19 @@ function drawCells(plot, { cells }) {
 }
 
 /** @type {(plot: Plot, chart: Chart) => void} */
+function drawIncidents(plot, { incidents }) {
+  const [{ ctx, bbox }, pixel] = [plot, devicePixelRatio];
+  Object.assign(ctx, { fillStyle: colour("bad"), font: `600 ${11 * pixel}px ${FONT}`, textAlign: "right", textBaseline: "bottom" });
+  for (const span of incidents) {
+    const [left, right] = span.map((second) => plot.valToPos(second, "x", true));
+    ctx.globalAlpha = 0.12;
+    ctx.fillRect(left, bbox.top, Math.max(2 * pixel, right - left), bbox.height);
+    ctx.globalAlpha = 1;
+    ctx.fillText("incident", Math.max(right, bbox.left + 50 * pixel) - 3 * pixel, bbox.top + bbox.height - 3 * pixel);
+  }
+}
+
+/** @type {(plot: Plot, chart: Chart) => void} */
 function drawMarks(plot, { marks }) {
   const [{ ctx, bbox }, pixel] = [plot, devicePixelRatio];
   Object.assign(ctx, { font: `500 ${11 * pixel}px ${FONT}`, textBaseline: "bottom", lineWidth: pixel });
@@ -119,7 +133,7 @@ function draw(place, chart) {
     },
     axes: [axis(chart.x), axis(chart.y)],
     series: [{ label: " ", value: value(chart.x) }, ...(lines.length ? lines : [{}])],
-    hooks: { draw: [(plot) => drawCells(plot, chart), (plot) => drawMarks(plot, chart)] },
+    hooks: { draw: [drawIncidents, drawCells, drawMarks].map((paint) => (plot) => paint(plot, chart)) },
   };
   const values = lines.length ? chart.lines.map((line) => line.values) : [chart.xs.map(() => null)];
   const plot = new uPlot(options, [chart.xs, ...values], place);

@@ -4,6 +4,7 @@
 /**
  * @typedef {object} View
  * @property {string} upstream
+ * @property {string} title
  * @property {string[]} routes
  * @property {string[]} windows
  * @property {string} window
@@ -13,6 +14,7 @@
  */
 
 const REFRESH_MS = 2000;
+const HIDDEN_REFRESH_MS = 15_000;
 const FETCH_TIMEOUT_MS = 5000;
 
 const element = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -55,21 +57,34 @@ function patchChildren(old, fresh) {
   });
 }
 
-/** @type {(place: HTMLElement, html: string, isNewChoice: boolean) => void} */
+/**
+ * What a control is known by, wherever its row has moved.
+ * @type {(control: Element) => string}
+ */
+const identify = (control) => `${control.tagName} ${control.getAttribute("href") ?? control.textContent}`;
+
+/**
+ * Gives whether the place was held still.
+ * @type {(place: HTMLElement, html: string, isNewChoice: boolean) => boolean}
+ */
 function update(place, html, isNewChoice) {
   const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
   // Text that is being copied holds still, but a verdict that has turned must not wait for that.
   const selection = getSelection();
   const isSelected = selection && !selection.isCollapsed && selection.containsNode(place, true);
   const hasTurned = place.querySelector(".verdict")?.className !== content.querySelector(".verdict")?.className;
-  if (isSelected && !isNewChoice && !hasTurned) return;
-  const focused = place.contains(document.activeElement) ? document.activeElement?.getAttribute("href") : null;
+  if (isSelected && !isNewChoice && !hasTurned) return true;
+  const active = place.contains(document.activeElement) ? document.activeElement : null;
+  const controls = () => /** @type {HTMLElement[]} */ ([...place.querySelectorAll("a, button")]);
+  const focused = active && { name: identify(active), rank: controls().findIndex((control) => control === active) };
   sortTables(content, place);
   patchChildren(place, content);
-  // The focus follows its row to a new rank.
-  if (focused && document.activeElement?.getAttribute("href") !== focused) {
-    [...place.querySelectorAll("a")].find((link) => link.getAttribute("href") === focused)?.focus({ preventScroll: true });
+  // The focus follows its row to a new rank. If that row has gone, it stays where the row was.
+  if (focused && !(active?.isConnected && identify(active) === focused.name)) {
+    const all = controls();
+    (all.find((control) => identify(control) === focused.name) ?? all[focused.rank] ?? all.at(-1))?.focus({ preventScroll: true });
   }
+  return false;
 }
 
 let shownChoice = location.hash;
@@ -95,7 +110,8 @@ function show(view) {
     element("windows").replaceChildren(...buttons);
   });
   for (const button of element("windows").children) button.ariaPressed = `${button.textContent === view.window}`;
-  for (const [place, html] of Object.entries(view.fragments)) update(element(place), html, isNewChoice);
+  const held = Object.entries(view.fragments).map(([place, html]) => update(element(place), html, isNewChoice));
+  element("held").hidden = !held.includes(true);
   for (const [place, chart] of Object.entries(view.charts)) draw(element(place), chart);
 }
 
@@ -118,7 +134,9 @@ async function refresh() {
     .catch(() => undefined);
   if (number !== latest) return;
   document.body.classList.toggle("unreachable", !view);
-  setTimeout(() => number === latest && !document.hidden && refresh(), REFRESH_MS);
+  document.title = `${view?.title ?? "Unreachable"} · truetail`;
+  // A hidden tab goes on, though seldom, since its title shows the state.
+  setTimeout(() => number === latest && refresh(), document.hidden ? HIDDEN_REFRESH_MS : REFRESH_MS);
   if (view) show(view);
 }
 
@@ -147,7 +165,7 @@ element("snapshot").addEventListener("click", async (event) => {
 addEventListener("click", ({ target }) => {
   const clicked = /** @type {Element} */ (target);
   const link = clicked.closest(".listing tbody tr")?.querySelector("a");
-  if (!link || !getSelection()?.isCollapsed) return;
+  if (!link || clicked.closest(".copy") || !getSelection()?.isCollapsed) return;
   if (!clicked.closest("a")) location.hash = link.hash;
   scrollTo(0, 0);
 });

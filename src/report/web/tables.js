@@ -1,4 +1,4 @@
-// Sorts the tables of report/listing.rs by the heading that was clicked.
+// Sorts the tables of report/listing.rs by the heading that was clicked, and copies their ids.
 /* exported sortTables */
 
 /** Each order is kept by its table's place, so that it outlasts a refresh. */
@@ -39,4 +39,19 @@ addEventListener("click", ({ target }) => {
   const first = table.rows[1]?.cells[column].dataset.value ? -1 : 1;
   orders.set(place, { column, direction: before?.column === column ? -before.direction : first });
   sortTable(table, place);
+});
+
+// Only a secure origin has the clipboard. Elsewhere the id is selected, and copied as any selection is.
+addEventListener("click", async ({ target }) => {
+  const id = /** @type {Element} */ (target).closest(".copy");
+  if (!id) return;
+  try {
+    await navigator.clipboard.writeText(id.textContent ?? "");
+  } catch {
+    getSelection()?.selectAllChildren(id);
+    if (!document.execCommand("copy")) return;
+    getSelection()?.removeAllRanges();
+  }
+  id.classList.add("copied");
+  setTimeout(() => id.classList.remove("copied"), 1500);
 });

@@ -66,6 +66,15 @@ fn search(inodes: &[u32]) -> Result<Vec<Process>, NotFound> {
     }
 }
 
+/// Whether Docker forwards this port to a container. Only root may see its sockets, but anyone its arguments.
+pub fn is_published(port: u16) -> bool {
+    let wanted = ["-host-port".to_owned(), port.to_string()];
+    let processes = all_processes().into_iter().flatten().flatten();
+    processes
+        .filter_map(|process| process.cmdline().ok())
+        .any(|words| words.windows(2).any(|pair| pair == wanted))
+}
+
 /// The inodes of a process's sockets.
 pub fn sockets_of(process: &Process) -> impl Iterator<Item = u32> + use<> {
     let descriptors = process.fd().into_iter().flatten().flatten();

@@ -22,6 +22,10 @@ pub enum Runtime {
 impl Runtime {
     /// A server such as uWSGI has the interpreter as a library.
     pub fn of(process: &Process) -> Self {
+        // Python starts this helper beside a server's workers, and it must not pass for one of them.
+        if process.cmdline().is_ok_and(|words| words.iter().any(|word| word.contains("resource_tracker"))) {
+            return Runtime::Threads;
+        }
         let libraries = process.maps().into_iter().flatten().filter_map(|map| match map.pathname {
             MMapPath::Path(path) => Some(path),
             _ => None,
@@ -47,6 +51,8 @@ pub struct ProcessUse {
     pub parent: i32,
     pub runtime: Runtime,
     pub threads: Vec<ThreadUse>,
+    /// This includes the threads that have ended, and is less exact than theirs.
+    pub counted_seconds: f64,
 }
 
 pub struct ThreadUse {
@@ -57,7 +63,7 @@ pub struct ThreadUse {
 
 impl ProcessUse {
     fn seconds(&self) -> f64 {
-        self.threads.iter().map(|thread| thread.seconds).sum()
+        self.threads.iter().map(|thread| thread.seconds).sum::<f64>().max(self.counted_seconds)
     }
 
     /// Each lane's job and seconds. The threads of a pool differ only by a number in their names.
@@ -99,7 +105,7 @@ mod tests {
             name: name.to_string(),
             seconds: *seconds,
         });
-        ProcessUse { parent, runtime, threads: threads.collect() }
+        ProcessUse { parent, runtime, threads: threads.collect(), counted_seconds: 0.0 }
     }
 
     #[test]
@@ -111,6 +117,9 @@ mod tests {
             alone(Runtime::Threads, &[("java", 0.0), ("exec-1", 8.0), ("exec-12", 0.0), ("GC", 1.0)]),
             4.0
         );
+        let thread_for_each_request =
+            ProcessUse { counted_seconds: 8.0, ..process(1, Runtime::GlobalLock, &[("python", 0.5)]) };
+        assert_eq!(busiest_lane_seconds(&[thread_for_each_request]), 8.0);
         let worker = |parent, seconds| process(parent, Runtime::GlobalLock, &[("gunicorn", seconds)]);
         assert_eq!(busiest_lane_seconds(&[worker(1, 0.1), worker(2, 8.0), worker(2, 0.0)]), 4.0);
         assert_eq!(busiest_lane_seconds(&[worker(1, 8.0), worker(2, 0.0)]), 8.0);

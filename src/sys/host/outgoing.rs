@@ -35,6 +35,7 @@ pub struct Outgoing {
     of_others: HashSet<SocketId>,
     /// The service's listeners at the last survey.
     inodes: Vec<u32>,
+    has_forwarder: bool,
     failed_attempts: Option<u64>,
 }
 
@@ -45,13 +46,19 @@ impl Outgoing {
         let earlier = std::mem::take(&mut self.inodes);
         if let Some(listeners) = listeners::find(service)? {
             survey.is_first = !listeners.inodes.iter().any(|inode| earlier.contains(inode));
+            if let (true, ServiceSocket::Tcp(addresses)) = (survey.is_first, service) {
+                self.has_forwarder = addresses.iter().any(|address| family::is_published(address.port()));
+            }
             let candidates = self.find_candidates(own_ports, &mut survey.listening_ports)?;
             self.adopt(candidates, &listeners)?;
             self.inodes = listeners.inodes;
         }
-        let failed = procfs::net::snmp().ok().map(|counts| counts.tcp_attempt_fails);
+        let failed = failed_attempts();
         let before = std::mem::replace(&mut self.failed_attempts, failed);
-        survey.failed_attempts = failed.zip(before).map_or(0, |(now, before)| now.saturating_sub(before));
+        // While the service was away, the attempts that failed were our own.
+        if !survey.is_first && !self.inodes.is_empty() {
+            survey.failed_attempts = failed.zip(before).map_or(0, |(now, before)| now.saturating_sub(before));
+        }
         Ok(survey)
     }
 
@@ -121,8 +128,8 @@ impl Outgoing {
             Ok(roots) => Some(
                 roots.iter().flat_map(family::members).flat_map(|each| family::sockets_of(&each)).collect(),
             ),
-            Err(NotFound::Hidden) => None,
-            Err(forwarded) => return Err(forwarded).context("the service cannot be found"),
+            Err(NotFound::Hidden) if !self.has_forwarder => None,
+            Err(_) => return Err(NotFound::Forwarded).context("the service cannot be found"),
         };
         for Candidate { id, inode, owner } in candidates {
             if held.as_ref().map_or_else(|| is_akin(owner, listeners.owner), |held| held.contains(&inode)) {
@@ -133,6 +140,14 @@ impl Outgoing {
         }
         Ok(())
     }
+}
+
+/// The library's reader of this file fails on a kernel that lacks any protocol which it knows.
+fn failed_attempts() -> Option<u64> {
+    let text = std::fs::read_to_string("/proc/net/snmp").ok()?;
+    let mut lines = text.lines().filter(|line| line.starts_with("Tcp:")).map(str::split_whitespace);
+    let (names, counts) = (lines.next()?, lines.next()?);
+    names.zip(counts).find(|(name, _)| *name == "AttemptFails")?.1.parse().ok()
 }
 
 fn id_of(socket: &inet::SocketId) -> SocketId {

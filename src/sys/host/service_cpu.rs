@@ -30,6 +30,7 @@ struct Counts {
     throttled_seconds: Option<f64>,
     allowed_cores: BTreeSet<u32>,
     resident_pages: u64,
+    sleeps_only_if_paused: bool,
 }
 
 struct ProcessCounts {
@@ -61,6 +62,7 @@ impl ServiceProcesses {
         self.sums.cores =
             (counts.allowed_cores.len() as f64).min(quota.map_or(f64::INFINITY, |(cores, _)| cores));
         self.sums.resident_bytes = counts.resident_pages * procfs::page_size();
+        self.sums.sleeps_only_if_paused = counts.sleeps_only_if_paused;
         self.add_growth(&counts);
         self.last = Some((counts, Instant::now()));
         Ok(self.sums)
@@ -120,6 +122,8 @@ impl Counts {
                 name: stat.comm,
                 threads: self.add_threads(&process, last),
             };
+            self.sleeps_only_if_paused |=
+                matches!(stat.state, 'T' | 't' | 'D') || counts.runtime == Runtime::EventLoop;
             self.processes.insert(stat.pid, counts);
             ensure!(self.threads.len() <= MAX_THREADS, "it has over {MAX_THREADS} threads");
         }
@@ -150,7 +154,11 @@ impl Counts {
                 Some(ThreadUse { is_main: id == pid, name: thread.name.clone(), seconds })
             };
             let threads = process.threads.iter().filter_map(of_thread).collect();
-            ProcessUse { parent: process.parent, runtime: process.runtime, threads }
+            // The time in user space and that in the kernel may each have been rounded up to a tick.
+            let ticks =
+                process.ticks.saturating_sub(last.processes.get(pid).map_or(0, |last| last.ticks) + 2);
+            let counted_seconds = ticks as f64 / procfs::ticks_per_second() as f64;
+            ProcessUse { parent: process.parent, runtime: process.runtime, threads, counted_seconds }
         };
         self.processes.iter().map(of_process).collect()
     }

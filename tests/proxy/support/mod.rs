@@ -4,6 +4,7 @@ mod metrics;
 mod peer;
 mod proxy;
 mod service;
+mod store;
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ pub use metrics::Metrics;
 pub use peer::{Peer, Reply, get, leave};
 pub use proxy::{Proxy, command, run, truetail};
 pub use service::{Service, raw_service, unused_port};
+pub use store::*;
 
 pub const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 /// Far above anything that a test waits for, even on a busy machine.
