@@ -268,6 +268,7 @@ fn take_pulse(series: &[Series], arrivals: &mut Arrivals) {
             waiting_seconds: Some(total(Measured::CoreWait)),
             throttled_seconds: Some(total(Measured::Throttled)),
             cores: 2.0,
+            sleeps_only_if_paused: true,
             ..ServiceCpu::default()
         };
         let kernel = Some(KernelLook { cpu: Some(cpu), accept_queue: level(Measured::AcceptQueue) });
