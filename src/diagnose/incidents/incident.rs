@@ -280,7 +280,11 @@ impl Search<'_> {
         let most = |counts: fn(&Step) -> &Counts, of: Quantity, share: f64| {
             most_added(calm.as_ref(), &during, counts, of, share)
         };
-        let endpoint = most(|step| &step.endpoints, Quantity::Misses, MOSTLY).filter(|name| name != OTHER);
+        // These strike all endpoints, though the busiest may have most of the misses.
+        let strikes_all =
+            matches!(cause.kind, Some(Kind::ServicePaused | Kind::StalledProxy | Kind::ServiceDown));
+        let endpoint = most(|step| &step.endpoints, Quantity::Misses, MOSTLY)
+            .filter(|name| name != OTHER && !strikes_all);
         let is_only = |caller: &String| {
             let calm = calm.as_ref().unwrap_or(&during);
             calm.all
@@ -308,7 +312,7 @@ impl Search<'_> {
             lately: self.lately(&span),
             endpoint,
             route: most(|step| &step.routes, Quantity::Misses, MOSTLY)
-                .filter(|_| self.context.routes.len() > 1),
+                .filter(|_| self.context.routes.len() > 1 && !strikes_all),
             caller: caller.filter(|_| kind == Kind::MoreLoad),
             source: None,
             cause,
