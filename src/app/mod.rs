@@ -17,6 +17,7 @@ mod heartbeat;
 mod incident_watch;
 mod leftovers;
 pub mod logs;
+mod refusal_watch;
 mod service_watch;
 mod signals;
 mod state;

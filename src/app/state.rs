@@ -21,6 +21,7 @@ use super::dependency_watch;
 use super::heartbeat::Heartbeat;
 use super::incident_watch::{IncidentWatch, Watched};
 use super::logs;
+use super::refusal_watch;
 use super::service_watch::ServiceWatch;
 use crate::admin::export::{Observation, ProxyStats};
 use crate::admin::{Depth, Monitored};
@@ -239,8 +240,10 @@ impl State {
             .await;
     }
 
+    /// Logs incidents, and who is being refused.
     pub async fn watch_incidents(self: Rc<Self>) {
-        self.incident_watch.run(&*self).await;
+        let gates = || self.catalog.borrow().gate_statuses(clock::now());
+        tokio::join!(self.incident_watch.run(&*self), refusal_watch::run(gates, || self.observe_details()));
     }
 
     pub async fn watch_dependencies(&self) {

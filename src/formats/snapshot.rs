@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dependency_json::Dependency;
 use super::endpoint_json::Endpoint;
-use crate::base::text::time;
+use super::policy::Policy;
 use crate::diagnose::callers::CallerFacts;
 use crate::diagnose::capacity::{Ceilings, CpuLoad, Estimate, Little};
 use crate::diagnose::incidents::Course;
@@ -108,25 +108,6 @@ pub struct Pool {
     pub queued_seconds_total: f64,
 }
 
-/// The latest change of an automatic limit. In a dry run it is the change that there would have been.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LimitChange {
-    pub age_seconds: f64,
-    pub limit: Option<usize>,
-    pub reason: String,
-    pub description: String,
-}
-
-/// These fields are part of a pool in the snapshot.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Policy {
-    pub automatic: bool,
-    pub dry_run: bool,
-    pub limit_change: Option<LimitChange>,
-    pub would_shed_total: u64,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct System {
     pub stalled_seconds_total: f64,
@@ -145,6 +126,10 @@ impl Document {
         self.withheld = Some(sentence.to_owned());
         self.endpoints.clear();
         self.callers.clear();
+        for refused in self.pools.iter_mut().filter_map(|pool| pool.policy.refused.as_mut()) {
+            refused.endpoints.clear();
+            refused.callers.clear();
+        }
         self.course.iter_mut().for_each(Course::withhold_details);
         self.dependencies.iter_mut().for_each(|each| each.figures.address = None);
         let in_flight = self.routes.iter_mut().flat_map(|route| &mut route.oldest_in_flight);
@@ -160,24 +145,5 @@ impl Document {
     pub fn longest_window_seconds(&self) -> f64 {
         let longest = self.routes.iter().filter_map(|route| route.windows.last());
         longest.map(|window| window.seconds).fold(0.0, f64::max)
-    }
-}
-
-impl Policy {
-    /// A sentence or two on a pool that has this limit, unless it has nothing to do with limits.
-    pub fn describe(&self, pool: &str, limit: Option<usize>) -> Option<String> {
-        let state = match limit {
-            _ if self.dry_run => {
-                format!("is in a dry run, and would have shed {} so far", self.would_shed_total)
-            }
-            Some(limit) => format!("lets {limit} through at once"),
-            None if self.automatic => "has no limit now, and gets one in an overload".to_owned(),
-            None => return None,
-        };
-        let verb = if self.dry_run { "would have been" } else { "was" };
-        let change = self.limit_change.as_ref().map_or(String::new(), |change| {
-            format!(" {} ago its limit {verb} {}.", time(change.age_seconds), change.description)
-        });
-        Some(format!("The pool \"{pool}\" {state}.{change}"))
     }
 }

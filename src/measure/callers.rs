@@ -5,7 +5,7 @@ use std::fmt;
 
 const KEPT: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Caller {
     Address(IpAddr),
     /// A hash of the value of `caller_header`.

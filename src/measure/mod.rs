@@ -37,7 +37,7 @@ mod traffic;
 mod visits;
 mod window;
 
-pub use callers::Caller;
+pub use callers::{Caller, Callers};
 pub use details::{Details, OpenDetail, Sorted};
 pub use distribution::{Distribution, Packed, Percentile, Percentiles};
 pub use endpoints::{

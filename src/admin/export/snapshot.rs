@@ -49,7 +49,7 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
         routes: timed.map(|(route, oldest)| route_of(route, oldest, &windows, observation)).collect(),
         endpoints: endpoints.collect(),
         slowest: slowest.collect(),
-        pools: (0..snapshot.pools.len()).map(|index| pool_of(index, observation)).collect(),
+        pools: (0..snapshot.pools.len()).map(|index| pool_of(index, observation, templates)).collect(),
         dependencies: dependencies.map(|each| dependencies::for_snapshot(each, &windows, offset)).collect(),
         dependencies_unseen: observation.dependencies.unseen.clone(),
         ceilings: observation.ceilings.clone(),
@@ -146,11 +146,15 @@ fn intervals_at(timeline: &PackedTimeline, offset: i64) -> Vec<Interval> {
     timeline.steps().map(interval).collect()
 }
 
-fn pool_of(index: usize, Observation { snapshot, gates, .. }: &Observation) -> Pool {
+fn pool_of(
+    index: usize,
+    Observation { snapshot, gates, .. }: &Observation,
+    templates: Option<&Templates>,
+) -> Pool {
     let pool = &snapshot.pools[index];
     let routes = snapshot.routes.iter().filter(|route| route.pool == index);
     let would_shed = routes.map(|route| route.totals.would_shed).sum();
-    let policy = gates.get(&pool.name).map(|gate| policy(gate, would_shed, snapshot.now));
+    let policy = gates.get(&pool.name).map(|gate| policy(gate, would_shed, templates, snapshot.now));
     Pool {
         name: pool.name.clone(),
         limit: pool.limit,

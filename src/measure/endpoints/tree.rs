@@ -4,6 +4,7 @@
 //! words' branches are merged into one, with the numbers that they have gathered.
 
 use std::collections::HashSet;
+use std::hash::Hasher;
 
 use super::contest::Contest;
 use super::evidence::{BUSY_FACTOR, Familiarity, Place, SHOWN_FROM};
@@ -320,6 +321,16 @@ impl Templates {
     /// The same for a reader who sees the path anyway, and so with its rare words.
     pub fn whole(&self, path: &str, is_grpc: bool) -> String {
         self.template(path, is_grpc, |piece, _| piece).0
+    }
+
+    /// Feeds the path's template to a hasher, rare words and all, and gives whether the endpoint has operations.
+    pub fn hash(&self, path: &str, is_grpc: bool, hasher: &mut impl Hasher) -> bool {
+        let mut node = Some(&self.0);
+        for piece in Pieces::of(path, is_grpc) {
+            node = node.and_then(|node| Some(&node.children[node.step(piece)?]));
+            hasher.write(node.map_or(piece, |node| &node.piece).as_bytes());
+        }
+        node.is_some_and(|node| !node.operations.is_empty())
     }
 
     fn template<'a>(

@@ -5,16 +5,17 @@
 //! each slot would have served one request in the service's usual time.
 
 use super::auto::FIRST_SHARE;
-use super::auto::onset::{Onset, Overload};
+use super::auto::onset::Overload;
 use super::change::{Change, Why};
-use super::limits::{Applicant, Concurrency, Limits, Priority, QueueOrder};
+use super::limits::{Concurrency, Limits, Priority, QueueOrder};
+use super::queue::Rank;
 use super::typical::Typical;
 use crate::base::time::{Nanos, seconds};
 
 #[derive(Debug, Default)]
 pub struct DryRun {
-    onset: Onset,
-    overload: Option<Overload>,
+    /// With the first limit that it would have brought.
+    overload: Option<(Overload, f64)>,
     typical: Typical,
     /// The times of the requests that found a slot free. They would have taken just as long behind a fixed limit.
     unhindered: Typical,
@@ -30,39 +31,44 @@ pub struct DryRun {
 
 impl DryRun {
     /// `inside` is how many other requests the service has.
-    pub fn would_shed(&mut self, limits: &Limits, applicant: &Applicant, inside: usize, now: Nanos) -> bool {
-        self.typical.note_objective(applicant.objective);
-        self.onset.note_arrival();
+    pub fn would_shed(
+        &mut self,
+        limits: &Limits,
+        objective: Nanos,
+        rank: Rank,
+        inside: usize,
+        now: Nanos,
+    ) -> bool {
         self.advance(limits, inside, now);
         let Some(limit) = self.limit(limits) else { return false };
         if (inside as f64) < limit {
             self.slot_free_at = now;
         }
-        let rate = self.overload.map_or_else(|| self.rate_of_slots(limit, now), |overload| overload.rate);
+        let rate =
+            self.overload.map_or_else(|| self.rate_of_slots(limit, now), |(overload, _)| overload.rate);
         let wait = match limits.queue_order {
             QueueOrder::Fifo => limits.queue_timeout,
-            QueueOrder::Adaptive => limits.queue_timeout.min(applicant.objective / 2),
+            QueueOrder::Adaptive => limits.queue_timeout.min(objective / 2),
         };
         let queue = (rate * seconds(wait)).min(limits.max_queue as f64);
-        let room = match applicant.priority {
+        let room = match rank.priority {
             Priority::Low => limit + queue / 2.0,
             Priority::Normal => limit + queue,
             // It would have taken the place of another, which is now counted in its stead.
             Priority::Critical => limit + 2.0 * queue,
         };
-        let is_shed = self.level + 1.0 > room.max(1.0);
+        let is_shed = self.level + 1.0 > room.max(1.0) + f64::from(rank.modesty) * queue / 2.0;
         self.level += f64::from(!is_shed);
         is_shed
     }
 
     pub fn note_answer(&mut self, limits: &Limits, time: Nanos, now: Nanos) {
         self.typical.note_time(time);
-        self.onset.note_answer(time);
         self.heard_at = now;
         if now.saturating_sub(time) <= self.slot_free_at {
             self.unhindered.note_time(time);
         }
-        if let Some(overload) = self.overload {
+        if let Some((overload, _)) = self.overload {
             // A fixed limit may be too low to keep the service busy.
             let needed = overload.rate * seconds(self.unhindered.time());
             let busy = limits.max_concurrency.fixed().map_or(1.0, |limit| (limit as f64 / needed).min(1.0));
@@ -71,13 +77,21 @@ impl DryRun {
     }
 
     fn limit(&self, limits: &Limits) -> Option<f64> {
-        let automatic = || self.overload.map(|overload| self.first_limit(&overload));
-        limits.max_concurrency.fixed().map(|limit| limit as f64).or_else(automatic)
+        limits.max_concurrency.fixed().map(|limit| limit as f64).or(self.overload.map(|(_, limit)| limit))
     }
 
-    fn first_limit(&self, overload: &Overload) -> f64 {
-        (overload.rate * (FIRST_SHARE * seconds(self.typical.objective())).max(overload.earlier_time))
-            .max(1.0)
+    pub fn begin(&mut self, overload: Overload, limits: &Limits, objective: Nanos, now: Nanos) {
+        let limit = (overload.rate * (FIRST_SHARE * seconds(objective)).max(overload.earlier_time)).max(1.0);
+        self.overload = Some((overload, limit));
+        self.note(limits, Some(limit.round() as usize), Why::Overload, now);
+    }
+
+    /// Whether there is still an overload, now that the service has this many requests.
+    pub fn goes_on(&mut self, limits: &Limits, inside: usize, now: Nanos) -> bool {
+        if self.overload.take_if(|(_, limit)| inside as f64 <= *limit).is_some() {
+            self.note(limits, None, Why::Over, now);
+        }
+        self.overload.is_some()
     }
 
     fn rate_of_slots(&self, limit: f64, now: Nanos) -> f64 {
@@ -90,19 +104,6 @@ impl DryRun {
         }
         let elapsed = seconds(now.saturating_sub(self.settled_at));
         self.settled_at = self.settled_at.max(now);
-        let found = self.onset.advance(inside, self.typical.objective(), now);
-        match (self.overload, found) {
-            (None, Some(overload)) => {
-                self.overload = Some(overload);
-                self.note(limits, Some(self.first_limit(&overload).round() as usize), Why::Overload, now);
-            }
-            (Some(overload), _) if inside as f64 <= self.first_limit(&overload) => {
-                self.overload = None;
-                self.onset = Onset::default();
-                self.note(limits, None, Why::Over, now);
-            }
-            _ => {}
-        }
         if self.overload.is_none() {
             let limit = self.limit(limits).unwrap_or(0.0);
             if self.typical.time() > 0 {

@@ -7,20 +7,23 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 
-use super::auto::Answer;
 use super::change::{Change, Why};
-use super::dry_run::DryRun;
 use super::limits::{Applicant, Concurrency, Limits};
 use super::log::LimitLog;
 use super::queue::Place;
-use super::slots::{Reception, Slot, Slots, Turn};
+use super::refusals::Refusals;
+use super::slots::{Claim, Reception, Slot, Slots, Turn};
 use crate::base::time::Nanos;
+use crate::measure::Identity;
 use crate::sys::clock;
 
 #[derive(Debug)]
 pub struct Gate {
     /// Lets requests pass without the lock while the pool has no `max_concurrency`.
     is_limited: AtomicBool,
+    is_automatic: AtomicBool,
+    /// An automatic limit is in force.
+    is_limiting: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -30,7 +33,6 @@ struct State {
     slots: Slots,
     /// There is one for each live [`Waiter`].
     waits: BTreeMap<Place, Wait>,
-    dry_run: DryRun,
     log: LimitLog,
 }
 
@@ -40,12 +42,15 @@ enum Wait {
     Ended(Turn),
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct GateStatus {
     pub limits: Limits,
     pub last_change: Option<Change>,
     /// How often the automatic limit has changed, in the order of `Why::ALL`.
     pub changes: [u64; Why::ALL.len()],
+    pub refusals: Refusals,
+    /// The requests that the latest automatic limit has let by, because their endpoints kept their usual time.
+    pub spared: u64,
 }
 
 impl GateStatus {
@@ -74,48 +79,84 @@ pub enum Refusal {
 impl Gate {
     pub fn new(pool: &str) -> Self {
         let state = State { log: LimitLog::new(pool), ..State::default() };
-        Gate { is_limited: AtomicBool::new(false), state: Mutex::new(state) }
+        let [is_limited, is_automatic, is_limiting] = Default::default();
+        Gate { is_limited, is_automatic, is_limiting, state: Mutex::new(state) }
     }
 
     /// Requests that are already inside keep their slots and places.
     pub fn set_limits(&self, limits: Limits, now: Nanos) {
         let mut state = self.state.lock();
-        let old = std::mem::replace(&mut state.status.limits, limits);
-        if (old.max_concurrency, old.dry_run) != (limits.max_concurrency, limits.dry_run) {
-            state.dry_run = DryRun::default();
-        }
+        state.status.limits = limits;
         state.slots.set_limits(limits);
         self.is_limited.store(limits.max_concurrency != Concurrency::Unlimited, Ordering::Relaxed);
-        state.settle(now);
+        self.is_automatic.store(limits.max_concurrency == Concurrency::Auto, Ordering::Relaxed);
+        self.settle(&mut state, now);
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.is_limited.load(Ordering::Relaxed)
+    }
+
+    /// Only then does it look at an applicant's endpoint.
+    pub fn is_automatic(&self) -> bool {
+        self.is_automatic.load(Ordering::Relaxed)
+    }
+
+    pub fn is_limiting(&self) -> bool {
+        self.is_limiting.load(Ordering::Relaxed)
     }
 
     pub fn status(&self, now: Nanos) -> GateStatus {
         let mut state = self.state.lock();
         state.slots.advance(now);
-        state.settle(now);
-        state.status
+        self.settle(&mut state, now);
+        GateStatus { spared: state.slots.spared(), ..state.status.clone() }
     }
 
     pub fn enter(self: &Arc<Self>, applicant: &Applicant, now: Nanos) -> Admission {
-        if !self.is_limited.load(Ordering::Relaxed) {
+        if !self.is_limited() {
             return Admission::Unlimited;
         }
         let mut state = self.state.lock();
-        let would_shed = state.status.limits.dry_run && state.would_shed(applicant, now);
-        let objective = applicant.objective;
         let admission = match state.slots.enter(applicant, now) {
-            Reception::Granted(slot) if would_shed => {
-                Admission::WouldShed(Permit::new(self, slot, objective, now))
-            }
-            Reception::Granted(slot) => Admission::Granted(Permit::new(self, slot, objective, now)),
+            Reception::Granted(slot) => Admission::Granted(Permit::new(self, slot, now)),
+            Reception::WouldShed(slot) => Admission::WouldShed(Permit::new(self, slot, now)),
             Reception::Queued { place, until } => {
-                state.waits.insert(place, Wait::Running(Waker::noop().clone()));
-                Admission::Queued(Waiter { gate: self.clone(), place, objective, until })
+                Admission::Queued(Waiter::new(self, &mut state, place, until))
             }
             Reception::Full => Admission::Full,
         };
-        state.settle(now);
+        self.settle(&mut state, now);
         admission
+    }
+
+    /// Notes a request that was refused, or would have been in a dry run.
+    pub fn note_refusal(&self, endpoint: u64, request: Identity, now: Nanos) {
+        self.state.lock().status.refusals.add(endpoint, request, now);
+    }
+
+    /// A waiter gets its slot here and not when it wakes, so that no newcomer can slip in between.
+    fn settle(&self, state: &mut State, now: Nanos) {
+        while let Some((place, turn)) = state.slots.next_turn(now) {
+            if let Some(Wait::Running(waker)) = state.waits.insert(place, Wait::Ended(turn)) {
+                waker.wake();
+            }
+        }
+        let change = state.slots.last_change();
+        if state.status.last_change == change {
+            return;
+        }
+        state.status.last_change = change;
+        self.is_limiting.store(state.slots.is_limiting(), Ordering::Relaxed);
+        if let Some(change) = change {
+            state.status.changes[change.why as usize] += 1;
+            state.log.note_change(change, state.status.limits.dry_run);
+        }
+    }
+
+    fn release(&self, state: &mut State, slot: Slot, now: Nanos) {
+        state.slots.release(slot, now);
+        self.settle(state, now);
     }
 
     #[cfg(test)]
@@ -125,44 +166,19 @@ impl Gate {
     }
 }
 
-impl State {
-    fn would_shed(&mut self, applicant: &Applicant, now: Nanos) -> bool {
-        let would_shed = self.dry_run.would_shed(&self.status.limits, applicant, self.slots.inside(), now);
-        self.log.note_dry_run(would_shed, now);
-        would_shed
-    }
-
-    /// A waiter gets its slot here and not when it wakes, so that no newcomer can slip in between.
-    fn settle(&mut self, now: Nanos) {
-        while let Some((place, turn)) = self.slots.next_turn(now) {
-            if let Some(Wait::Running(waker)) = self.waits.insert(place, Wait::Ended(turn)) {
-                waker.wake();
-            }
-        }
-        let change = self.dry_run.last_change.or(self.slots.last_change());
-        if std::mem::replace(&mut self.status.last_change, change) != change
-            && let Some(change) = change
-        {
-            self.status.changes[change.why as usize] += 1;
-            self.log.note_change(change, self.status.limits.dry_run);
-        }
-    }
-
-    fn release(&mut self, slot: Slot, now: Nanos) {
-        self.slots.release(slot, now);
-        self.settle(now);
-    }
-}
-
 /// A place in the queue. Its holder must drop it at `until`, which gives back the place, or the slot that it has won.
 pub struct Waiter {
     gate: Arc<Gate>,
     place: Place,
-    objective: Nanos,
     pub until: Nanos,
 }
 
 impl Waiter {
+    fn new(gate: &Arc<Gate>, state: &mut State, place: Place, until: Nanos) -> Self {
+        state.waits.insert(place, Wait::Running(Waker::noop().clone()));
+        Waiter { gate: gate.clone(), place, until }
+    }
+
     /// The caller must not poll again once this has been ready.
     pub fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Refusal>> {
         let mut state = self.gate.state.lock();
@@ -171,9 +187,7 @@ impl Waiter {
             return Poll::Pending;
         }
         Poll::Ready(match state.waits.remove(&self.place) {
-            Some(Wait::Ended(Turn::Granted(slot))) => {
-                Ok(Permit::new(&self.gate, slot, self.objective, clock::now()))
-            }
+            Some(Wait::Ended(Turn::Granted(slot))) => Ok(Permit::new(&self.gate, slot, clock::now())),
             Some(Wait::Ended(Turn::Displaced)) => Err(Refusal::QueueFull),
             _ => Err(Refusal::TooLate),
         })
@@ -185,7 +199,7 @@ impl Drop for Waiter {
         let mut state = self.gate.state.lock();
         match state.waits.remove(&self.place) {
             Some(Wait::Running(_)) => state.slots.withdraw(self.place),
-            Some(Wait::Ended(Turn::Granted(slot))) => state.release(slot, clock::now()),
+            Some(Wait::Ended(Turn::Granted(slot))) => self.gate.release(&mut state, slot, clock::now()),
             _ => {}
         }
     }
@@ -196,45 +210,60 @@ pub struct Permit {
     gate: Arc<Gate>,
     /// This is `None` while the slot is lent.
     slot: Option<Slot>,
-    objective: Nanos,
+    claim: Claim,
     pub admitted: Nanos,
 }
 
 impl Permit {
-    fn new(gate: &Arc<Gate>, slot: Slot, objective: Nanos, now: Nanos) -> Self {
-        Permit { gate: gate.clone(), slot: Some(slot), objective, admitted: now }
+    fn new(gate: &Arc<Gate>, slot: Slot, now: Nanos) -> Self {
+        Permit { gate: gate.clone(), slot: Some(slot), claim: slot.claim, admitted: now }
     }
 
     /// Gives the slot back, and tells the pool how long the service took. `client_time` was not the service's.
     pub fn answered(mut self, client_time: Nanos, now: Nanos) {
-        let time = now.saturating_sub(self.admitted + client_time);
         let state = &mut *self.gate.state.lock();
-        if state.status.limits.dry_run {
-            state.dry_run.note_answer(&state.status.limits, time, now);
-        }
-        state.slots.note_answer(Answer { admitted: self.admitted, time, objective: self.objective }, now);
+        state.slots.note_answer(self.claim, self.admitted, client_time, now);
         if let Some(slot) = self.slot.take() {
-            state.release(slot, now);
+            self.gate.release(state, slot, now);
         }
     }
 
     /// Lets another request have the slot, because the service has nothing to do for this one.
     pub fn lend(&mut self, now: Nanos) {
         if let Some(slot) = self.slot.take() {
-            self.gate.state.lock().release(slot, now);
+            let state = &mut *self.gate.state.lock();
+            state.slots.lend(slot, now);
+            self.gate.settle(state, now);
         }
     }
 
-    /// Takes a slot again, above the limit if need be, because a request that has begun must not wait for one.
-    pub fn reclaim(&mut self) {
-        self.slot.get_or_insert_with(|| self.gate.state.lock().slots.take());
+    /// Takes a slot again if there is room, or else gives a place in the queue. That wait must end with `reclaim`.
+    pub fn ask_back(&mut self, now: Nanos) -> Option<Waiter> {
+        if self.slot.is_some() {
+            return None;
+        }
+        let state = &mut *self.gate.state.lock();
+        match state.slots.reclaim(self.claim, now) {
+            Reception::Queued { place, until } => return Some(Waiter::new(&self.gate, state, place, until)),
+            Reception::Granted(slot) | Reception::WouldShed(slot) => self.slot = Some(slot),
+            Reception::Full => {}
+        }
+        None
+    }
+
+    /// Takes the slot that a wait has `won`, or else one above the limit.
+    pub fn reclaim(&mut self, won: Option<Permit>, now: Nanos) {
+        if self.slot.is_none() {
+            let won = won.and_then(|mut won| won.slot.take());
+            self.slot = Some(won.unwrap_or_else(|| self.gate.state.lock().slots.take(self.claim, now)));
+        }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        if self.slot.is_some() {
-            self.lend(clock::now());
+        if let Some(slot) = self.slot.take() {
+            self.gate.release(&mut self.gate.state.lock(), slot, clock::now());
         }
     }
 }

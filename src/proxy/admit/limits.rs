@@ -1,6 +1,11 @@
 //! What the settings say of a pool, and what a request tells the pool of itself.
 
-use crate::base::time::Nanos;
+use crate::base::time::{MILLISECOND, Nanos};
+use crate::measure::Caller;
+
+/// A client that has kept the service waiting for this long in all is slow, and lends its slot. Ordinary ones pause for
+/// less, and must keep theirs, or a limit would not hold for requests with a body.
+pub const SLOW_CLIENT: Nanos = 100 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Concurrency {
@@ -63,4 +68,7 @@ pub struct Applicant {
     pub arrival: Nanos,
     pub objective: Nanos,
     pub priority: Priority,
+    /// Requests of one endpoint have the same number.
+    pub endpoint: u64,
+    pub caller: Caller,
 }

@@ -3,18 +3,14 @@
 use tracing::{debug, info, warn};
 
 use super::change::{Change, Why};
-use crate::base::time::{Nanos, SECOND};
 
 /// A limit that has moved by less than this factor since it was last logged is logged only for debugging.
 const NOTABLE: f64 = 1.25;
-const SHED_EVERY: Nanos = 10 * SECOND;
 
 #[derive(Debug, Default)]
 pub struct LimitLog {
     pool: String,
     logged_limit: Option<usize>,
-    would_shed: u64,
-    shed_logged_at: Option<Nanos>,
 }
 
 impl LimitLog {
@@ -37,15 +33,5 @@ impl LimitLog {
             _ => info!(pool, limit, reason, "{sentence}"),
         }
         self.logged_limit = limit;
-    }
-
-    /// Call this for every request of a dry run, so that the last count is logged too.
-    pub fn note_dry_run(&mut self, would_shed: bool, now: Nanos) {
-        self.would_shed += u64::from(would_shed);
-        if self.would_shed > 0 && self.shed_logged_at.is_none_or(|at| now >= at + SHED_EVERY) {
-            let requests = std::mem::take(&mut self.would_shed);
-            warn!(pool = self.pool, requests, "without dry_run, requests would have been shed");
-            self.shed_logged_at = Some(now);
-        }
     }
 }

@@ -8,9 +8,13 @@ mod dry_run;
 mod gate;
 mod limits;
 mod log;
+#[cfg(test)]
+mod mixes;
 mod queue;
+mod refusals;
 #[cfg(test)]
 mod scenarios;
+mod shares;
 #[cfg(test)]
 mod simulation;
 mod slots;
@@ -20,4 +24,4 @@ mod typical;
 
 pub use change::Why;
 pub use gate::{Admission, Gate, GateStatus, Permit, Refusal, Waiter};
-pub use limits::{Applicant, Concurrency, Limits, Priority, QueueOrder};
+pub use limits::{Applicant, Concurrency, Limits, Priority, QueueOrder, SLOW_CLIENT};

@@ -92,6 +92,7 @@ impl Service {
             length,
             rate: Box::new(move |now| capacity * load(now)),
             workers: Box::new(move |_| self.workers),
+            other_pools: Vec::new(),
             demand: Box::new(move |_, random| (self.demand)(random)),
             shares: self.shares,
             hides_abandoned: false,

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use fastrand::Rng;
 
-use super::auto::Answer;
 use super::change::Change;
-use super::limits::{Applicant, Concurrency, Limits, Priority, QueueOrder};
+use super::limits::{Applicant, Concurrency, Limits, Priority, QueueOrder, SLOW_CLIENT};
 use super::queue::Place;
-use super::slots::{Reception, Slot, Slots, Turn};
+use super::slots::{Claim, Reception, Slot, Slots, Turn};
 use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
+use crate::measure::Caller;
 use crate::testing::Shape;
 
 pub const OBJECTIVE: f64 = 0.25;
@@ -22,15 +22,27 @@ pub struct Demand {
     pub delay: f64,
     pub work: f64,
     pub priority: Priority,
+    pub endpoint: u64,
+    pub caller: u32,
+    /// Which of the service's pools of workers it needs.
+    pub pool: usize,
+    /// Its body comes this long after its head, and its objective counts from then.
+    pub body_after: f64,
+    /// Only the body's end comes so late.
+    pub is_split: bool,
+    /// How often its caller tries again, after a refusal or when its patience has run out.
+    pub retries: u8,
 }
 
-type DemandAt = Box<dyn Fn(f64, &mut Rng) -> Demand>;
+pub type DemandAt = Box<dyn Fn(f64, &mut Rng) -> Demand>;
 
 pub struct Scenario {
     pub length: f64,
     /// Arrivals a second, at each time.
     pub rate: Box<dyn Fn(f64) -> f64>,
+    /// The workers of the first pool at each time, and those of any others.
     pub workers: Box<dyn Fn(f64) -> usize>,
+    pub other_pools: Vec<usize>,
     pub demand: DemandAt,
     /// Workers divide their time among all requests, as cores do, and do not serve them in turn.
     pub shares: bool,
@@ -46,14 +58,17 @@ pub struct Request {
     pub demand: Demand,
     pub is_refused: bool,
     pub answered: Option<f64>,
+    pub is_retry: bool,
     admitted: Nanos,
     slot: Option<Slot>,
+    /// This is set once it has lent its slot.
+    lent: Option<Claim>,
     is_looping: bool,
 }
 
 impl Request {
     pub fn is_in_time(&self) -> bool {
-        self.answered.is_some_and(|answered| answered - self.arrival <= OBJECTIVE)
+        self.answered.is_some_and(|answered| answered - self.arrival - self.demand.body_after <= OBJECTIVE)
     }
 }
 
@@ -62,7 +77,11 @@ enum Step {
     Arrive,
     ArriveLooping,
     GiveUpWaiting(Place),
+    Apply(usize),
+    Lend(usize),
+    Body(usize),
     NeedWorker(usize),
+    Retry(usize),
     Leave(usize),
 }
 
@@ -72,6 +91,26 @@ struct Workers {
     running: BinaryHeap<Reverse<(Nanos, usize)>>,
     waiting: VecDeque<(f64, usize)>,
     progress: f64,
+    speed: f64,
+}
+
+impl Workers {
+    fn start_jobs(&mut self, count: usize, shares: bool) {
+        while (shares || self.running.len() < count)
+            && let Some((work, index)) = self.waiting.pop_front()
+        {
+            self.running.push(Reverse((from_seconds(self.progress + work), index)));
+        }
+        let share = (count as f64 / self.running.len().max(1) as f64).min(1.0);
+        self.speed = if shares || count == 0 { share } else { 1.0 };
+    }
+
+    fn time_to_next_end(&self) -> f64 {
+        let next = self.running.peek().filter(|_| self.speed > 0.0);
+        next.map_or(f64::INFINITY, |Reverse((mark, _))| {
+            (seconds(*mark) - self.progress).max(0.0) / self.speed
+        })
+    }
 }
 
 #[derive(Default)]
@@ -81,20 +120,26 @@ pub struct Run {
     slots: Slots,
     queued: BTreeMap<Place, usize>,
     steps: BinaryHeap<Reverse<(Nanos, Step)>>,
-    workers: Workers,
+    pools: Vec<Workers>,
     now: f64,
 }
 
 pub fn simulate(scenario: &Scenario, seed: u64) -> Run {
+    simulate_with(Concurrency::Auto, scenario, seed)
+}
+
+/// One seed gives the same first attempts, whatever the limit.
+pub fn simulate_with(max_concurrency: Concurrency, scenario: &Scenario, seed: u64) -> Run {
     let mut random = Rng::with_seed(seed);
     let mut run = Run::default();
     run.slots.set_limits(Limits {
-        max_concurrency: Concurrency::Auto,
+        max_concurrency,
         max_queue: 1024,
         queue_timeout: 10 * SECOND,
         queue_order: QueueOrder::Adaptive,
         dry_run: false,
     });
+    run.pools.resize_with(1 + scenario.other_pools.len(), Workers::default);
     run.plan(0.0, Step::Arrive);
     (0..scenario.closed_loop).for_each(|_| run.plan(10.0, Step::ArriveLooping));
     while run.now < scenario.length + PATIENCE {
@@ -114,30 +159,23 @@ impl Run {
 
     fn work_until_next_step(&mut self, scenario: &Scenario) {
         while let Some(&Reverse((next, _))) = self.steps.peek() {
-            let count = (scenario.workers)(self.now);
-            let workers = &mut self.workers;
-            while (scenario.shares || workers.running.len() < count)
-                && let Some((work, index)) = workers.waiting.pop_front()
-            {
-                workers.running.push(Reverse((from_seconds(workers.progress + work), index)));
-            }
-            let share = (count as f64 / workers.running.len().max(1) as f64).min(1.0);
-            let speed = if scenario.shares || count == 0 { share } else { 1.0 };
+            let counts =
+                [(scenario.workers)(self.now)].into_iter().chain(scenario.other_pools.iter().copied());
+            self.pools
+                .iter_mut()
+                .zip(counts)
+                .for_each(|(pool, count)| pool.start_jobs(count, scenario.shares));
             let available = (seconds(next) - self.now).max(0.0);
-            match workers.running.peek() {
-                Some(&Reverse((mark, index))) if seconds(mark) < workers.progress + available * speed => {
-                    workers.running.pop();
-                    self.now += (seconds(mark) - workers.progress).max(0.0) / speed;
-                    workers.progress = seconds(mark);
-                    self.answer(index);
-                    self.take_turns();
-                }
-                _ => {
-                    workers.progress += available * speed;
-                    self.now += available;
-                    return;
-                }
-            }
+            let ends = self.pools.iter().map(Workers::time_to_next_end).enumerate();
+            let first = ends.filter(|(_, time)| *time < available).min_by(|a, b| a.1.total_cmp(&b.1));
+            let elapsed = first.map_or(available, |(_, time)| time);
+            self.now += elapsed;
+            self.pools.iter_mut().for_each(|pool| pool.progress += elapsed * pool.speed);
+            let Some(Reverse((_, index))) = first.and_then(|(pool, _)| self.pools[pool].running.pop()) else {
+                return;
+            };
+            self.answer(index);
+            self.take_turns();
         }
     }
 
@@ -150,7 +188,12 @@ impl Run {
                 if scenario.hides_abandoned {
                     self.plan(PATIENCE, Step::Leave(self.requests.len()));
                 }
-                self.arrive((scenario.demand)(self.now, random), step == Step::ArriveLooping);
+                let demand = (scenario.demand)(self.now, random);
+                self.arrive(Request {
+                    demand,
+                    is_looping: step == Step::ArriveLooping,
+                    ..Request::default()
+                });
             }
             Step::GiveUpWaiting(place) => {
                 if let Some(index) = self.queued.remove(&place) {
@@ -158,9 +201,27 @@ impl Run {
                     self.refuse(index);
                 }
             }
+            Step::Apply(index) => self.apply(index),
+            Step::Lend(index) => {
+                let slot = self.requests[index].slot.take().unwrap();
+                self.requests[index].lent = Some(slot.claim);
+                self.slots.lend(slot, from_seconds(self.now));
+            }
+            Step::Body(index) => match self.requests[index].lent {
+                Some(claim) => {
+                    let reception = self.slots.reclaim(claim, from_seconds(self.now));
+                    self.receive(index, reception);
+                }
+                None => self.plan(self.requests[index].demand.delay, Step::NeedWorker(index)),
+            },
+            Step::Retry(index) => {
+                let Request { demand, answered: None, .. } = self.requests[index] else { return };
+                let demand = Demand { retries: demand.retries - 1, ..demand };
+                self.arrive(Request { demand, is_retry: true, ..Request::default() });
+            }
             Step::NeedWorker(index) => match self.requests[index].demand.work {
                 0.0 => self.answer(index),
-                work => self.workers.waiting.push_back((work, index)),
+                work => self.pools[self.requests[index].demand.pool].waiting.push_back((work, index)),
             },
             Step::Leave(index) => {
                 if let Some(slot) = self.requests[index].slot.take() {
@@ -170,17 +231,36 @@ impl Run {
         }
     }
 
-    fn arrive(&mut self, demand: Demand, is_looping: bool) {
+    fn arrive(&mut self, request: Request) {
         let index = self.requests.len();
-        self.requests.push(Request { arrival: self.now, demand, is_looping, ..Request::default() });
+        self.requests.push(Request { arrival: self.now, ..request });
+        let Demand { retries, body_after, is_split, .. } = request.demand;
+        if retries > 0 {
+            self.plan(body_after + PATIENCE, Step::Retry(index));
+        }
+        if self.slots.is_limiting() && body_after > 0.0 && !is_split {
+            self.plan(body_after, Step::Apply(index));
+        } else {
+            self.apply(index);
+        }
+    }
+
+    fn apply(&mut self, index: usize) {
+        let Demand { priority, endpoint, caller, .. } = self.requests[index].demand;
         let now = from_seconds(self.now);
+        let objective = from_seconds(OBJECTIVE);
         let applicant =
-            Applicant { arrival: now, objective: from_seconds(OBJECTIVE), priority: demand.priority };
-        match self.slots.enter(&applicant, now) {
-            Reception::Granted(slot) => self.admit(index, slot),
+            Applicant { arrival: now, objective, priority, endpoint, caller: Caller::Key(caller) };
+        let reception = self.slots.enter(&applicant, now);
+        self.receive(index, reception);
+    }
+
+    fn receive(&mut self, index: usize, reception: Reception) {
+        match reception {
+            Reception::Granted(slot) | Reception::WouldShed(slot) => self.admit(index, slot),
             Reception::Queued { place, until } => {
                 self.queued.insert(place, index);
-                self.plan(seconds(until - now), Step::GiveUpWaiting(place));
+                self.plan(seconds(until) - self.now, Step::GiveUpWaiting(place));
             }
             Reception::Full => self.refuse(index),
         }
@@ -200,12 +280,26 @@ impl Run {
     }
 
     fn admit(&mut self, index: usize, slot: Slot) {
-        self.requests[index].slot = Some(slot);
-        self.requests[index].admitted = from_seconds(self.now);
-        self.plan(self.requests[index].demand.delay, Step::NeedWorker(index));
+        let request = &mut self.requests[index];
+        request.slot = Some(slot);
+        let Request { arrival, demand, lent, .. } = *request;
+        if lent.is_some() {
+            return self.plan(demand.delay, Step::NeedWorker(index));
+        }
+        request.admitted = from_seconds(self.now);
+        let wait = (arrival + demand.body_after - self.now).max(0.0);
+        let grace = seconds(SLOW_CLIENT);
+        if wait > grace {
+            self.plan(grace, Step::Lend(index));
+        }
+        self.plan(wait, Step::Body(index));
     }
 
     fn refuse(&mut self, index: usize) {
+        if let Some(claim) = self.requests[index].lent {
+            let slot = self.slots.take(claim, from_seconds(self.now));
+            return self.admit(index, slot);
+        }
         self.requests[index].is_refused = true;
         self.loop_on(index);
     }
@@ -214,9 +308,9 @@ impl Run {
         let now = from_seconds(self.now);
         self.requests[index].answered = Some(self.now);
         if let Some(slot) = self.requests[index].slot.take() {
-            let admitted = self.requests[index].admitted;
-            let time = now.saturating_sub(admitted);
-            self.slots.note_answer(Answer { admitted, time, objective: from_seconds(OBJECTIVE) }, now);
+            let Request { admitted, arrival, demand, .. } = self.requests[index];
+            let client_time = from_seconds(arrival + demand.body_after).saturating_sub(admitted);
+            self.slots.note_answer(slot.claim, admitted, client_time, now);
             self.slots.release(slot, now);
         }
         self.loop_on(index);

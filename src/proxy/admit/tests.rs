@@ -5,6 +5,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::base::time::{MILLISECOND, Nanos, SECOND};
+use crate::measure::Caller;
 use crate::sys::clock;
 
 const HOUR: Nanos = 3600 * SECOND;
@@ -44,10 +45,14 @@ fn gate(limits: Limits) -> Arc<Gate> {
     gate
 }
 
+fn applicant(arrival: Nanos, objective: Nanos, priority: Priority) -> Applicant {
+    Applicant { arrival, objective, priority, endpoint: 0, caller: Caller::Key(0) }
+}
+
 fn enter(gate: &Arc<Gate>, arrival: Nanos, priority: Priority) -> Request {
     static BEGAN: LazyLock<Nanos> = LazyLock::new(clock::now);
     let arrival = *BEGAN + arrival;
-    match gate.enter(&Applicant { arrival, objective: HOUR, priority }, clock::now()) {
+    match gate.enter(&applicant(arrival, HOUR, priority), clock::now()) {
         Admission::Granted(permit) => Request::Holding(permit),
         Admission::Queued(waiter) => Request::Waiting(waiter),
         _ => Request::Refused(Refusal::QueueFull),
@@ -81,8 +86,7 @@ fn a_higher_priority_goes_first_and_takes_a_lower_ones_place_in_a_full_queue() {
 fn an_adaptive_queue_serves_the_newest_once_it_stands_and_nobody_too_late() {
     let gate = gate(Limits { queue_order: QueueOrder::Adaptive, ..fixed(1, 10) });
     let at = |hours: f64| (hours * HOUR as f64) as Nanos;
-    let apply =
-        |now| gate.enter(&Applicant { arrival: now, objective: HOUR, priority: Priority::Normal }, now);
+    let apply = |now| gate.enter(&applicant(now, HOUR, Priority::Normal), now);
     let Admission::Granted(mut holder) = apply(0) else { panic!() };
     let [mut first, mut second, mut third] = [0.0, 0.1, 0.2].map(|hours| match apply(at(hours)) {
         Admission::Queued(waiter) => Request::Waiting(waiter),
@@ -109,7 +113,7 @@ fn would_shed(limits: Limits, rate: u64, end_of: impl Fn(u64) -> Nanos) -> u64 {
         while let Some((end, permit)) = inside.pop_front_if(|(end, _)| *end <= now) {
             permit.answered(0, end);
         }
-        let applicant = Applicant { arrival: now, objective: 250 * MILLISECOND, priority: Priority::Normal };
+        let applicant = applicant(now, 250 * MILLISECOND, Priority::Normal);
         let admission = gate.enter(&applicant, now);
         shed += u64::from(matches!(admission, Admission::WouldShed(_)));
         let (Admission::Granted(permit) | Admission::WouldShed(permit)) = admission else { panic!() };

@@ -7,6 +7,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use super::grpc;
 use crate::measure::{Outcome, Reason};
 
+/// Callers who are refused together must not all come back together.
+const RETRY_SECONDS: std::ops::RangeInclusive<u16> = 1..=4;
 const PROXY_STATUS: HeaderName = HeaderName::from_static("proxy-status");
 
 /// The error type for `Proxy-Status` (RFC 9209, 2.3).
@@ -58,7 +60,7 @@ pub fn response(reason: Reason, is_grpc: bool) -> Response<Bytes> {
     let proxy_status = format!("truetail; error={}; details=\"{}\"", error_type(reason), reason.label());
     response.headers_mut().insert(PROXY_STATUS, text_value(proxy_status));
     if reason.outcome() == Outcome::Shed {
-        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        response.headers_mut().insert(RETRY_AFTER, fastrand::u16(RETRY_SECONDS).into());
     }
     response
 }

@@ -66,8 +66,8 @@ impl Recorder {
         self.is_cutting.get()
     }
 
-    /// A copy is enough for the access log, and spares each line the ledger's lock.
-    fn templates(&self, now: Nanos) -> Ref<'_, Option<Templates>> {
+    /// A copy is enough for the access log and the automatic limit, and spares each request the ledger's lock.
+    pub fn templates(&self, now: Nanos) -> Ref<'_, Option<Templates>> {
         if now >= self.templates_expire.get() {
             self.templates_expire.set(now + SECOND);
             if let Some(fresh) = self.records.ledger.try_templates() {

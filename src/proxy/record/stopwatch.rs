@@ -251,8 +251,8 @@ impl Stopwatch {
     #[inline]
     fn end_phase(&mut self, now: Nanos) {
         let elapsed = now.saturating_sub(self.phase_began);
-        let uploading =
-            if self.phase == Phase::Upstream { self.waits.take_uploading(now).min(elapsed) } else { 0 };
+        let may_upload = matches!(self.phase, Phase::Queue | Phase::Upstream);
+        let uploading = if may_upload { self.waits.take_uploading(now).min(elapsed) } else { 0 };
         self.phases[Phase::Upload] += uploading;
         self.phases[self.phase] += elapsed - uploading;
         self.phase_began += elapsed;

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 use std::rc::{Rc, Weak};
+use std::task::{Context, Poll};
 
 use super::recorder::Recorder;
 use crate::base::time::Nanos;
@@ -14,7 +15,9 @@ const REPORTS_PER_OBJECTIVE: u64 = 16;
 /// Hears when a request begins and ceases to wait for its client.
 pub trait ClientWatcher {
     fn wait_began(self: Rc<Self>, now: Nanos);
-    fn wait_ended(&self, length: Nanos);
+    fn wait_ended(&self, length: Nanos, was_for_body: bool, now: Nanos);
+    /// Whether the service may have the piece of the body that has ended a wait.
+    fn poll_resume(&self, cx: &mut Context<'_>) -> Poll<()>;
 }
 
 /// A request's upload, its connection and its stopwatch share this. The first two say when they wait for the client.
@@ -94,6 +97,10 @@ impl Waits {
         self.watcher.get_or_init(|| watcher);
     }
 
+    pub fn poll_resume(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.watcher.get().and_then(Weak::upgrade).map_or(Poll::Ready(()), |watcher| watcher.poll_resume(cx))
+    }
+
     /// Since when the service has been ready for more of the body, while the client had none.
     pub fn awaits_body_since(&self) -> Option<Nanos> {
         self.state.get().awaits_body_since
@@ -157,7 +164,7 @@ impl Waits {
 
     fn change(&self, now: Nanos, change: impl FnOnce(&mut State)) {
         let mut state = self.state.get();
-        let was_waiting = state.is_waiting();
+        let (was_waiting, was_for_body) = (state.is_waiting(), state.awaits_body_since.is_some());
         state.settle(now);
         change(&mut state);
         if !was_waiting {
@@ -169,7 +176,9 @@ impl Waits {
         }
         self.report(Event::ClientWait { so_far: state.client_time.total(), goes_on: !was_waiting }, now);
         match self.watcher.get().and_then(Weak::upgrade) {
-            Some(watcher) if was_waiting => watcher.wait_ended(now.saturating_sub(state.wait_began)),
+            Some(watcher) if was_waiting => {
+                watcher.wait_ended(now.saturating_sub(state.wait_began), was_for_body, now)
+            }
             Some(watcher) => watcher.wait_began(now),
             None => {}
         }

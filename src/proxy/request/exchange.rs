@@ -1,14 +1,14 @@
 //! One request from its head to its response's head: admit it, send it, and relay or refuse.
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::Context;
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version, request, response};
 
+use super::application::Application;
 use super::context::{RequestContext, Upgrade};
 use super::forwarding::Forwarding;
 use super::hold::Hold;
@@ -20,8 +20,7 @@ use super::upload::Upload;
 use super::upload_watch::UploadWatch;
 use super::watch::{Timing, Watch};
 use crate::base::time::Nanos;
-use crate::measure::{Code, Event, Kind, Outcome, Phase, Reason, Rules};
-use crate::proxy::admit::{Admission, Applicant, Permit, Refusal, Waiter};
+use crate::measure::{Caller, Code, Event, Kind, Outcome, Phase, Reason};
 use crate::proxy::client::Client;
 use crate::proxy::inspect::{Call, Question, Stop};
 use crate::proxy::message::grpc::{self, Deadline};
@@ -57,6 +56,7 @@ pub struct Exchange {
     lacks_first_hop: bool,
     /// This is set if it was clear from the start that the request goes no further.
     refusal: Option<Failure>,
+    caller: Caller,
     arrival: Nanos,
     /// The clock's latest reading.
     now: Nanos,
@@ -96,6 +96,7 @@ impl Exchange {
         let front = time_in_front(worker, &head, &route, now - arrival.at);
         let head_ended = client.socket.arrival().at;
         let recorded = record_head(client, &head, &summary);
+        let caller = recorded.identity.caller;
         let start =
             Start { route, kind, head: Some(recorded), trace: summary.trace, arrival, front, head_ended };
         let mut stopwatch = Stopwatch::start(&client.recorder, start, now);
@@ -144,6 +145,7 @@ impl Exchange {
             upgrades: summary.upgrades,
             lacks_first_hop,
             refusal: invalid.or(refusal).or(over_limit.map(Failure::from)),
+            caller,
             arrival: arrival.at,
             now,
             head,
@@ -187,21 +189,24 @@ impl Exchange {
         if let Some(failure) = self.refusal.clone().or_else(|| self.context.interruption()) {
             return Err(failure);
         }
-        if self.stopwatch.kind() == Kind::Timed {
-            let route = self.stopwatch.route();
-            let Rules { objective, timeout, .. } = route.settings.rules;
-            let applicant = Applicant { arrival: self.arrival, objective, priority: route.settings.priority };
-            let permit = match route.gate.enter(&applicant, self.now) {
-                Admission::Unlimited => None,
-                Admission::Granted(permit) => Some(permit),
-                Admission::WouldShed(permit) => {
-                    self.stopwatch.note(Event::WouldShed, self.now);
-                    Some(permit)
-                }
-                Admission::Queued(waiter) => Some(Box::pin(self.wait_in_queue(waiter)).await?),
-                Admission::Full => return Err(Reason::QueueFull.into()),
+        if self.stopwatch.kind() == Kind::Timed && self.stopwatch.route().gate.is_limited() {
+            let mut application = Application {
+                context: &self.context,
+                stopwatch: &self.stopwatch,
+                upload: self.upload.as_deref(),
+                timeouts: &self.timeouts,
+                head: &self.head,
+                caller: self.caller,
+                arrival: self.arrival,
+                now: self.now,
             };
-            self.hold = permit.map(|permit| {
+            let permit = application.ask().await;
+            let has_waited = std::mem::replace(&mut self.now, application.now) != self.now;
+            if has_waited {
+                grpc::update_timeout(&mut self.head.headers, self.timeouts.deadline, self.now);
+            }
+            let timeout = self.stopwatch.route().settings.rules.timeout;
+            self.hold = permit?.map(|permit| {
                 Hold::new(self.context.client().worker.clone(), permit, timeout, self.stopwatch.waits())
             });
         }
@@ -210,30 +215,6 @@ impl Exchange {
         }
         self.stopwatch.note(Event::Admitted, self.now);
         Ok(())
-    }
-
-    async fn wait_in_queue(&mut self, mut waiter: Waiter) -> Result<Permit, Failure> {
-        self.stopwatch.note(Event::Queued, self.now);
-        let until = waiter.until;
-        let client = self.context.client();
-        let giving_up = |cx: &mut Context<'_>| match client.has_left() {
-            true => Poll::Ready(Reason::ClientLeft.into()),
-            false => self.timeouts.poll_until(cx, &self.context, until, Reason::QueueTimeout),
-        };
-        let turn = or_abort(poll_fn(|cx| waiter.poll_turn(cx)), giving_up).await;
-        self.now = clock::now();
-        let permit = turn?.map_err(|refusal| match refusal {
-            Refusal::QueueFull => Reason::QueueFull,
-            Refusal::TooLate => Reason::QueueTimeout,
-        })?;
-        if client.has_left() {
-            return Err(Reason::ClientLeft.into());
-        }
-        if self.now > until {
-            return Err(Reason::QueueTimeout.into());
-        }
-        grpc::update_timeout(&mut self.head.headers, self.timeouts.deadline, self.now);
-        Ok(permit)
     }
 
     fn protocol(&self) -> Protocol {

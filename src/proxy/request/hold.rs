@@ -3,16 +3,18 @@
 //! That is less than the request's life when its client is slow, and more when its client leaves.
 
 use std::cell::{Cell, RefCell};
+use std::pin::Pin;
 use std::rc::{Rc, Weak};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Sleep, sleep, timeout};
 
 use crate::base::quota::QuotaGuard;
-use crate::base::time::{MILLISECOND, Nanos};
-use crate::proxy::admit::Permit;
+use crate::base::time::Nanos;
+use crate::proxy::admit::{Permit, SLOW_CLIENT, Waiter};
 use crate::proxy::record::{ClientWatcher, Waits};
 use crate::proxy::upstream::{Lease, ServiceStream};
 use crate::proxy::worker::{DrainStage, Worker};
@@ -20,9 +22,6 @@ use crate::sys::clock;
 use crate::sys::net::descriptors;
 use crate::sys::runtime::OwnedTask;
 
-/// A client that has kept the service waiting for this long in all is slow. Ordinary ones pause for less, and must
-/// keep their slots, or a limit would not hold for requests with a body.
-const SLOW_CLIENT: Nanos = 100 * MILLISECOND;
 /// One worker keeps at most this many connections open for clients that have left.
 const MAX_ABANDONED: usize = 4096;
 
@@ -37,6 +36,21 @@ pub struct Hold {
     client_time: Cell<Nanos>,
     /// This task lends the slot if the present wait for the client goes on.
     lending: RefCell<Option<OwnedTask>>,
+    regaining: RefCell<Option<Box<Regaining>>>,
+}
+
+/// More of the body has come, and waits for the slot that was lent.
+struct Regaining {
+    waiter: Waiter,
+    overdue: Pin<Box<Sleep>>,
+    reader: Waker,
+}
+
+/// However the wait ends, the body must go on.
+impl Drop for Regaining {
+    fn drop(&mut self) {
+        self.reader.wake_by_ref();
+    }
 }
 
 impl Hold {
@@ -48,9 +62,13 @@ impl Hold {
             service: RefCell::default(),
             client_time: Cell::new(0),
             lending: RefCell::default(),
+            regaining: RefCell::default(),
         });
         let watcher: Weak<Hold> = Rc::downgrade(&hold);
         waits.watch(watcher);
+        if waits.awaits_body_since().is_some() {
+            hold.clone().wait_began(clock::now());
+        }
         hold
     }
 
@@ -88,6 +106,7 @@ impl Hold {
 
 impl ClientWatcher for Hold {
     fn wait_began(self: Rc<Self>, now: Nanos) {
+        self.regaining.take();
         let grace = SLOW_CLIENT.saturating_sub(self.client_time.get());
         if grace == 0 {
             return self.with_permit(|permit| permit.lend(now));
@@ -101,10 +120,30 @@ impl ClientWatcher for Hold {
         })));
     }
 
-    fn wait_ended(&self, length: Nanos) {
+    fn wait_ended(&self, length: Nanos, was_for_body: bool, now: Nanos) {
         self.client_time.update(|sum| sum + length);
         self.lending.take();
-        self.with_permit(Permit::reclaim);
+        self.with_permit(|permit| match was_for_body.then(|| permit.ask_back(now)).flatten() {
+            Some(waiter) => {
+                let overdue = Box::pin(sleep(Duration::from_nanos(waiter.until.saturating_sub(now))));
+                let reader = Waker::noop().clone();
+                self.regaining.replace(Some(Box::new(Regaining { waiter, overdue, reader })));
+            }
+            None => permit.reclaim(None, now),
+        });
+    }
+
+    fn poll_resume(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut regaining = self.regaining.borrow_mut();
+        let Some(wait) = regaining.as_mut() else { return Poll::Ready(()) };
+        wait.reader.clone_from(cx.waker());
+        let won = match wait.waiter.poll_turn(cx) {
+            Poll::Ready(turn) => turn.ok(),
+            Poll::Pending => ready!(wait.overdue.as_mut().poll(cx).map(|()| None)),
+        };
+        *regaining = None;
+        self.with_permit(|permit| permit.reclaim(won, clock::now()));
+        Poll::Ready(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! One request, whatever its HTTP version: from its head to the last byte of its reply.
 
+mod application;
 mod context;
 mod exchange;
 mod forwarding;

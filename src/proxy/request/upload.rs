@@ -50,6 +50,8 @@ pub struct Upload {
     /// This is `None` once the body has ended.
     source: RefCell<Option<Inbound>>,
     length: Option<u64>,
+    /// This has been read, and the service may not have it before the request holds a slot.
+    ahead: RefCell<Option<Result<Frame<Bytes>, BodyError>>>,
     /// This holds all that has been read, for as long as that is little.
     replay: RefCell<Option<Vec<Frame<Bytes>>>>,
     replay_limit: Cell<usize>,
@@ -80,6 +82,7 @@ impl Upload {
             context,
             length: source.remaining(),
             source: RefCell::new(Some(source)),
+            ahead: RefCell::default(),
             replay: RefCell::new(Some(Vec::new())),
             replay_limit: Cell::new(0),
             attempt: Cell::new(0),
@@ -181,6 +184,20 @@ impl Upload {
             self.expect.get() != Expect::Withheld
                 && source.remaining().is_some_and(|bytes| bytes <= MAX_DISCARD_BYTES)
         })
+    }
+
+    /// Whether the client will send its body whatever the service does.
+    pub fn comes_unasked(&self) -> bool {
+        self.length.is_some() && !self.awaits_continue()
+    }
+
+    /// Ready once the next piece of the body is there, or its end.
+    pub fn poll_ahead(&self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.ahead.borrow().is_none() {
+            let frame = ready!(self.poll_source(cx));
+            self.ahead.replace(frame);
+        }
+        Poll::Ready(())
     }
 
     fn poll_source(&self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
@@ -381,7 +398,9 @@ impl Body for UploadReader {
             this.chunks_read += 1;
             return Poll::Ready(Some(Ok(frame)));
         }
-        let Some(mut frame) = ready!(upload.poll_source(cx)) else { return Poll::Ready(None) };
+        ready!(upload.poll_ahead(cx));
+        ready!(upload.waits.poll_resume(cx));
+        let Some(mut frame) = upload.ahead.take() else { return Poll::Ready(None) };
         if let Some(trailers) = frame.as_mut().ok().and_then(Frame::trailers_mut) {
             forward_trailers(trailers, upload.context.client().is_trusted);
         }
@@ -392,7 +411,8 @@ impl Body for UploadReader {
 
     fn is_end_stream(&self) -> bool {
         self.upload.as_ref().is_none_or(|upload| {
-            self.attempt == upload.attempt.get() && upload.has_ended() && self.next_replayed(upload).is_none()
+            let is_all_read = upload.has_ended() && upload.ahead.borrow().is_none();
+            self.attempt == upload.attempt.get() && is_all_read && self.next_replayed(upload).is_none()
         })
     }
 

@@ -1,14 +1,17 @@
 //! The controller behind `max_concurrency = "auto"`. It is pure: time is an argument, and it holds no request.
 //!
-//! [`onset`] decides when there is to be a limit, [`search`] how high, and [`calm`] when it goes again.
+//! [`classes`] decides whom a limit is for, [`onset`] when there is to be one, [`search`] how high, and [`calm`] when it goes
+//! again. The controller hears only of the requests that are under its limit.
 
 mod calm;
+pub mod classes;
 mod curve;
 pub mod onset;
 mod search;
+mod usual;
 
 use self::calm::Calm;
-use self::onset::{Onset, Overload};
+use self::onset::Overload;
 use self::search::Search;
 use super::change::{Change, Why};
 use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
@@ -40,9 +43,7 @@ pub struct Answer {
 /// The pool at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct PoolState {
-    /// The requests that the service has.
-    pub inside: usize,
-    /// Those of them that count against the limit.
+    /// The requests that count against the limit.
     pub counted: usize,
     pub objective: Nanos,
 }
@@ -58,7 +59,6 @@ pub enum WriteOff {
 
 #[derive(Debug, Default)]
 pub struct Controller {
-    onset: Onset,
     limiting: Option<Box<Limiting>>,
     /// When a limit last proved to be a mistake, and the backlog that led to it.
     mistake: Option<(Nanos, f64)>,
@@ -106,12 +106,9 @@ impl Controller {
     }
 
     pub fn note_arrival(&mut self) {
-        match &mut self.limiting {
-            Some(limiting) => {
-                limiting.arrivals += 1.0;
-                limiting.calm.note_arrival();
-            }
-            None => self.onset.note_arrival(),
+        if let Some(limiting) = &mut self.limiting {
+            limiting.arrivals += 1.0;
+            limiting.calm.note_arrival();
         }
     }
 
@@ -123,7 +120,7 @@ impl Controller {
     }
 
     pub fn note_answer(&mut self, answer: Answer, now: Nanos) {
-        let Some(limiting) = &mut self.limiting else { return self.onset.note_answer(answer.time) };
+        let Some(limiting) = &mut self.limiting else { return };
         limiting.heard_at = now;
         limiting.silences = 0;
         limiting.calm.note_answer();
@@ -145,10 +142,7 @@ impl Controller {
 
     /// Call this at every event. Between events nothing needs to happen.
     pub fn advance(&mut self, pool: PoolState, now: Nanos) -> WriteOff {
-        let Some(limiting) = &mut self.limiting else {
-            let overload = self.onset.advance(pool.inside, pool.objective, now);
-            return overload.map_or(WriteOff::None, |overload| self.begin(overload, pool.objective, now));
-        };
+        let Some(limiting) = &mut self.limiting else { return WriteOff::None };
         if limiting.is_no_quicker(pool.objective) {
             return self.lift(Why::NoPool, now);
         }
@@ -201,7 +195,7 @@ impl Controller {
         }
     }
 
-    fn begin(&mut self, overload: Overload, objective: Nanos, now: Nanos) -> WriteOff {
+    pub fn begin(&mut self, overload: Overload, objective: Nanos, now: Nanos) -> WriteOff {
         if self
             .mistake
             .is_some_and(|(at, inside)| now < at + WARY_FOR && overload.inside < MUCH_LARGER * inside)
@@ -232,7 +226,6 @@ impl Controller {
     fn lift(&mut self, why: Why, now: Nanos) -> WriteOff {
         let ended = self.limiting.take().filter(|_| why == Why::NoPool);
         self.mistake = ended.map(|limiting| (now, limiting.overload.inside));
-        self.onset = Onset::default();
         self.last_change = Some(Change { at: now, limit: None, why });
         WriteOff::None
     }

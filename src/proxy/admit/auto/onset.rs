@@ -3,13 +3,11 @@
 //! All four put more requests into the service. Only in an overload does the backlog go on growing while replies
 //! get slower and come no faster. Nothing here touches a request, and nothing is kept for longer than a backlog takes to grow.
 
-use std::collections::VecDeque;
-
 use crate::base::time::{MILLISECOND, Nanos, SECOND, seconds};
 
 /// Spans of this many periods are judged. A steep overload shows in the first, and a mild one only in the last.
 const SPANS: [usize; 7] = [4, 8, 16, 32, 64, 128, 256];
-const KEPT_PERIODS: usize = 288;
+pub const KEPT_PERIODS: usize = 288;
 /// A span is compared with this many periods before it.
 const BEFORE: usize = 16;
 /// One worker that is 80% busy builds a queue of this length by chance about once in 10,000 requests.
@@ -57,25 +55,40 @@ const EVEN_TIMES: f64 = 1.05;
 /// Replies must slow by this share of their first time, or else by a whole objective.
 const LEAST_SLOWING: f64 = 0.1;
 /// The latest replies began earlier, behind a shorter queue. So this share of the objective counts as too late.
-const NEARLY_LATE: f64 = 0.8;
+pub const NEARLY_LATE: f64 = 0.8;
 /// A swamped service gets this many times the requests that it answered before, and answers as many times fewer.
 const SWAMPING: f64 = 2.0;
 
 /// What was seen in a period, or in several together.
 #[derive(Clone, Copy, Debug, Default)]
-struct Period {
-    length: f64,
-    arrivals: f64,
-    answers: f64,
+pub struct Period {
+    pub length: f64,
+    pub arrivals: f64,
+    pub answers: f64,
     /// The sum of the answers' times.
-    time: f64,
-    time_squared: f64,
+    pub time: f64,
+    pub time_squared: f64,
     /// How many requests the service had at the end.
-    inside: f64,
+    pub inside: f64,
 }
 
 impl Period {
-    fn then(self, next: &Period) -> Period {
+    pub fn of_length(length: f64) -> Self {
+        Period { length, ..Period::default() }
+    }
+
+    pub fn note_answer(&mut self, time: Nanos) {
+        self.answers += 1.0;
+        self.time += seconds(time);
+        self.time_squared += seconds(time).powi(2);
+    }
+
+    /// Adds other requests of the same time.
+    pub fn add_beside(&mut self, other: &Period) {
+        *self = Period { length: self.length, inside: self.inside + other.inside, ..self.then(other) };
+    }
+
+    pub fn then(self, next: &Period) -> Period {
         Period {
             length: self.length + next.length,
             arrivals: self.arrivals + next.arrivals,
@@ -104,8 +117,14 @@ impl Period {
         self.time_squared / self.time.max(f64::MIN_POSITIVE)
     }
 
-    fn mean_time(&self) -> f64 {
+    pub fn mean_time(&self) -> f64 {
         self.time / self.answers.max(1.0)
+    }
+
+    /// That of the mean time.
+    pub fn standard_error(&self) -> f64 {
+        let count = self.answers.max(1.0);
+        ((self.time_squared / count - self.mean_time().powi(2)).max(0.0) / count).sqrt()
     }
 }
 
@@ -122,65 +141,40 @@ pub struct Overload {
     pub earlier_time: f64,
 }
 
-#[derive(Debug, Default)]
-pub struct Onset {
-    periods: VecDeque<Period>,
-    present: Period,
-    began: Option<Nanos>,
+pub fn period_length(objective: Nanos) -> Nanos {
+    (objective / 2).clamp(SHORTEST_PERIOD, LONGEST_PERIOD)
 }
 
-impl Onset {
-    pub fn note_arrival(&mut self) {
-        self.present.arrivals += 1.0;
-    }
+/// `periods` are the latest, oldest first.
+pub fn find(periods: &[Period], objective: Nanos) -> Option<Overload> {
+    SPANS.into_iter().find_map(|length| judge(periods, length, seconds(objective)))
+}
 
-    pub fn note_answer(&mut self, time: Nanos) {
-        self.present.answers += 1.0;
-        self.present.time += seconds(time);
-        self.present.time_squared += seconds(time).powi(2);
-    }
+fn sum(periods: &[Period]) -> Period {
+    periods.iter().fold(Period::default(), Period::then)
+}
 
-    /// `inside` is how many requests the service has now.
-    pub fn advance(&mut self, inside: usize, objective: Nanos, now: Nanos) -> Option<Overload> {
-        let elapsed = now.saturating_sub(*self.began.get_or_insert(now));
-        if elapsed < (objective / 2).clamp(SHORTEST_PERIOD, LONGEST_PERIOD) {
-            return None;
-        }
-        self.began = Some(now);
-        if self.periods.len() == KEPT_PERIODS {
-            self.periods.pop_front();
-        }
-        let ended = std::mem::take(&mut self.present);
-        self.periods.push_back(Period { length: seconds(elapsed), inside: inside as f64, ..ended });
-        SPANS.into_iter().find_map(|span| self.judge(span, seconds(objective)))
+fn judge(periods: &[Period], length: usize, objective: f64) -> Option<Overload> {
+    let (earlier, latest) = periods.split_at(periods.len().checked_sub(length)?);
+    let span = Span {
+        before: sum(&earlier[earlier.len().saturating_sub(BEFORE)..]),
+        quarters: [0, 1, 2, 3].map(|quarter| sum(&latest[quarter * length / 4..][..length / 4])),
+        objective,
+    };
+    let whole = span.whole();
+    if whole.growth() < LEAST_BACKLOG || !(span.is_queueing() || span.is_swamped()) {
+        return None;
     }
-
-    fn sum(&self, start: usize, count: usize) -> Period {
-        self.periods.iter().skip(start).take(count).fold(Period::default(), Period::then)
-    }
-
-    fn judge(&self, periods: usize, objective: f64) -> Option<Overload> {
-        let start = self.periods.len().checked_sub(periods)?;
-        let span = Span {
-            before: self.sum(start.saturating_sub(BEFORE), BEFORE.min(start)),
-            quarters: [0, 1, 2, 3].map(|quarter| self.sum(start + quarter * periods / 4, periods / 4)),
-            objective,
-        };
-        let whole = span.whole();
-        if whole.growth() < LEAST_BACKLOG || !(span.is_queueing() || span.is_swamped()) {
-            return None;
-        }
-        let earlier_time = (0..self.periods.len())
-            .step_by(STRETCH)
-            .map(|start| self.sum(start, STRETCH))
-            .filter(|stretch| stretch.answers >= FEWEST_ANSWERS)
-            .map(|stretch| stretch.mean_time())
-            .fold(whole.then(&span.before).mean_time(), f64::min);
-        // A swamped service shows nothing of what it can do, but it can do what it did before.
-        let rate = if span.is_swamped() { span.before.rate() } else { span.halves().1.queued_rate() };
-        let time = if span.is_swamped() { f64::INFINITY } else { span.latest_time() };
-        Some(Overload { rate, inside: whole.inside, time, earlier_time })
-    }
+    let earlier_time = periods
+        .chunks(STRETCH)
+        .map(sum)
+        .filter(|stretch| stretch.answers >= FEWEST_ANSWERS)
+        .map(|stretch| stretch.mean_time())
+        .fold(whole.then(&span.before).mean_time(), f64::min);
+    // A swamped service shows nothing of what it can do, but it can do what it did before.
+    let rate = if span.is_swamped() { span.before.rate() } else { span.halves().1.queued_rate() };
+    let time = if span.is_swamped() { f64::INFINITY } else { span.latest_time() };
+    Some(Overload { rate, inside: whole.inside, time, earlier_time })
 }
 
 /// The latest periods, in four quarters, and the few before them.
