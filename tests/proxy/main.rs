@@ -15,6 +15,7 @@ mod dependencies;
 mod differential;
 mod endpoints;
 mod exposition;
+mod fairness;
 mod faults;
 mod framing;
 mod goaway;

@@ -78,7 +78,7 @@ async fn a_dry_run_sheds_nothing_and_counts_what_it_would_have() {
     assert!(replies.iter().all(|reply| reply.status == 200));
     assert_eq!(service.most_at_once.load(SeqCst), 10);
     assert_eq!(proxy.settled("ok=10").await.sum("would_shed_total route=default"), 7.0);
-    assert!(proxy.log().contains("would have been shed"), "{}", proxy.log());
+    eventually("the log says so", async || proxy.log().contains("would have been shed")).await;
 }
 
 #[tokio::test]
