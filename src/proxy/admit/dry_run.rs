@@ -4,8 +4,7 @@
 //! they would have been. Its rate still does: each reply would have made room for one request. Outside an overload,
 //! each slot would have served one request in the service's usual time.
 
-use super::auto::FIRST_SHARE;
-use super::auto::onset::Overload;
+use super::auto::onset::{Overload, first_time};
 use super::change::{Change, Why};
 use super::limits::{Concurrency, Limits, Priority, QueueOrder};
 use super::queue::Rank;
@@ -81,7 +80,7 @@ impl DryRun {
     }
 
     pub fn begin(&mut self, overload: Overload, limits: &Limits, objective: Nanos, now: Nanos) {
-        let limit = (overload.rate * (FIRST_SHARE * seconds(objective)).max(overload.earlier_time)).max(1.0);
+        let limit = (overload.rate * first_time(overload.earlier_time, objective)).max(1.0);
         self.overload = Some((overload, limit));
         self.note(limits, Some(limit.round() as usize), Why::Overload, now);
     }

@@ -10,8 +10,8 @@ use super::limits::Concurrency;
 use super::simulation::{Demand, DemandAt, Request, Run, Scenario, simulate, simulate_with};
 use crate::testing::Shape;
 
-/// The constants were tuned on seeds below 1,000.
-const FIRST_SEED: u64 = 1000;
+/// The constants were tuned on seeds below 3,000.
+const FIRST_SEED: u64 = 3000;
 
 /// Some of the traffic: its requests a second at each time, and what each asks for.
 struct Stream {
@@ -131,6 +131,29 @@ fn long_polls_are_spared_in_an_overload_and_do_not_spoil_it() {
         expect("40 long polls in an overload: goodput", &scenario, goodput, 0.9..=1.1);
         expect("The polls refused", &scenario, healthy_refused, 0.0..=0.01);
     }
+}
+
+#[test]
+fn an_overload_is_found_however_it_is_spread_over_endpoints() {
+    for (endpoints, load) in
+        [(10, 260.0), (10, 600.0), (100, 260.0), (100, 600.0), (100, 2000.0), (1000, 600.0)]
+    {
+        let any = move |now: f64, random: &mut Rng| Demand {
+            endpoint: random.u64(..endpoints),
+            ..work(now, random)
+        };
+        let scenario = mix(40.0, &[4], vec![stream(step(100.0, load), any)]);
+        expect(&format!("{load} a second to {endpoints} endpoints: goodput"), &scenario, goodput, 0.9..=1.1);
+    }
+}
+
+#[test]
+fn a_slow_endpoint_that_takes_all_workers_is_limited() {
+    let report =
+        |_: f64, random: &mut Rng| Demand { endpoint: 2, work: 0.5 + random.f64(), ..Demand::default() };
+    let scenario = mix(60.0, &[16], vec![stream(|_| 100.0, work), stream(step(3.0, 40.0), report)]);
+    let in_time = |run: &Run| share(run, 30.0, |each| each.endpoint == 0, Request::is_in_time);
+    expect("A 1 s endpoint takes all workers: the quick one in time", &scenario, in_time, 0.85..=1.0);
 }
 
 #[test]

@@ -148,6 +148,13 @@ impl Slots {
             let slot = self.take(claim, now);
             return if would_shed { Reception::WouldShed(slot) } else { Reception::Granted(slot) };
         }
+        // Slow requests would come to hold all slots, however few of them get one, and quick ones could not wait so long.
+        let slow = self.classes.slow_beside_quick(claim.class, applicant.objective);
+        let is_critical = applicant.priority == Priority::Critical;
+        if slow.zip(self.controller.limit()).is_some_and(|(slow, limit)| 2 * slow >= limit && !is_critical) {
+            self.controller.note_refusal();
+            return Reception::Full;
+        }
         if self.has_room() && self.queue.len() == 0 {
             return Reception::Granted(self.take(claim, now));
         }
@@ -248,8 +255,10 @@ impl Slots {
         if !class.is_limited {
             return;
         }
-        self.typical.note_time(time);
         let objective = class.usual.objective(claim.objective);
+        if self.classes.slow_beside_quick(claim.class, claim.objective).is_none() {
+            self.typical.note_time(time);
+        }
         self.controller.note_answer(Answer { admitted, time, objective }, now);
         if self.limits.dry_run {
             self.dry_run.note_answer(&self.limits, time, now);
@@ -313,8 +322,12 @@ impl Slots {
             self.spared = 0;
             self.limited_at = Some(now).filter(|_| self.limits.dry_run || self.controller.limit().is_some());
         }
-        if self.limited_at.is_some() {
-            self.classes.limit_sufferers(objective, now);
+        if let Some(limited_at) = self.limited_at {
+            let newcomers = self.classes.limit_sufferers(self.controller.is_drained(), objective, now);
+            // The first are those for whom the limit was made.
+            if limited_at < now {
+                self.controller.widen(&newcomers, now);
+            }
         }
         self.recount();
     }

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use super::onset::{self, KEPT_PERIODS, Overload, Period};
+use super::onset::{self, KEPT_PERIODS, LEAST_BACKLOG, Overload, Period, first_time};
 use super::usual::Usual;
 use crate::base::time::{Nanos, SECOND, seconds};
 
@@ -15,6 +15,8 @@ const KEPT_FOR_A_REQUEST: Nanos = 5 * SECOND;
 const MOST_REQUESTS: u64 = 60;
 /// Each time that a class is limited again, it must be well for twice as many blocks to be let off, up to this power.
 const MOST_RELAPSES: u32 = 6;
+/// The present rates are taken over so many periods.
+const LATEST_PERIODS: usize = 4;
 
 pub type ClassId = usize;
 
@@ -33,6 +35,13 @@ pub struct Class {
     seen_at: Nanos,
     relapses: u32,
     good_blocks: u32,
+}
+
+/// The classes that have just come under a limit.
+pub struct Newcomers {
+    pub has_backlog: bool,
+    /// How many they need for what the service answers of them.
+    pub slots: f64,
 }
 
 #[derive(Debug)]
@@ -75,10 +84,20 @@ impl std::ops::IndexMut<ClassId> for Classes {
 }
 
 impl Class {
-    fn limit(&mut self, now: Nanos) {
+    fn limit(&mut self) {
         self.is_limited = true;
         self.good_blocks = 0;
-        self.usual.begin_limit(now);
+        self.usual.begin_limit();
+    }
+
+    fn latest(&self, present: u64) -> Period {
+        let latest =
+            self.past.iter().rev().take_while(|(number, _)| number + LATEST_PERIODS as u64 >= present);
+        latest.fold(Period::default(), |sum, (_, period)| sum.then(period))
+    }
+
+    fn asked(&self) -> usize {
+        self.counted[0] + self.counted[1] + self.queued
     }
 
     fn is_stale(&self, now: Nanos) -> bool {
@@ -179,36 +198,58 @@ impl Classes {
 
     /// Judges the classes that suffer together, as if they were the pool's only requests.
     pub fn find_overload(&self, objective: Nanos, now: Nanos) -> Option<Overload> {
-        let mut suffering =
-            self.all.iter().filter(|class| class.usual.suffers(class.inside, objective, now)).peekable();
-        suffering.peek()?;
+        let suffers = |class: &&Class| class.usual.suffers(class.inside, objective, now);
+        let suffering: Vec<&Class> = self.all.iter().filter(suffers).collect();
+        suffering.first()?;
         let first = self.period - self.lengths.len() as u64;
         let mut periods: Vec<Period> = self.lengths.iter().map(|length| Period::of_length(*length)).collect();
-        for (number, period) in suffering.flat_map(|class| &class.past) {
+        for (number, period) in suffering.iter().flat_map(|class| &class.past) {
             periods[(number - first) as usize].add_beside(period);
         }
-        onset::find(&periods, objective)
+        let overload = onset::find(&periods, objective)?;
+        // Slow endpoints may have a larger share of the requests than they had before.
+        let (mut requests, mut time) = (0.0, 0.0);
+        for class in suffering {
+            let arrivals = class.usual.time().map_or(0.0, |_| class.latest(self.period).arrivals);
+            requests += arrivals;
+            time += arrivals * class.usual.time().unwrap_or(0.0);
+        }
+        Some(Overload { earlier_time: overload.earlier_time.max(time / requests.max(1.0)), ..overload })
     }
 
-    /// Puts the classes that suffer under the limit, and gives how many requests the service has of them.
-    pub fn limit_sufferers(&mut self, objective: Nanos, now: Nanos) -> usize {
-        let mut inside = 0;
-        for class in self
-            .all
-            .iter_mut()
-            .filter(|class| !class.is_limited && class.usual.suffers(class.inside, objective, now))
+    /// Puts the classes that suffer under the limit. While a backlog drains, one late request shows that a class stands in
+    /// it. Later they must have built another, since any endpoint has a few late requests now and then.
+    pub fn limit_sufferers(&mut self, is_drained: bool, objective: Nanos, now: Nanos) -> Newcomers {
+        let is_flooded = self.all[SHARED].usual.suffers(self.all[SHARED].inside, objective, now);
+        let suffers = |class: &Class| {
+            let is_of_flood = is_flooded && class.usual.is_unanswered();
+            let waits = !is_drained && (is_of_flood || class.usual.has_left_one_waiting(objective, now));
+            !class.is_limited && (waits || class.usual.suffers(class.inside, objective, now))
+        };
+        let inside: usize = self.all.iter().filter(|class| suffers(class)).map(|class| class.inside).sum();
+        let mut newcomers = Newcomers { has_backlog: inside as f64 >= LEAST_BACKLOG, slots: 0.0 };
+        let length: f64 = self.lengths.iter().rev().take(LATEST_PERIODS).sum();
+        for class in
+            self.all.iter_mut().filter(|class| suffers(class) && (newcomers.has_backlog || !is_drained))
         {
-            class.limit(now);
-            inside += class.inside;
+            class.limit();
+            let rate = class.latest(self.period).answers / length;
+            newcomers.slots += rate * first_time(class.usual.time().unwrap_or(0.0), objective);
         }
-        inside
+        newcomers
+    }
+
+    /// If this class is slow by nature and quick ones are under the limit too, gives how many slots the slow ones have asked for.
+    pub fn slow_beside_quick(&self, id: ClassId, objective: Nanos) -> Option<usize> {
+        let is_slow = |class: &&Class| class.usual.objective(objective) > objective;
+        let is_mixed = is_slow(&&self.all[id]) && self.limited().any(|class| !is_slow(&class));
+        is_mixed.then(|| self.limited().filter(is_slow).map(|class| class.inside + class.queued).sum())
     }
 
     /// This class's share of the work that the limited ones have asked for. `otherwise` stands in for an unknown time.
     pub fn share_of(&self, id: ClassId, otherwise: f64) -> f64 {
         let work = |class: &Class, more: usize| {
-            let requests = class.counted[0] + class.counted[1] + class.queued + more;
-            requests as f64 * class.usual.time().unwrap_or(otherwise)
+            (class.asked() + more) as f64 * class.usual.time().unwrap_or(otherwise)
         };
         let own = work(&self.all[id], 1);
         let others = self.limited().map(|class| work(class, 0)).sum::<f64>() - work(&self.all[id], 0);

@@ -11,13 +11,12 @@ mod search;
 mod usual;
 
 use self::calm::Calm;
-use self::onset::Overload;
+use self::classes::Newcomers;
+use self::onset::{Overload, first_time};
 use self::search::Search;
 use super::change::{Change, Why};
 use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
 
-/// The first limit makes a reply take this share of the objective, unless the work itself takes longer.
-pub const FIRST_SHARE: f64 = 0.45;
 /// A first limit under which the service gives less than this share of its replies is too low.
 const TOO_FEW: f64 = 0.6;
 /// That is judged once this many replies were to be expected.
@@ -99,6 +98,11 @@ impl Controller {
     /// The limit of this moment. It varies a little around that of `last_change`, and is never 0.
     pub fn limit(&self) -> Option<usize> {
         self.limiting.as_ref().map(|limiting| limiting.search.trial_limit())
+    }
+
+    /// Whether there is a limit, and the backlog that led to it has gone.
+    pub fn is_drained(&self) -> bool {
+        self.limiting.as_ref().is_some_and(|limiting| limiting.stage != Stage::Draining)
     }
 
     pub fn last_change(&self) -> Option<Change> {
@@ -202,10 +206,35 @@ impl Controller {
         {
             return WriteOff::None;
         }
-        let time = (FIRST_SHARE * seconds(objective)).max(1.1 * overload.earlier_time);
+        let time = first_time(overload.earlier_time, objective);
         let search = Search::new(overload.rate * time, time, now);
         self.last_change = Some(Change { at: now, limit: Some(search.limit()), why: Why::Overload });
-        self.limiting = Some(Box::new(Limiting {
+        self.limiting = Some(Box::new(Limiting::new(overload, search, now)));
+        WriteOff::Old
+    }
+
+    /// Makes room for more endpoints. Until their backlog has drained, nothing says whether the limit helps.
+    pub fn widen(&mut self, newcomers: &Newcomers, now: Nanos) {
+        let Some(limiting) = self.limiting.as_mut().filter(|_| newcomers.slots > 0.0) else { return };
+        limiting.search.scale(1.0 + newcomers.slots / limiting.search.limit() as f64, now);
+        if newcomers.has_backlog {
+            let search = Search::new(limiting.search.limit() as f64, seconds(limiting.search.time()), now);
+            **limiting = Limiting::new(limiting.overload, search, now);
+        }
+        self.note_move(Why::MoreEndpoints, now);
+    }
+
+    fn lift(&mut self, why: Why, now: Nanos) -> WriteOff {
+        let ended = self.limiting.take().filter(|_| why == Why::NoPool);
+        self.mistake = ended.map(|limiting| (now, limiting.overload.inside));
+        self.last_change = Some(Change { at: now, limit: None, why });
+        WriteOff::None
+    }
+}
+
+impl Limiting {
+    fn new(overload: Overload, search: Search, now: Nanos) -> Self {
+        Limiting {
             began: now,
             overload,
             search,
@@ -219,19 +248,9 @@ impl Controller {
             first_times: 0.0,
             heard_at: now,
             silences: 0,
-        }));
-        WriteOff::Old
+        }
     }
 
-    fn lift(&mut self, why: Why, now: Nanos) -> WriteOff {
-        let ended = self.limiting.take().filter(|_| why == Why::NoPool);
-        self.mistake = ended.map(|limiting| (now, limiting.overload.inside));
-        self.last_change = Some(Change { at: now, limit: None, why });
-        WriteOff::None
-    }
-}
-
-impl Limiting {
     /// Replies that are still late must be at least twice as quick, since so few can be a little quicker by chance.
     fn is_no_quicker(&self, objective: Nanos) -> bool {
         let slow = seconds(objective).max(self.overload.time / 2.0).min(self.overload.time);

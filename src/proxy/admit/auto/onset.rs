@@ -11,7 +11,7 @@ pub const KEPT_PERIODS: usize = 288;
 /// A span is compared with this many periods before it.
 const BEFORE: usize = 16;
 /// One worker that is 80% busy builds a queue of this length by chance about once in 10,000 requests.
-const LEAST_BACKLOG: f64 = 40.0;
+pub const LEAST_BACKLOG: f64 = 40.0;
 /// The backlog must grow by this share of the replies. A dependency that slows down by degrees adds less.
 const LEAST_EXCESS: f64 = 0.08;
 /// A backlog of this many objectives is an overload however slowly it grew.
@@ -58,6 +58,14 @@ const LEAST_SLOWING: f64 = 0.1;
 pub const NEARLY_LATE: f64 = 0.8;
 /// A swamped service gets this many times the requests that it answered before, and answers as many times fewer.
 const SWAMPING: f64 = 2.0;
+
+/// The first limit makes a reply take this share of the objective, unless the work itself takes longer.
+const FIRST_SHARE: f64 = 0.45;
+
+/// The seconds that a reply should take under a first limit.
+pub fn first_time(usual_time: f64, objective: Nanos) -> f64 {
+    (FIRST_SHARE * seconds(objective)).max(1.1 * usual_time)
+}
 
 /// What was seen in a period, or in several together.
 #[derive(Clone, Copy, Debug, Default)]

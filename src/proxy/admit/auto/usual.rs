@@ -3,7 +3,7 @@
 use super::onset::{NEARLY_LATE, Period};
 use crate::base::time::{Nanos, SECOND, from_seconds, seconds};
 
-/// A request is late once it nears its objective, and has also taken this many usual times.
+/// A request is late once it has passed its objective, and has also taken this many usual times.
 const LATE_FACTOR: f64 = 1.5;
 /// The usual time is learnt from blocks of at least so many seconds and replies.
 const BLOCK_SECONDS: f64 = 1.0;
@@ -32,10 +32,13 @@ pub struct Block {
 
 #[derive(Debug, Default)]
 pub struct Usual {
-    /// In seconds. This is `None` before the first reply, and 0 if the endpoint has only been seen in an overload.
+    /// In seconds. This is `None` before the first reply.
     time: Option<f64>,
+    /// The endpoint has only been seen in an overload, so its time began at 0, and has not yet caught up.
+    is_unknown: bool,
     is_settled: bool,
     young_until: Nanos,
+    is_young: bool,
     late_after: Option<Nanos>,
     block: Period,
     /// The integral of the requests inside over the block.
@@ -43,17 +46,22 @@ pub struct Usual {
     recent_time: f64,
     /// One bit for each of the latest replies.
     lates: u32,
-    /// The requests that were admitted since the last reply in time, and when the second was. One alone may be an outlier.
-    unanswered: (u32, Nanos),
+    /// The requests that were admitted since the last reply in time, and when the first two were.
+    unanswered: usize,
+    unanswered_at: [Nanos; 2],
 }
 
 impl Usual {
     pub fn unknown() -> Self {
-        Usual { time: Some(0.0), is_settled: true, ..Usual::default() }
+        Usual { time: Some(0.0), is_unknown: true, is_settled: true, ..Usual::default() }
     }
 
     pub fn time(&self) -> Option<f64> {
-        self.time.filter(|time| *time > 0.0)
+        self.time.filter(|_| !self.is_unknown && !self.is_young)
+    }
+
+    pub fn is_unanswered(&self) -> bool {
+        self.time.is_none()
     }
 
     /// The objective that the endpoint can be held to.
@@ -63,13 +71,15 @@ impl Usual {
     }
 
     pub fn note_admission(&mut self, now: Nanos) {
-        let (count, second_at) = self.unanswered;
-        self.unanswered = (count.saturating_add(1), if count < 2 { now } else { second_at });
+        if let Some(at) = self.unanswered_at.get_mut(self.unanswered) {
+            *at = now;
+        }
+        self.unanswered += 1;
     }
 
     /// What waits for its client says nothing of the service.
     pub fn note_slow_client(&mut self) {
-        self.unanswered.0 = self.unanswered.0.saturating_sub(1);
+        self.unanswered = self.unanswered.saturating_sub(1);
     }
 
     pub fn note_answer(&mut self, time: Nanos, objective: Nanos, now: Nanos) {
@@ -81,7 +91,7 @@ impl Usual {
         self.lates = self.lates << 1 | u32::from(is_late);
         self.recent_time += RECENT_WEIGHT * (seconds(time) - self.recent_time);
         if !is_late {
-            self.unanswered.0 = 0;
+            self.unanswered = 0;
         }
     }
 
@@ -97,9 +107,9 @@ impl Usual {
         if !self.is_settled && self.young_until > 0 && period.inside <= IDLE {
             self.young_until = now + YOUTH;
         }
-        let usual = self.time.map(|usual| if now < self.young_until { 0.0 } else { usual });
-        self.late_after =
-            usual.map(|usual| from_seconds((NEARLY_LATE * seconds(objective)).max(LATE_FACTOR * usual)));
+        self.is_young = now < self.young_until;
+        let usual = self.time.map(|usual| if self.is_young { 0.0 } else { usual });
+        self.late_after = usual.map(|usual| objective.max(from_seconds(LATE_FACTOR * usual)));
         if self.block.length < BLOCK_SECONDS || self.block.answers < BLOCK_ANSWERS {
             return None;
         }
@@ -114,22 +124,29 @@ impl Usual {
         let rise = if self.lates.count_ones() >= FEWEST_LATE { MOST_RISE_WHILE_LATE } else { MOST_RISE };
         let most = rise * usual.max(SLIGHT * seconds(objective));
         self.time = Some(usual + ((block.mean - usual) / 2.0).min(most));
+        self.is_unknown &= block.mean > MEAN_FACTOR * usual;
     }
 
     /// The endpoint comes under a limit. What it has learnt in its youth, it has learnt from the overload.
-    pub fn begin_limit(&mut self, now: Nanos) {
-        if now < self.young_until {
+    pub fn begin_limit(&mut self) {
+        if self.is_young || self.is_unanswered() {
             self.time = Some(0.0);
+            self.is_unknown = true;
         }
         self.is_settled = true;
         self.block = Period::default();
         self.inside_seconds = 0.0;
     }
 
+    /// Whether a quick endpoint has had no reply in time since a request that is late by now.
+    pub fn has_left_one_waiting(&self, objective: Nanos, now: Nanos) -> bool {
+        self.late_after == Some(objective) && self.unanswered > 0 && now > self.unanswered_at[0] + objective
+    }
+
     pub fn suffers(&self, inside: usize, objective: Nanos, now: Nanos) -> bool {
         let (Some(usual), Some(late_after)) = (self.time, self.late_after) else { return false };
-        let (unanswered, second_at) = self.unanswered;
-        let are_all_late = unanswered as usize >= (inside / 2).max(2) && now > second_at + late_after;
+        // One request alone may be an outlier.
+        let are_all_late = self.unanswered >= (inside / 2).max(2) && now > self.unanswered_at[1] + late_after;
         // Slow endpoints vary too much for this.
         let are_some_late = usual < seconds(objective)
             && self.lates.count_ones() >= FEWEST_LATE
@@ -142,8 +159,9 @@ impl Usual {
         self.recent_time >= self.time.unwrap_or(0.0) + 2.0 * SLIGHT * seconds(objective)
     }
 
-    /// Whether this block's requests have surely not.
+    /// Whether this block's requests have surely not. A slow endpoint varies by more than a limit lets it wait.
     pub fn is_as_usual(&self, block: &Block, objective: Nanos) -> bool {
-        block.at_most <= self.time.unwrap_or(0.0) + SLIGHT * seconds(objective)
+        let usual = self.time.unwrap_or(0.0);
+        usual < seconds(objective) && block.at_most <= usual + SLIGHT * seconds(objective)
     }
 }
