@@ -4,6 +4,7 @@ mod access;
 mod backlog;
 mod chunks;
 pub mod export;
+pub mod otlp;
 mod render;
 mod routes;
 mod server;

@@ -19,6 +19,7 @@ use tracing::{info, warn};
 use super::guardian::Guardian;
 use super::leftovers::{CLEANUP_GRACE, Leftovers};
 use super::signals::listen;
+use crate::admin::otlp;
 use crate::config::keys;
 use crate::sys::host;
 use crate::sys::net;
@@ -36,6 +37,8 @@ pub struct ServiceCommand {
     pub descriptors: Rlimit,
     /// Whether SIGHUP is meant for the service. Go and Java catch it only to exit, so a reload must never reach them.
     pub gets_hangup: bool,
+    /// OTLP's headers are then our secret. Otherwise they can only be meant for the service.
+    pub has_otlp: bool,
 }
 
 impl ServiceCommand {
@@ -198,11 +201,14 @@ impl Child {
 }
 
 fn launch(service: ServiceCommand, shares_terminal: bool) -> Result<Pid> {
-    let ServiceCommand { program, arguments, port, descriptors, .. } = service;
+    let ServiceCommand { program, arguments, port, descriptors, has_otlp, .. } = service;
     let mut command = Command::new(&program);
     command.args(arguments).env_remove("PORT");
     for secret in keys::SECRETS {
         command.env_remove(keys::variable(secret));
+    }
+    for secret in otlp::HEADER_VARIABLES.into_iter().filter(|_| has_otlp) {
+        command.env_remove(secret);
     }
     command.envs(port.map(|port| ("PORT", port.to_string())));
     if !shares_terminal {

@@ -20,6 +20,9 @@ const CUT_GRACE: Nanos = 300 * MILLISECOND;
 /// During a drain, a connection may bring a request until it has been quiet for about this long.
 const LAST_REQUESTS: Duration = Duration::from_millis(600);
 
+/// The OTLP receiver gets this long for the last push.
+const LAST_PUSH: Nanos = 3 * SECOND;
+
 /// How often the service is looked for while we are leaving.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -102,6 +105,12 @@ pub async fn drain(
         spool.flush(logs::FLUSH_TIMEOUT);
     }
 
+    if let Some(pusher) = &state.otlp {
+        pusher.stop();
+        if !wait(LAST_PUSH, &|| pusher.has_ended()).await {
+            warn!("the OTLP receiver did not take the last push in time");
+        }
+    }
     if settings.final_scrape > 0 {
         state.final_scrape.set(FinalScrape::Awaited);
         info!("waiting for a final scrape");

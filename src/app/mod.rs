@@ -156,6 +156,7 @@ fn start_admin(state: &Rc<State>, listener: TcpListener) -> Result<()> {
     spawn_local(budget::give_back());
     spawn_local(state.clone().watch_capacity());
     spawn_local(state.clone().watch_incidents());
+    spawn_local(state.clone().push());
     let config = &state.config;
     info!(listen = %config.listen, admin = %config.admin, upstream = %config.upstream, workers = config.workers, "truetail is running");
     let state = state.clone();

@@ -24,6 +24,7 @@ use super::logs;
 use super::refusal_watch;
 use super::service_watch::ServiceWatch;
 use crate::admin::export::{Observation, ProxyStats};
+use crate::admin::otlp::Pusher;
 use crate::admin::{Depth, Monitored};
 use crate::base::time::{Nanos, SECOND, seconds};
 use crate::config::{Config, Drain, LogTarget, SettingsError, Sources, keys};
@@ -31,7 +32,7 @@ use crate::formats::access_entry::AccessLogFilter;
 use crate::measure::arrivals::Quantities;
 use crate::measure::dependencies::{History, Sum};
 use crate::measure::pulse::{KernelLook, Look};
-use crate::measure::{Details, Ledger, PackedTimeline, Snapshot};
+use crate::measure::{Details, Ledger, MissLog, PackedTimeline, Snapshot};
 use crate::proxy::admit::GateStatus;
 use crate::proxy::record::{Records, SharedLedger};
 use crate::proxy::upstream::{Contact, Service};
@@ -57,6 +58,7 @@ pub struct State {
     /// The reference is weak, so that the drain can close the listener.
     pub listener: RefCell<Weak<TcpListener>>,
     pub dependencies: Arc<Mutex<History>>,
+    pub otlp: Option<Pusher>,
     dependency_names: DependencyNames,
     started: Nanos,
     started_at: f64,
@@ -89,6 +91,9 @@ impl State {
         if config.endpoints {
             ledger.learn_endpoints();
         }
+        ledger.misses = config.otlp.as_ref().map(|_| MissLog::default());
+        let otlp = config.otlp.clone().map(|settings| Pusher::new(settings, config.listen.port()));
+        let otlp = otlp.transpose().map_err(|error| config.error("otlp", format!("{error:#}")))?;
         let mut catalog = Catalog::default();
         let routing = catalog.apply(&config, &mut ledger);
         let service = Arc::new(Service::new(config.upstream.clone()));
@@ -105,6 +110,7 @@ impl State {
         let mut dependencies = History::new(&config.layout.windows);
         dependencies.unseen = (!config.dependencies).then(|| "the setting dependencies is false".to_owned());
         Ok(State {
+            otlp,
             dependencies: Arc::new(Mutex::new(dependencies)),
             dependency_names: DependencyNames::new(config.dependency_names.clone()),
             service_watch: ServiceWatch::new(shared.service.clone()),
@@ -195,6 +201,7 @@ impl State {
         let reloads = self.reloads.get();
         let presence = self.shared.service.presence.lock().clone();
         ProxyStats {
+            pushes: self.otlp.as_ref().map(Pusher::counts).unwrap_or_default(),
             started: self.started,
             started_at: self.started_at,
             upstream: self.config.upstream.to_string(),
@@ -244,6 +251,13 @@ impl State {
     pub async fn watch_incidents(self: Rc<Self>) {
         let gates = || self.catalog.borrow().gate_statuses(clock::now());
         tokio::join!(self.incident_watch.run(&*self), refusal_watch::run(gates, || self.observe_details()));
+    }
+
+    pub async fn push(self: Rc<Self>) {
+        if let Some(pusher) = &self.otlp {
+            let ledger = &self.shared.records.ledger;
+            pusher.run(&*self, || ledger.lock().misses.as_mut().map(MissLog::take).unwrap_or_default()).await;
+        }
     }
 
     pub async fn watch_dependencies(&self) {

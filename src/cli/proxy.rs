@@ -24,6 +24,7 @@ pub fn run(args: &SettingsArgs, command: &[OsString]) -> Result<ExitCode> {
     logs::start(config.json_logs, config.log_level)?;
     settings::misspelt_variables().chain(config.doubts()).for_each(|complaint| tracing::warn!("{complaint}"));
     let service = command.split_first().map(|(program, arguments)| ServiceCommand {
+        has_otlp: config.otlp.is_some(),
         program: program.clone(),
         arguments: arguments.to_vec(),
         port: match config.upstream.location {

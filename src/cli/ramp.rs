@@ -1,6 +1,7 @@
 //! `truetail ramp`: an open-loop test in steps, up to the knee.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -19,7 +20,7 @@ use crate::config::{SettingsError, value};
 use crate::diagnose::verdict::Objective;
 use crate::formats::snapshot::Document;
 use crate::load;
-use crate::load::ramp::{Ramp, Readings, Step, StepRecorder};
+use crate::load::ramp::{Plan, Ramp, Readings, Step, StepRecorder};
 use crate::proxy::upstream::client::{Client, Url};
 use crate::report::sources;
 use crate::sys::{clock, runtime};
@@ -58,8 +59,17 @@ pub struct Args {
     /// Send at even intervals, where real users come in random clumps
     #[arg(long)]
     even: bool,
+    /// Draw the requests from this log, or from lines such as "GET /users/7"
+    #[arg(long, value_name = "FILE", conflicts_with = "method", help_heading = "Request")]
+    requests: Option<PathBuf>,
+    /// Which methods to take from it [default: GET and HEAD from a log, and all from a list]
+    #[arg(long, value_name = "NAME,NAME", value_delimiter = ',', value_parser = method, requires = "requests", help_heading = "Request")]
+    methods: Option<Vec<Method>>,
+    /// That log's format: nginx's log_format, or Apache's LogFormat
+    #[arg(long, value_name = "TEXT", requires = "requests", help_heading = "Request")]
+    pattern: Option<String>,
     /// [default: GET, or POST with a body]
-    #[arg(long, short = 'X', help_heading = "Request", value_parser = |text: &str| text.to_uppercase().parse::<Method>())]
+    #[arg(long, short = 'X', help_heading = "Request", value_parser = method)]
     method: Option<Method>,
     /// A header, as "Name: value"; may be repeated
     #[arg(long = "header", short = 'H', value_name = "HEADER", value_parser = header, help_heading = "Request")]
@@ -80,6 +90,10 @@ fn rate(text: &str) -> Result<f64, String> {
     rate.ok_or_else(|| format!("give a number above 0, up to {MAX_RATE}"))
 }
 
+fn method(text: &str) -> Result<Method, http::method::InvalidMethod> {
+    text.to_uppercase().parse()
+}
+
 fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     let parsed = text
         .split_once(':')
@@ -88,14 +102,21 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (client, baseline) = prepare(args).map_err(|error| SettingsError(format!("{error:#}")))?;
+    let as_usage = |error: anyhow::Error| SettingsError(format!("{error:#}"));
+    let (client, baseline) = prepare(args).map_err(as_usage)?;
+    let plan = plan(args, &client).map_err(as_usage)?;
+    plan.left_out.as_deref().inspect(|sentence| say(sentence));
     let objective = args.output.objective().unwrap_or(Objective::USUAL);
-    let mut ramp = runtime::build()?.block_on(climb(args, Rc::new(client), objective))?;
+    let mut ramp = runtime::build()?.block_on(climb(args, Rc::new(client), &plan, objective))?;
+    ramp.left_out = plan.left_out;
     if let Some(baseline) = &baseline {
         ramp.compare(baseline, &args.rates, args.tolerance);
     }
     args.output.print(&ramp, Ramp::page)?;
     ensure!(!ramp.interrupted, "interrupted");
+    if let Some(failure) = &ramp.failure {
+        bail!("the test failed: {failure}");
+    }
     // A worse run never replaces its own baseline, or a second try would pass against it.
     if let Some(path) = args.save.as_ref().filter(|_| !(ramp.is_worse() && args.save == args.baseline)) {
         std::fs::write(path, serde_json::to_string_pretty(&ramp)? + "\n")
@@ -143,7 +164,17 @@ fn prepare(args: &Args) -> Result<(Client, Option<Ramp>)> {
     Ok((client, Some(baseline)))
 }
 
-async fn climb(args: &Args, client: Rc<Client>, objective: Objective) -> Result<Ramp> {
+fn plan(args: &Args, client: &Client) -> Result<Plan> {
+    let Some(path) = &args.requests else { return Ok(Plan::single(client.usual())) };
+    let read = |file: File| sources::read_mix(file, args.pattern.as_deref(), args.methods.as_deref());
+    let mix = File::open(path)
+        .map_err(anyhow::Error::from)
+        .and_then(read)
+        .with_context(|| path.display().to_string())?;
+    Plan::of_mix(mix, &client.usual())
+}
+
+async fn climb(args: &Args, client: Rc<Client>, plan: &Plan, objective: Objective) -> Result<Ramp> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let stop = client.stop.clone();
@@ -154,21 +185,22 @@ async fn climb(args: &Args, client: Rc<Client>, objective: Objective) -> Result<
     });
     let mut before = observe(args, &client.stop).await.transpose()?;
     for (number, rate) in (1..).zip(&args.rates) {
-        if client.stop.is_cancelled() || steps.last().is_some_and(|step| !step.met) {
+        if client.stop.is_cancelled()
+            || steps.last().is_some_and(|step| !step.met || step.failure().is_some())
+        {
             break;
         }
-        let mut step = run_step(args, &client, number, *rate, objective).await?;
+        let mut step = run_step(args, &client, plan, number, *rate, objective).await?;
         let after = observe(args, &client.stop)
             .await
             .and_then(|after| after.inspect_err(|error| warn(format!("{error:#}"))).ok());
         step.sidecar =
             before.as_ref().zip(after.as_ref()).and_then(|(before, after)| Readings::between(before, after));
-        let reached = text::time_or_dash(step.reached);
-        say(&format!(
-            "step {number} of {}: {rate} a second, honest {} {reached}",
-            args.rates.len(),
-            objective.percentile()
-        ));
+        let result = match step.met && step.failure().is_none() {
+            true => format!("honest {} {}", objective.percentile(), text::time_or_dash(step.reached)),
+            false => step.shortfall(objective),
+        };
+        say(&format!("step {number} of {}: {rate} a second, {result}", args.rates.len()));
         steps.push(step);
         before = after;
     }
@@ -191,6 +223,7 @@ async fn observe(args: &Args, stop: &CancellationToken) -> Option<Result<Documen
 async fn run_step(
     args: &Args,
     client: &Rc<Client>,
+    plan: &Plan,
     number: u64,
     rate: f64,
     objective: Objective,
@@ -203,12 +236,18 @@ async fn run_step(
     let began = clock::now();
     let schedule =
         load::exactly((rate * seconds(args.hold)).round() as u64, args.hold, (!args.even).then_some(number));
-    let sent = load::open_loop(client, schedule, move |call| {
-        gathered.borrow_mut().add(call);
-        shown.set_position(shown.position().max(call.due));
-    });
+    let mut random = fastrand::Rng::with_seed(number.rotate_left(32));
+    let sent = load::open_loop_of(
+        client,
+        schedule,
+        || plan.draw(&mut random),
+        move |call| {
+            gathered.borrow_mut().add(call);
+            shown.set_position(shown.position().max(call.due));
+        },
+    );
     sent.await?;
     progress.finish_and_clear();
     let elapsed = if client.stop.is_cancelled() { clock::now() - began } else { args.hold };
-    Ok(calls.borrow().step(rate, elapsed, objective))
+    Ok(calls.borrow().step(rate, elapsed, objective, &plan.endpoints))
 }

@@ -21,7 +21,7 @@ enum Decimal {
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// An admin port's URL, or a file: a snapshot, an access log, k6's JSON, an HdrHistogram log or CSV. - is standard input
+    /// An admin port's URL, or a file: a snapshot, an access log of ours or of another proxy, k6's JSON, an HdrHistogram log or CSV. - is standard input
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
     #[command(flatten)]
@@ -58,10 +58,13 @@ pub struct Args {
     /// The durations' column, by name or from 1; or an interval log's tag, or k6's metric
     #[arg(long, value_name = "NAME", help_heading = "Reading")]
     column: Option<String>,
+    /// The log's format: nginx's log_format, or Apache's LogFormat
+    #[arg(long, value_name = "TEXT", help_heading = "Reading")]
+    pattern: Option<String>,
     /// The decimal mark, where the numbers do not show it
     #[arg(long, help_heading = "Reading")]
     decimal: Option<Decimal>,
-    /// What the honest view charges for a failed request of k6 or CSV
+    /// What the honest view charges for a failed request of a load tester or another proxy
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = value::positive_time, help_heading = "Reading")]
     timeout: Nanos,
 }
@@ -74,6 +77,7 @@ pub fn run(args: &Args) -> Result<()> {
     let options = Options {
         unit: args.unit,
         column: args.column.clone(),
+        pattern: args.pattern.clone(),
         decimal_mark,
         window: args.window,
         period: Period { since: args.since, until: args.until },

@@ -101,11 +101,12 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("drain_timeout", TIME, "25s", "Then wait this long for open requests"),
         key("final_scrape", TIME, "0s", "Then wait this long for one more scrape"),
     ]),
-    ("Logs", &[
+    ("Logs and telemetry", &[
         key("log_format", Arity::One("FORMAT"), "text", "text or json"),
         key("log_level", Arity::One("LEVEL"), "info", "error, warn, info or debug"),
         key("access_log", Arity::Switch("FILE"), "off", "Where to log each request as JSON: off, stdout, stderr or a file"),
         key("access_log_filter", Arity::One("WHICH"), "all", "all, or slow for only the slow and the unserved"),
+        key("otlp", Arity::One("URL"), "", "Push metrics, and spans for the misses, to this OTLP/HTTP receiver; OTEL_* variables set the rest"),
     ]),
 ];
 

@@ -24,6 +24,7 @@ pub use self::table::SettingsError;
 use self::table::{Origin, Result, Setting, Table};
 use self::value::{choice, or_word, positive_time, switch, time, whole};
 use crate::admin::export::Series;
+use crate::admin::otlp;
 use crate::base::time::{Nanos, SECOND};
 use crate::formats::access_entry::AccessLogFilter;
 use crate::measure::{Buckets, Layout};
@@ -119,6 +120,7 @@ pub struct Config {
     pub log_level: Level,
     pub access_log: Option<LogTarget>,
     pub access_log_filter: AccessLogFilter,
+    pub otlp: Option<otlp::Settings>,
     skipped_operations: Vec<String>,
     top: Table,
 }
@@ -190,6 +192,10 @@ impl Config {
             endpoints: top.one("endpoints", switch)?,
             dependencies: top.one("dependencies", switch)?,
             dependency_names: dependencies::named_addresses(&file.dependencies)?,
+            otlp: top.optional("otlp", |url| {
+                otlp::Settings::new(url.parse()?, |name| std::env::var(name).ok())
+                    .map_err(|error| error.to_string())
+            })?,
             skipped_operations: skipped,
             top,
         };

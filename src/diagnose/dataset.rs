@@ -51,6 +51,8 @@ pub struct Dataset {
     pub course: Course,
     /// Some source does not say when its requests came.
     pub lacks_times: bool,
+    /// Some source may tell of failures that could not be read.
+    pub lacks_statuses: bool,
     pub callers: Vec<CallerFacts>,
     /// Whether part of the timeline is a snapshot's, whose times are rounded.
     pub has_snapshots: bool,
@@ -155,6 +157,7 @@ impl Dataset {
             unreachable: &self.unreachable,
             down: self.down().collect(),
             sources: self.sources.len(),
+            lacks_statuses: self.lacks_statuses,
             routes: self.routes.iter().map(|(name, route)| (name.as_str(), route)).collect(),
             total,
             targets,

@@ -9,7 +9,8 @@ use super::requests::{SlowRequest, endpoint_name};
 use super::verdict::Objective;
 use crate::base::time::from_seconds;
 use crate::measure::{
-    Endpoint, EndpointSummary, Endpoints, Figures, Group, Method, OTHER, Operation, Sighting, is_keyword,
+    Endpoint, EndpointSummary, Endpoints, Figures, Group, Method, OTHER, Operation, Phase, Sighting,
+    is_keyword,
 };
 
 /// Instances may have learnt different endpoints. Those beyond this many count as `other`.
@@ -28,6 +29,7 @@ pub struct EndpointFacts {
     /// This is `None` where its requests belong to several.
     pub route: Option<String>,
     pub summary: EndpointSummary,
+    lacks_phases: bool,
     /// The numbers of the sources that have it.
     sources: BTreeSet<usize>,
 }
@@ -39,6 +41,8 @@ pub struct EndpointSet {
     /// All access logs teach this one, so that they agree on their templates.
     from_logs: Endpoints,
     routes_in_logs: IndexSet<String>,
+    /// Another proxy's log has only each request's whole time.
+    pub lacks_phases: bool,
 }
 
 impl EndpointFacts {
@@ -57,8 +61,13 @@ impl EndpointFacts {
             operation: operation.map(str::to_owned),
             route,
             summary,
+            lacks_phases: false,
             sources: [source].into(),
         }
+    }
+
+    pub fn longest_phase(&self) -> Option<(Phase, f64)> {
+        self.summary.longest_phase().filter(|_| !self.lacks_phases)
     }
 
     pub fn rename(&mut self, template: &str) {
@@ -171,6 +180,7 @@ impl EndpointSet {
                 EndpointFacts::new(each.method.label(), &each.template, operation, route, each.summary, 0),
             );
         }
+        all.values_mut().for_each(|each| each.lacks_phases = self.lacks_phases);
         reconcile(all.values().cloned().collect(), &all)
     }
 }

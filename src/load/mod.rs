@@ -11,7 +11,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 
 use crate::base::time::{Nanos, from_seconds};
-use crate::proxy::upstream::client::{Client, Ending};
+use crate::proxy::upstream::client::{Client, Ending, Order};
 use crate::sys::clock;
 use crate::sys::net::descriptors;
 
@@ -26,6 +26,8 @@ pub struct Call {
     /// How late the generator sent it.
     pub lag: Nanos,
     pub ending: Ending,
+    /// The number that came with the request.
+    pub endpoint: usize,
 }
 
 /// When independent users would send, at `rate` a second for `length`.
@@ -49,10 +51,20 @@ fn moments(seed: Option<u64>) -> impl Iterator<Item = f64> + Send {
     })
 }
 
-/// Sends a request at each time of `schedule`, until the client is stopped, and ends when all have ended.
+/// Sends the client's usual request at each time of `schedule`.
 pub async fn open_loop(
     client: &Rc<Client>,
     schedule: impl Iterator<Item = Nanos> + Send + 'static,
+    on_call: impl FnMut(Call) + 'static,
+) -> std::io::Result<()> {
+    open_loop_of(client, schedule, || (client.usual(), 0), on_call).await
+}
+
+/// Sends the `next` request at each time of `schedule`, until the client is stopped, and ends when all have ended.
+pub async fn open_loop_of(
+    client: &Rc<Client>,
+    schedule: impl Iterator<Item = Nanos> + Send + 'static,
+    mut next: impl FnMut() -> (Order, usize),
     on_call: impl FnMut(Call) + 'static,
 ) -> std::io::Result<()> {
     let start = clock::now();
@@ -70,17 +82,24 @@ pub async fn open_loop(
     let (in_flight, landed, on_call) = &*run;
     while let Some(due) = client.stop.run_until_cancelled(dues.recv()).await.flatten() {
         let lag = clock::now().saturating_sub(start + due);
+        let (order, endpoint) = next();
         if in_flight.get() >= MAX_IN_FLIGHT.min(descriptors::client_limit()) {
-            on_call.borrow_mut()(Call { due, time: lag, lag, ending: Ending::Unsent });
+            on_call.borrow_mut()(Call { due, time: lag, lag, ending: Ending::Unsent, endpoint });
             continue;
         }
         in_flight.update(|count| count + 1);
         let client = client.clone();
         let run = run.clone();
         spawn_local(async move {
-            let ending = client.call().await;
+            let ending = client.call(&order).await;
             let (in_flight, landed, on_call) = &*run;
-            on_call.borrow_mut()(Call { due, time: clock::now().saturating_sub(start + due), lag, ending });
+            on_call.borrow_mut()(Call {
+                due,
+                time: clock::now().saturating_sub(start + due),
+                lag,
+                ending,
+                endpoint,
+            });
             in_flight.update(|count| count - 1);
             landed.notify_one();
         });

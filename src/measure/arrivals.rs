@@ -127,7 +127,8 @@ impl ArrivalStep {
         } else if is_error && time <= seconds(request.objective) {
             self.sums[Quantity::QuickErrors] += 1.0;
         }
-        let code = request.code.filter(|_| request.reason == Some(Reason::ServiceStatus));
+        let code =
+            request.code.filter(|_| request.reason.is_none_or(|reason| reason == Reason::ServiceStatus));
         let traits = [request.reason.map(Trait::Reason), code.map(Trait::Code)];
         traits.into_iter().flatten().for_each(|each| self.count(each, 1));
     }

@@ -1,5 +1,7 @@
 //! What tells one request from the others.
 
+use std::num::NonZeroU64;
+
 use super::callers::Caller;
 use super::endpoints::Sighting;
 use super::operation::Operation;
@@ -15,6 +17,7 @@ pub struct Identity {
     pub operation: Option<Operation>,
     pub caller: Caller,
     pub trace: Option<TraceId>,
+    pub parent_span: Option<NonZeroU64>,
     pub request_id: Option<Box<str>>,
 }
 

@@ -9,6 +9,7 @@ use super::endpoints::{Ended, Endpoints, Figures, Templates, teaches};
 use super::event::{Event, PoolId, RouteId, Ticket};
 use super::histogram::Buckets;
 use super::identity::{Identity, sighting};
+use super::misses::MissLog;
 use super::notable::Notable;
 use super::open::{OpenRequest, OpenStream, Stage};
 use super::pulse::Load;
@@ -45,6 +46,8 @@ pub struct Ledger {
     visits: VisitLog,
     endpoints: Option<Endpoints>,
     notable: Notable,
+    /// This is set only where spans are wanted.
+    pub misses: Option<MissLog>,
     arrivals: Arrivals,
     /// The open requests, by worker and ticket number.
     open: Vec<Vec<Option<Open>>>,
@@ -62,6 +65,7 @@ impl Ledger {
             visits: VisitLog::default(),
             endpoints: None,
             notable: Notable::default(),
+            misses: None,
             arrivals: Arrivals::default(),
             open: Vec::new(),
         }
@@ -275,6 +279,9 @@ impl Ledger {
             self.visits.push(PastVisit { began, micros, group, is_served: sample.failure.is_none() });
         }
         if let Some(identity) = open.identity {
+            if let Some(misses) = self.misses.as_mut().filter(|_| is_missed) {
+                misses.offer(self.now, route, &identity, sample);
+            }
             self.notable.offer(self.now, route, identity, group, sample, is_missed);
         }
     }

@@ -21,6 +21,7 @@ mod ledger;
 #[cfg(test)]
 mod ledger_tests;
 mod limits;
+mod misses;
 mod notable;
 mod occupancy;
 mod open;
@@ -50,6 +51,7 @@ pub use identity::Identity;
 pub use leavers::RecentEndings;
 pub use ledger::Ledger;
 pub use limits::{MAX_KNOWN_ROUTES, MAX_NAME_LENGTH, MAX_ROUTES};
+pub use misses::{Miss, MissLog, Misses};
 pub use notable::NotableRequest;
 #[cfg(test)]
 pub use open::InFlight;

@@ -120,6 +120,7 @@ mod tests {
     #[test]
     fn a_slow_and_a_failed_request_outlast_an_hour_of_traffic_and_no_more() {
         let identity = Identity {
+            parent_span: None,
             method: Method::Get,
             is_grpc: false,
             path: "/".into(),

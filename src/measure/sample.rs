@@ -248,6 +248,7 @@ impl fmt::Display for TraceId {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Trace {
     pub id: TraceId,
+    pub parent: u64,
     /// Only a sampled trace can be looked up, so only such a one becomes an exemplar.
     pub sampled: bool,
 }

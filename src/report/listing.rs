@@ -29,7 +29,7 @@ pub fn endpoints(all: &[EndpointFacts], most: usize, charge: Option<f64>, links:
             None => Cell::number("-".to_owned(), 0.0),
         };
         let phase =
-            summary.longest_phase().map(|(phase, share)| format!("{} {}", phase.label(), percent(share)));
+            endpoint.longest_phase().map(|(phase, share)| format!("{} {}", phase.label(), percent(share)));
         let cells = [
             Cell::text(&readable(&endpoint.name)),
             Cell::count(summary.count()),

@@ -35,6 +35,7 @@ mod lost_lines;
 #[cfg(target_os = "linux")]
 mod memory;
 mod operations;
+mod otlp;
 mod outages;
 mod overload;
 mod privacy;

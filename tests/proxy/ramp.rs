@@ -133,3 +133,47 @@ async fn a_target_that_refuses_is_a_failure_and_no_fast_result() {
         (1, &10.0.into(), &5.into())
     );
 }
+
+#[tokio::test]
+async fn a_mix_names_the_endpoint_that_gives_way_and_says_what_it_left_out() {
+    let address = Service::new(2).listen(unused_port(), false);
+    let line = |request: &str| format!("::1 - - [31/Dec/2026:09:44:54 +0000] \"{request} HTTP/1.1\" 200 2\n");
+    let log: String = (0..50)
+        .flat_map(|id| {
+            [
+                line("GET /home"),
+                line("HEAD /home"),
+                line(&format!("GET /orders/{id}?ms=100")),
+                line("POST /pay"),
+            ]
+        })
+        .collect();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, log).unwrap();
+    let (code, found) =
+        ramp(&format!("http://{address} --requests {} --rates 10,150 --hold 2s", file.path().display()))
+            .await;
+    assert_eq!(
+        (code, &found["knee"], &found["gives_way"]["endpoint"]),
+        (0, &10.0.into(), &"GET /orders/{id}".into()),
+        "{found}"
+    );
+    assert_eq!(found["steps"][1]["endpoints"].as_array().unwrap().len(), 3);
+    assert!(found["left_out"].as_str().unwrap().contains("25% for their method"), "{found}");
+}
+
+#[tokio::test]
+async fn redirects_refusals_and_a_closed_port_are_failures_of_the_test() {
+    let (address, _) = Service::start().await;
+    let closed = unused_port();
+    let cases = [
+        (format!("{address}/?status=302"), "most of them 302"),
+        (format!("{address}/?status=401"), "most of them 401"),
+        (closed.local_addr().unwrap().to_string(), "refused the connection"),
+    ];
+    for (target, words) in cases {
+        let (code, text, errors) = command(&format!("ramp http://{target} --rates 10,20 --hold 500ms")).await;
+        assert!(code == 1 && text.contains("The test failed") && errors.contains(words), "{text}{errors}");
+        assert!(!errors.contains("step 2") && !errors.contains("p99"), "{errors}");
+    }
+}

@@ -13,7 +13,8 @@ mod saturation;
 pub mod snapshot;
 
 pub use encode::encode;
+pub use family::{Families, Family, Labels, Values};
 pub use negotiate::{Format, prefers_gzip};
 pub use observation::{Observation, SeriesCounts};
-pub use proxy_stats::ProxyStats;
+pub use proxy_stats::{ProxyStats, PushCounts};
 pub use requests::Series;

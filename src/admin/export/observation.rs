@@ -41,7 +41,7 @@ pub struct SeriesCounts {
 }
 
 impl Observation {
-    pub(super) fn families(&self) -> Families {
+    pub fn families(&self) -> Families {
         let buckets = self.snapshot.layout.buckets.clone();
         let mut families = Families { all: Vec::new(), buckets, classic_buckets: self.classic_buckets };
         requests::add(&mut families, &self.snapshot, self.series);

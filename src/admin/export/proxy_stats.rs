@@ -30,11 +30,42 @@ pub struct ProxyStats {
     pub reloads: u64,
     pub reload_failures: u64,
     pub settings_are_stale: bool,
+    /// By OTLP's signals. This is empty while nothing is pushed.
+    pub pushes: Vec<(&'static str, PushCounts)>,
+}
+
+/// The pushes that failed, and the data points or spans that were dropped.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PushCounts {
+    pub failures: u64,
+    pub rejected: u64,
+    pub undelivered: u64,
+    pub over_limit: u64,
+}
+
+fn add_pushes(families: &mut Families, pushes: &[(&str, PushCounts)]) {
+    let failures =
+        pushes.iter().map(|(signal, counts)| (labels([("signal", signal)]), counts.failures as f64));
+    families.numbers("otlp_failures_total", "Pushes that the OTLP receiver did not take whole.", failures);
+    let dropped = pushes.iter().flat_map(|(signal, counts)| {
+        [
+            ("rejected", counts.rejected),
+            ("undelivered", counts.undelivered),
+            ("over_limit", counts.over_limit),
+        ]
+        .map(|(reason, count)| (labels([("signal", signal), ("reason", reason)]), count as f64))
+    });
+    families.numbers(
+        "otlp_dropped_total",
+        "Data points and spans that never reached the OTLP receiver.",
+        dropped,
+    );
 }
 
 pub fn add(families: &mut Families, stats: &ProxyStats) {
     let version = labels([("version", env!("CARGO_PKG_VERSION"))]);
     families.numbers("build_info", "Always 1; the label has truetail's version.", [(version, 1.0)]);
+    add_pushes(families, &stats.pushes);
     if let Some(limit) = stats.memory_limit {
         families.number("max_memory_bytes", "The budget for resident memory.", limit as f64);
     }

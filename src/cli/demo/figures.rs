@@ -136,7 +136,7 @@ async fn closed_loop(client: Client, length: Nanos) -> Distribution {
     let end = clock::now() + length;
     while clock::now() < end {
         let sent = clock::now();
-        client.call().await;
+        client.call(&client.usual()).await;
         times.record(clock::now() - sent);
         sleep(Duration::from_millis(10)).await;
     }

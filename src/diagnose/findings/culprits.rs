@@ -132,7 +132,7 @@ impl<'a> Suspect<'a> {
     }
 
     fn culprit(&self) -> Culprit {
-        let phase = self.endpoint.summary.longest_phase();
+        let phase = self.endpoint.longest_phase();
         Culprit {
             endpoint: self.endpoint.name.clone(),
             phase: phase.map(|(phase, _)| phase.label()),
@@ -149,7 +149,7 @@ impl<'a> Suspect<'a> {
             self.trouble.noun(),
             percent(share(self.endpoint.summary.count(), self.all_requests))
         );
-        if let Some((phase, part)) = self.endpoint.summary.longest_phase() {
+        if let Some((phase, part)) = self.endpoint.longest_phase() {
             sentences += &format!(
                 " {} of their time is the phase {}, {}.",
                 percent(part),
@@ -194,8 +194,7 @@ pub fn name(
     for finding in findings.iter_mut() {
         if let Some(culprit) = &mut finding.culprit {
             let facts = endpoints.iter().find(|each| each.name == culprit.endpoint);
-            culprit.phase =
-                facts.and_then(|facts| facts.summary.longest_phase()).map(|(phase, _)| phase.label());
+            culprit.phase = facts.and_then(|facts| facts.longest_phase()).map(|(phase, _)| phase.label());
             continue;
         }
         let trouble = Trouble::of(finding.kind)

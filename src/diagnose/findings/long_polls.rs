@@ -66,7 +66,7 @@ impl<'a> LongPoll<'a> {
             action: self.action(),
             culprit: Some(Culprit {
                 endpoint: name.clone(),
-                phase: summary.longest_phase().map(|(phase, _)| phase.label()),
+                phase: self.endpoint.longest_phase().map(|(phase, _)| phase.label()),
                 settings: Some(self.route()),
             }),
             incident: IncidentFacts::default(),

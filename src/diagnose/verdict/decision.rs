@@ -229,6 +229,11 @@ fn unknown(facts: &Facts<'_>) -> Option<String> {
     if let Some(first) = facts.unreachable.first() {
         let all = facts.sources + facts.unreachable.len();
         Some(format!("{} of {all} sources cannot be reached, among them {first}.", facts.unreachable.len()))
+    } else if facts.lacks_statuses {
+        Some(
+            "The times are within the objective, but no statuses were read, so requests may have failed."
+                .to_owned(),
+        )
     } else if is_nearly_all(broken, facts.total.ended()) {
         Some(format!(
             "Nearly all requests were rejected as broken: {} of {}.",

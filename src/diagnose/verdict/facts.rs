@@ -58,6 +58,7 @@ pub struct Facts<'a> {
     /// The sources whose service accepts no connections, and how many sources were read.
     pub down: Vec<&'a str>,
     pub sources: usize,
+    pub lacks_statuses: bool,
     pub routes: Vec<(&'a str, &'a RouteFacts)>,
     /// All requests together, also those of sources that have no routes.
     pub total: &'a Summary,

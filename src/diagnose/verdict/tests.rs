@@ -47,6 +47,7 @@ impl Case {
     fn assert_is(&self, state: State, words: &str) {
         let targets = [Target::of(Some("shop"), self.route.objective, &self.route.summary, 0, Some(60.0))];
         let verdict = decide(&Facts {
+            lacks_statuses: false,
             unreachable: &self.unreachable,
             down: self.down.clone(),
             sources: 1,

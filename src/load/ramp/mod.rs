@@ -1,5 +1,6 @@
 //! The result of `truetail ramp`. Its JSON is also the format of a baseline: fields may be added, never changed.
 
+mod plan;
 mod rise;
 mod sidecar;
 mod step;
@@ -7,9 +8,10 @@ mod step;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+pub use self::plan::Plan;
 pub use self::sidecar::Readings;
 pub use self::step::{Step, StepRecorder};
-use crate::base::text::{percent, three_digits, time};
+use crate::base::text::{count, percent, readable, three_digits, time, time_or_dash};
 use crate::diagnose::verdict::{Charge, Objective};
 use crate::measure::Percentile;
 use crate::report::render::blocks::cells;
@@ -17,6 +19,7 @@ use crate::report::render::charts::{Chart, Line, Mark, Unit};
 use crate::report::render::page::{Block, Page, Tone};
 
 const VERSION: u32 = 1;
+const ENDPOINTS_SHOWN: usize = 10;
 /// A difference below this is the machine's noise, whatever its share.
 const NOISE_SECONDS: f64 = 0.002;
 /// A step is worse than the baseline if its share of 2xx fell by more than this, since other answers can be quick too.
@@ -34,6 +37,21 @@ pub struct Ramp {
     what_rose: Option<String>,
     pub interrupted: bool,
     comparison: Vec<Comparison>,
+    /// Why the first step has not tested the service at all.
+    #[serde(default)]
+    pub failure: Option<String>,
+    #[serde(default)]
+    gives_way: Option<GivesWay>,
+    /// What of `--requests` was not sent.
+    #[serde(default)]
+    pub left_out: Option<String>,
+}
+
+/// The endpoint of a mix that is the first to miss the objective, and at which rate.
+#[derive(Debug, Serialize, Deserialize)]
+struct GivesWay {
+    endpoint: String,
+    offered: f64,
 }
 
 /// One rate, now and in the baseline. Times are the honest p99.
@@ -47,7 +65,12 @@ struct Comparison {
 
 impl Ramp {
     pub fn new(url: String, hold: f64, objective: Objective, steps: Vec<Step>, interrupted: bool) -> Self {
-        let good = steps.iter().take_while(|step| step.met && step.complete).count();
+        let failure = steps.first().and_then(Step::failure);
+        let good =
+            steps.iter().take_while(|step| step.met && step.complete && step.failure().is_none()).count();
+        let gives_way = steps.iter().filter(|_| failure.is_none()).find_map(|step| {
+            Some(GivesWay { endpoint: step.weakest(objective)?.name.clone(), offered: step.offered })
+        });
         // An estimate from before the knee is preferred, because only that is a prediction.
         let estimate = steps[..good]
             .iter()
@@ -65,6 +88,9 @@ impl Ramp {
             steps,
             interrupted,
             comparison: Vec::new(),
+            failure,
+            gives_way,
+            left_out: None,
         }
     }
 
@@ -115,6 +141,7 @@ impl Ramp {
             time(self.hold)
         )));
         blocks.extend([Block::table(&header, self.steps.iter().map(row)), Block::Charts(self.charts())]);
+        blocks.extend(self.endpoint_blocks());
         let readings: Vec<[String; 7]> =
             self.steps.iter().filter_map(|step| Some(step.sidecar.as_ref()?.cells(step.offered))).collect();
         if !readings.is_empty() {
@@ -150,9 +177,32 @@ impl Ramp {
         Page { title: "truetail ramp", blocks }
     }
 
+    fn endpoint_blocks(&self) -> Vec<Block> {
+        let chosen = self
+            .gives_way
+            .as_ref()
+            .and_then(|first| self.steps.iter().find(|step| step.offered == first.offered));
+        let Some(step) = chosen.or(self.steps.last()).filter(|step| !step.endpoints.is_empty()) else {
+            return Vec::new();
+        };
+        let rows = step.endpoints.iter().take(ENDPOINTS_SHOWN).map(|each| {
+            let [p50, p99] =
+                [Percentile::P50, Percentile::P99].map(|which| time_or_dash(each.served.get(which)));
+            [readable(&each.name), count(each.count), count(each.misses), p50, p99]
+        });
+        vec![
+            Block::Heading("Endpoints"),
+            Block::Text(format!("At {} requests a second, worst first:", step.offered)),
+            Block::table(&["endpoint", "requests", "misses", "served p50", "served p99"], rows),
+        ]
+    }
+
     fn verdict(&self) -> Block {
+        if let Some(failure) = &self.failure {
+            return Block::Verdict(Tone::Bad, format!("The test failed: {failure}."));
+        }
         let objective = self.objective;
-        let missed = self.steps.iter().find(|step| step.complete && !step.met);
+        let missed = self.steps.iter().find(|step| step.complete && (!step.met || step.failure().is_some()));
         let cut = if self.interrupted { " The ramp was interrupted." } else { "" };
         let (tone, words) = match (self.knee, missed) {
             (Some(knee), Some(missed)) => (
@@ -180,14 +230,17 @@ impl Ramp {
             (None, None) => (Tone::Neutral, "No step was completed.".to_owned()),
         };
         let worse = if self.is_worse() { "It is worse than the baseline. " } else { "" };
-        let is_astray = self.knee.is_some() && self.steps.iter().all(|step| step.success_share() == 0.0);
-        let astray =
-            if is_astray { " But no answer was a 2xx: is this the request that you meant?" } else { "" };
-        Block::Verdict(if self.is_worse() { Tone::Bad } else { tone }, format!("{worse}{words}{astray}{cut}"))
+        let weakest = self.gives_way.as_ref().map_or(String::new(), |first| {
+            format!(" {} gives way first, at {}.", readable(&first.endpoint), first.offered)
+        });
+        Block::Verdict(
+            if self.is_worse() { Tone::Bad } else { tone },
+            format!("{worse}{words}{weakest}{cut}"),
+        )
     }
 
     fn limitations(&self) -> Vec<String> {
-        let mut notes = Vec::new();
+        let mut notes = Vec::from_iter(self.left_out.clone());
         for step in &self.steps {
             let at = format!("At {}", step.offered);
             let lag = time(step.generator_lag_p99.unwrap_or(0.0));

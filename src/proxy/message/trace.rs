@@ -16,7 +16,7 @@ pub fn parse_traceparent(value: &[u8]) -> Option<Trace> {
     let parent = field(16)?;
     let flags = field(2)?;
     let valid = version != 0xff && id != 0 && parent != 0 && (version > 0 || fields.next().is_none());
-    valid.then_some(Trace { id: TraceId(id.to_be_bytes()), sampled: flags & 1 == 1 })
+    valid.then_some(Trace { id: TraceId(id.to_be_bytes()), parent: parent as u64, sampled: flags & 1 == 1 })
 }
 
 #[cfg(test)]

@@ -37,6 +37,7 @@ impl RecordedHead {
             operation: None,
             caller,
             trace: trace.map(|trace| trace.id),
+            parent_span: trace.and_then(|trace| trace.parent.try_into().ok()),
             request_id: request_id.map(|id| id[..id.len().min(MAX_REQUEST_ID_LENGTH)].into()),
         });
         RecordedHead { identity, version: head.version, forwarded_client: None }

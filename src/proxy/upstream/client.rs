@@ -1,5 +1,5 @@
-//! truetail's own calls, for `ramp` and `report`. A client makes one kind of request, over
-//! the same connections as the proxy makes to its service.
+//! truetail's own calls, for `ramp`, `report` and OTLP. They go over the same kind of
+//! connections as the proxy makes to its service.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -14,7 +14,7 @@ use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use http::header::HOST;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, response};
 use http_body_util::combinators::MapErr;
 use http_body_util::{BodyExt, Full};
 use tokio::time::timeout;
@@ -89,6 +89,13 @@ impl fmt::Display for Ending {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub method: Method,
+    pub target: PathAndQuery,
+    pub body: Bytes,
+}
+
 pub struct Client {
     /// Ends every call at once.
     pub stop: CancellationToken,
@@ -122,9 +129,14 @@ impl Client {
         })
     }
 
-    pub async fn call(&self) -> Ending {
-        match self.stop.run_until_cancelled(self.exchange(|_| true)).await {
-            Some(Ok(status)) => Ending::Answered(status),
+    /// The request that the client was made for.
+    pub fn usual(&self) -> Order {
+        Order { method: self.method.clone(), target: self.url.target.clone(), body: self.body.clone() }
+    }
+
+    pub async fn call(&self, order: &Order) -> Ending {
+        match self.stop.run_until_cancelled(self.exchange(order, |_| true)).await {
+            Some(Ok(head)) => Ending::Answered(head.status),
             Some(Err(failure)) => Ending::Failed(failure.reason),
             None => Ending::Interrupted,
         }
@@ -132,23 +144,32 @@ impl Client {
 
     /// The body of a successful reply.
     pub async fn fetch(&self, limit: usize) -> Result<Vec<u8>> {
-        let mut body = Vec::new();
-        let status = self.exchange(|chunk| {
-            body.extend_from_slice(chunk);
-            body.len() <= limit
-        });
-        let status = status.await;
-        ensure!(body.len() <= limit, "its reply is larger than {}", bytesize::ByteSize(limit as u64));
-        match status? {
-            StatusCode::OK => Ok(body),
-            status => bail!("it answered {status}"),
+        match self.ask(&self.usual(), limit).await? {
+            (head, body) if head.status == StatusCode::OK => Ok(body),
+            (head, _) => bail!("it answered {}", head.status),
         }
     }
 
+    /// The reply, whose body may have `limit` bytes.
+    pub async fn ask(&self, order: &Order, limit: usize) -> Result<(response::Parts, Vec<u8>)> {
+        let mut body = Vec::new();
+        let head = self.exchange(order, |chunk| {
+            body.extend_from_slice(chunk);
+            body.len() <= limit
+        });
+        let head = head.await;
+        ensure!(body.len() <= limit, "its reply is larger than {}", bytesize::ByteSize(limit as u64));
+        Ok((head?, body))
+    }
+
     /// Reads the reply's body for as long as `on_data` gives true.
-    async fn exchange(&self, mut on_data: impl FnMut(&[u8]) -> bool) -> Result<StatusCode, Failure> {
+    async fn exchange(
+        &self,
+        order: &Order,
+        mut on_data: impl FnMut(&[u8]) -> bool,
+    ) -> Result<response::Parts, Failure> {
         let whole = async {
-            let (status, mut lease) = self.send().await?;
+            let (head, mut lease) = self.send(order).await?;
             while let Some(frame) = poll_fn(|cx| lease.poll_body(cx, || Some(LARGEST_READ), None)).await {
                 let frame = frame.map_err(|error| Failure::new(Reason::CutReply, error))?;
                 if frame.data_ref().is_some_and(|data| !on_data(data)) {
@@ -156,25 +177,23 @@ impl Client {
                 }
             }
             lease.release(clock::now());
-            Ok(status)
+            Ok(head)
         };
         timeout(Duration::from_nanos(self.timeout), whole).await.unwrap_or(Err(Reason::ReplyTimeout.into()))
     }
 
-    async fn send(&self) -> Result<(StatusCode, Lease), Failure> {
+    async fn send(&self, order: &Order) -> Result<(response::Parts, Lease), Failure> {
         let now = clock::now();
         if now >= self.swept_at.get() + SECOND / 10 {
             self.swept_at.set(now);
             self.connector.sweep(now);
         }
         let (mut head, ()) = Request::new(()).into_parts();
-        head.method = self.method.clone();
-        head.uri = Uri::from(self.url.target.clone());
+        head.method = order.method.clone();
+        head.uri = Uri::from(order.target.clone());
         head.headers = self.headers.clone();
         let protocol = self.connector.service.usual_protocol();
-        let (response, lease) =
-            send(&self.connector, protocol, &mut head, &mut FixedBody(&self.body), now).await?;
-        Ok((response.status, lease))
+        send(&self.connector, protocol, &mut head, &mut FixedBody(&order.body), now).await
     }
 }
 

@@ -120,6 +120,7 @@ fn add_arrival(
             .honest
             .is_some_and(|honest| is_late(honest) || (reason.is_some() && judgement.is_missed));
     }
+    reading.has_endpoints = true;
     let routes = &mut reading.routes;
     let route =
         routes.get_index_of(&*entry.route).unwrap_or_else(|| routes.insert_full(entry.route.to_string()).0);

@@ -1,6 +1,7 @@
 //! Finds out what the columns of a table hold.
 
 use anyhow::{Context, Result, bail, ensure};
+use http::StatusCode;
 
 use super::heading::{DURATIONS, Heading};
 use super::options::Options;
@@ -22,6 +23,8 @@ pub struct Columns {
     pub status: Option<usize>,
     /// Whether the statuses are gRPC's.
     pub is_grpc: bool,
+    /// It has no header and no column of statuses, but further columns, which may tell of failures.
+    pub may_hide_status: bool,
     pub success: Option<usize>,
     /// The column of the metric's name in k6's CSV, which has a row for each metric.
     pub metric: Option<usize>,
@@ -56,7 +59,19 @@ impl Columns {
         })?;
         let moment = filled.first().filter(|first| **first != duration).map(|first| (*first, None));
         let width = if by_number.is_some() { width } else { shape.width };
-        Ok(Columns { width, duration, unit: options.unit, moment, ..Columns::default() })
+        let others =
+            || (0..width).filter(|index| *index != duration && moment.is_none_or(|(at, _)| at != *index));
+        let status = only_status(shape, others(), |_| true)?;
+        let may_hide_status = status.is_none() && others().any(|index| is_filled(&index));
+        Ok(Columns {
+            width,
+            duration,
+            unit: options.unit,
+            moment,
+            status,
+            may_hide_status,
+            ..Columns::default()
+        })
     }
 
     fn named(shape: &Shape, header: &[String], by_number: Option<usize>, options: &Options) -> Result<Self> {
@@ -64,12 +79,13 @@ impl Columns {
         let named = |names: &[&str]| {
             names.iter().find_map(|name| headings.iter().position(|each| each.name == *name))
         };
-        // The columns of JMeter, k6 and hey, whose headings name no unit.
+        // The columns of JMeter, k6, hey and oha, whose headings name no unit.
         let known = [
             ("elapsed", "label", MILLISECOND),
             ("elapsed", "responsecode", MILLISECOND),
             ("metricvalue", "metricname", MILLISECOND),
             ("responsetime", "dnsdialup", SECOND),
+            ("requestduration", "dnsdialup", SECOND),
         ];
         let known = known
             .into_iter()
@@ -99,18 +115,55 @@ impl Columns {
             ![Some(duration), day].contains(&Some(*index))
                 && (heading.names_moments() || (*index == 0 && heading.name == "elapsed"))
         };
+        let status = match named(&GRPC_STATUSES).or(named(&STATUSES)) {
+            None => only_status(shape, (0..header.len()).filter(|index| *index != duration), |index| {
+                ["status", "code", "result"].iter().any(|word| headings[index].name.contains(word))
+            })?,
+            named => named,
+        };
         Ok(Columns {
             width: header.len(),
             duration,
             unit: stated.or(options.unit).or(known.map(|(_, unit)| unit)),
             moment: headings.iter().enumerate().find(is_moment).map(|(index, heading)| (index, heading.unit)),
             day,
-            status: named(&GRPC_STATUSES).or(named(&STATUSES)),
+            status,
+            may_hide_status: false,
             is_grpc: named(&GRPC_STATUSES).is_some(),
             success: named(&["success"]),
             metric,
             chosen_metric,
         })
+    }
+}
+
+/// The one column that holds nothing but HTTP statuses. Unless it `is_likely` to, it must have both successes and failures.
+fn only_status(
+    shape: &Shape,
+    columns: impl Iterator<Item = usize>,
+    is_likely: impl Fn(usize) -> bool,
+) -> Result<Option<usize>> {
+    let is_status = |cell: &str| {
+        matches!(cell, "0" | "499")
+            || cell.parse::<StatusCode>().is_ok_and(|code| code.canonical_reason().is_some())
+    };
+    let holds_statuses = |index: &usize| {
+        let cells = || shape.body.iter().map(|(_, cells)| cells.get(*index).map_or("", String::as_str));
+        let has_failure = cells().any(|cell| cell.starts_with('5'));
+        let has_success = cells().any(|cell| cell == "200");
+        cells().all(is_status)
+            && if is_likely(*index) { cells().any(|cell| cell != "0") } else { has_success && has_failure }
+    };
+    match columns.filter(holds_statuses).collect::<Vec<usize>>()[..] {
+        [] => Ok(None),
+        [only] => Ok(Some(only)),
+        [first, second, ..] => {
+            bail!(
+                "columns {} and {} may both hold statuses; head the one that callers got \"status\"",
+                first + 1,
+                second + 1
+            )
+        }
     }
 }
 

@@ -15,8 +15,9 @@ pub const DURATIONS: [&str; 9] = [
     "metricvalue",
 ];
 
-const MOMENTS: [&str; 12] = [
+const MOMENTS: [&str; 13] = [
     "timestamp",
+    "requeststart",
     "time",
     "t",
     "ts",

@@ -9,7 +9,10 @@ mod interval_log;
 mod jmeter;
 mod json_lines;
 mod k6;
+mod mix;
+mod opening;
 mod options;
+mod proxy_logs;
 mod reading;
 mod refusals;
 mod shape;
@@ -22,41 +25,31 @@ mod tests;
 mod tool_tests;
 mod vegeta;
 
-use std::io::{BufReader, Cursor, Read};
+use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 pub use self::cells::{date, unit};
+pub use self::mix::{Mix, read_mix};
 pub use self::options::Options;
 use self::reading::Reading;
-use crate::base::files;
 use crate::diagnose::dataset::Dataset;
 use crate::formats::snapshot::Document;
 use crate::proxy::upstream::client::{Client, Url};
 use crate::wire::token::AdminToken;
 
-/// How much of a file is looked at to tell its kind and its columns.
-const SAMPLE_SIZE: u64 = 256 << 10;
 const MAX_SNAPSHOT_SIZE: u64 = 256 << 20;
 
 pub fn read(dataset: &mut Dataset, name: &str, input: impl Read, options: &Options) -> Result<()> {
-    let mut input = files::decode(files::unpack(input)?)?;
-    let mut sample = Vec::new();
-    input.by_ref().take(SAMPLE_SIZE).read_to_end(&mut sample)?;
-    let is_binary = sample.contains(&0);
-    let last_line_end =
-        sample.iter().rposition(|byte| *byte == b'\n').filter(|_| sample.len() as u64 == SAMPLE_SIZE);
-    let start = String::from_utf8_lossy(&sample[..last_line_end.unwrap_or(sample.len())]).into_owned();
-    if is_binary {
-        refusals::check_start(&start)?;
-        anyhow::bail!("it is not text, or is UTF-16 without its mark; save it as CSV in UTF-8");
-    }
-    let input = BufReader::new(Cursor::new(sample).chain(input));
+    let (start, input) = opening::open(input)?;
     let mut reading = Reading::new(dataset, name, options);
     if let Some(kind) = json_lines::recognise(&start) {
         json_lines::read(&mut reading, kind, input)?;
+    } else if let Some(format) = proxy_logs::recognise(&start, options.pattern.as_deref())? {
+        proxy_logs::read(&mut reading, format, input)?;
     } else if start.trim_start().starts_with('{') {
+        refusals::check_json_lines(&start)?;
         reading.snapshot(&parse_snapshot(input)?)?;
     } else if start.split_whitespace().take(2).collect::<String>().starts_with("[{") {
         anyhow::bail!("it is a JSON array; a log has one object on each line");
@@ -101,7 +94,7 @@ fn parse_snapshot(input: impl Read) -> Result<Document> {
     );
 
     let head: Head = serde_json::from_slice(&bytes)
-        .context("it is neither a snapshot, an access log, k6's --out json nor vegeta's results")?;
+        .context("it begins like JSON, and is neither a snapshot nor a log that truetail knows")?;
     let version = head
         .version
         .filter(|_| head.histogram_unit.is_some())

@@ -9,6 +9,8 @@ use crate::wire::token::AdminToken;
 pub struct Options {
     pub unit: Option<Nanos>,
     pub column: Option<String>,
+    /// The format of another proxy's log.
+    pub pattern: Option<String>,
     pub decimal_mark: Option<char>,
     pub window: Option<Nanos>,
     pub period: Period,

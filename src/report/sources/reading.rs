@@ -22,6 +22,7 @@ pub struct Reading<'a> {
     /// A source of single requests fills these, in which routes go by their index in `routes`.
     pub arrivals: Arrivals,
     pub routes: IndexSet<String>,
+    pub has_endpoints: bool,
     /// Any other fills this.
     pub course: Course,
 }
@@ -35,6 +36,7 @@ impl<'a> Reading<'a> {
             options,
             arrivals: Arrivals::default(),
             routes: IndexSet::new(),
+            has_endpoints: false,
             course: Course::default(),
         }
     }
@@ -48,7 +50,7 @@ impl<'a> Reading<'a> {
     pub fn finish(mut self) {
         if self.arrivals.steps().next().is_some() {
             let routes: Vec<String> = std::mem::take(&mut self.routes).into_iter().collect();
-            let endpoints = if routes.is_empty() { Vec::new() } else { self.dataset.endpoints.of_logs() };
+            let endpoints = if self.has_endpoints { self.dataset.endpoints.of_logs() } else { Vec::new() };
             self.course = Course::of(&self.arrivals, &Names { routes: &routes, endpoints: &endpoints }, 0);
             callers::merge(&mut self.dataset.callers, &callers::of(&self.arrivals));
         } else if self.course.steps.is_empty() && self.source.summary.honest.count() > 0 {

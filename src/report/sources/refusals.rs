@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::heading::{Heading, names_statistic};
 use super::shape::Shape;
+use crate::base::text;
 
 /// A tool's output, known by the pieces of text that one of its lines holds.
 struct Known {
@@ -12,7 +13,13 @@ struct Known {
     instead: &'static str,
 }
 
-const KNOWN: [Known; 10] = [
+const KNOWN: [Known; 12] = [
+    Known { signs: &["RUN\t", "\t3."], what: "Gatling's simulation.log", instead: GATLING_INSTEAD },
+    Known {
+        signs: &["numberOfRequests"],
+        what: "Gatling's table of percentiles",
+        instead: "run Gatling through truetail, and give the admin URL",
+    },
     Known {
         signs: &["Thread Stats", "Stdev"],
         what: "wrk's or wrk2's summary of percentiles",
@@ -64,6 +71,7 @@ const KNOWN: [Known; 10] = [
         instead: "export with `k6 run --out json=FILE`",
     },
 ];
+const GATLING_INSTEAD: &str = r#"turn it into CSV with: awk -F'\t' 'BEGIN { print "timestamp,duration_ms,status" } $1 == "REQUEST" { print $(NF-3) "," $(NF-2) - $(NF-3) "," $(NF-1) }'"#;
 const SAMPLES_INSTEAD: &str = "export one row for each request, or an HdrHistogram interval log";
 
 pub fn check_start(start: &str) -> Result<()> {
@@ -73,6 +81,28 @@ pub fn check_start(start: &str) -> Result<()> {
         Some(Known { what, instead, .. }) => bail!("it is {what}, which truetail does not read; {instead}"),
         None => Ok(()),
     }
+}
+
+/// Gatling's binary log begins with a zero, and then its version behind four bytes of length.
+pub fn check_binary(start: &str) -> Result<()> {
+    ensure!(
+        !matches!(start.as_bytes(), [0, 0, 0, 0, _, b'3'..=b'9', b'.', ..]),
+        "it is Gatling's binary simulation.log, which only Gatling reads; run Gatling through truetail, and give the admin URL"
+    );
+    check_start(start)
+}
+
+/// Refuses a log of JSON lines whose keys are not known. A snapshot is one object.
+pub fn check_json_lines(start: &str) -> Result<()> {
+    let mut objects =
+        start.lines().filter_map(|line| serde_json::from_str::<serde_json::Map<_, _>>(line).ok());
+    let (Some(first), Some(_)) = (objects.next(), objects.next()) else { return Ok(()) };
+    let keys: Vec<&str> = first.keys().map(String::as_str).take(20).collect();
+    bail!(
+        "it has lines of JSON with the keys {}. truetail needs nginx's names: status and request_time, in seconds, and \
+         best also time, request_method and request_uri. Add them to the log, or rename its own with jq",
+        text::printable(&keys.join(", "))
+    )
 }
 
 /// Refuses a table whose rows each stand for many requests. `duration` is the column that would be read.

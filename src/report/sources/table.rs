@@ -69,11 +69,23 @@ fn note_limitations(reading: &mut Reading<'_>, shape: &Shape, reader: &RowReader
     if !reader.is_dated {
         reading.note("it has no times in seconds or ISO 8601, so nothing is shown over time.");
     }
-    if columns.status.or(columns.success).is_none() {
-        reading.note("it has no column named status or success, so every sample counts as served.");
+    match columns.status {
+        Some(index) if shape.header.is_none() => {
+            reading.note(&format!("column {} was read as statuses.", index + 1))
+        }
+        None if columns.may_hide_status => {
+            reading.dataset.lacks_statuses = true;
+            reading.note(
+                "none of its columns was read as statuses. Give it a header, in which one is named status.",
+            );
+        }
+        None if columns.success.is_none() => {
+            reading.note("it has no column named status or success, so every sample counts as served.")
+        }
+        _ => {}
     }
     if shape.header.iter().flatten().any(|heading| heading == "DNS+dialup") {
-        reading.note("hey writes no row for a request that timed out or got no answer, so the worst are missing. Compare the count with its -n, or run it through truetail.");
+        reading.note("hey and oha write no row for a request that timed out or got no answer, so the worst are missing. Compare the count with -n, or run it through truetail.");
     }
 }
 

@@ -1,0 +1,60 @@
+//! Splits a line of text into fields, by what stands between them.
+
+use super::line::{Entry, Field};
+use super::moments::Moments;
+
+#[derive(Clone, Debug, Default)]
+pub struct Pattern {
+    pub first: String,
+    /// Each field with the text that follows it. Only the last may have none.
+    pub fields: Vec<(Field, String)>,
+}
+
+impl Pattern {
+    pub fn has(&self, is_meant: impl Fn(Field) -> bool) -> bool {
+        self.fields.iter().any(|(field, _)| is_meant(*field))
+    }
+
+    /// Whatever follows the pattern is passed over, since formats grow at their end.
+    pub fn read<'a>(&self, line: &'a str, moments: &mut Moments) -> Option<Entry<'a>> {
+        let mut entry = Entry::default();
+        let mut rest = line.strip_prefix(&self.first)?;
+        for (index, (field, after)) in self.fields.iter().enumerate() {
+            let end = match *field {
+                Field::UpstreamTimes | Field::UpstreamList
+                    if matches!(after.as_bytes(), [] | [b' ' | b',', ..]) =>
+                {
+                    Some(end_of_list(rest))
+                }
+                _ if after.is_empty() => Some(end_of_last(*field, rest)),
+                _ => find(rest, after),
+            };
+            // syslog cuts long lines, and HAProxy's end with the request.
+            let is_cut = end.is_none() && *field == Field::Request && index + 1 == self.fields.len();
+            let (text, later) = rest.split_at(if is_cut { rest.len() } else { end? });
+            entry.set(*field, text, moments)?;
+            rest = if is_cut { later } else { later.strip_prefix(after.as_str())? };
+        }
+        Some(entry)
+    }
+}
+
+/// Apache and JSON put a backslash before a quote that is part of a field.
+fn find(text: &str, after: &str) -> Option<usize> {
+    let (text, after) = (text.as_bytes(), after.as_bytes());
+    let is_escaped = |at: usize| {
+        after[0] == b'"' && text[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
+    };
+    memchr::memchr_iter(after[0], text).find(|at| text[*at..].starts_with(after) && !is_escaped(*at))
+}
+
+fn end_of_last(field: Field, text: &str) -> usize {
+    let has_spaces = matches!(field, Field::Request | Field::Start | Field::End);
+    text.find(' ').filter(|_| !has_spaces).unwrap_or(text.len())
+}
+
+/// nginx parts the attempts by `, `, and the services of an internal redirect by ` : `.
+fn end_of_list(text: &str) -> usize {
+    let goes_on = |at: usize| text[..at].ends_with([',', ':']) || text[at..].starts_with(" : ");
+    text.match_indices(' ').map(|(at, _)| at).find(|at| !goes_on(*at)).unwrap_or(text.len())
+}
