@@ -1,16 +1,16 @@
 //! Chooses the memory limit, and refuses settings that could not keep it even without traffic.
 
-use std::time::Duration;
-
 use bytesize::ByteSize;
 use tracing::info;
 
 use crate::admin::export::Series;
 use crate::base::text;
+use crate::base::time::SECOND;
 use crate::config::{Config, MemoryLimit, SettingsError};
 use crate::sys::clock;
 use crate::sys::host;
 use crate::sys::memory;
+use crate::sys::runtime;
 
 /// The rest of a cgroup's limit is for the kernel's socket buffers, which count against it too.
 const CGROUP_PERCENT: usize = 80;
@@ -113,7 +113,7 @@ pub fn make_room_for(config: &Config) -> Result<(), SettingsError> {
 pub async fn give_back() {
     let mut upkeep = memory::Upkeep::default();
     loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        runtime::tick(SECOND).await;
         upkeep.run(clock::now());
     }
 }

@@ -1,7 +1,6 @@
 //! Takes the service's pulse, looks for incidents in it, and logs them, so that their account outlives the process.
 
 use std::cell::RefCell;
-use std::time::Duration;
 
 use anyhow::Result;
 use tracing::{info, warn};
@@ -16,6 +15,7 @@ use crate::measure::pulse::{KernelLook, Load, Look, Pulse};
 use crate::measure::{PackedTimeline, TIMELINE_LENGTH};
 use crate::report::sources::{self, Options};
 use crate::sys::clock;
+use crate::sys::runtime::tick;
 use crate::sys::spare_time::SpareTime;
 
 const BUSY_LOOKS: Nanos = 250 * MILLISECOND;
@@ -84,7 +84,11 @@ impl IncidentWatch {
                     Err(_) => {}
                 }
             }
-            sleep(rest_after(began).max(SEARCHES)).await;
+            let rested = began + rest_after(began);
+            tick(SEARCHES).await;
+            while clock::now() < rested {
+                tick(SEARCHES).await;
+            }
         }
     }
 
@@ -146,14 +150,10 @@ async fn take_pulse(proxy: &impl Watched) {
             kernel_rested_at = now + rest_after(now) / 10;
         }
         proxy.add_vitals(&pulse.add(Look { kernel, ..proxy.look(clock::now()) }));
-        sleep(if is_quiet { QUIET_LOOKS } else { BUSY_LOOKS }).await;
+        tick(if is_quiet { QUIET_LOOKS } else { BUSY_LOOKS }).await;
     }
 }
 
 fn rest_after(began: Nanos) -> Nanos {
     (REST * (clock::now() - began)).min(LONGEST_REST)
-}
-
-async fn sleep(time: Nanos) {
-    tokio::time::sleep(Duration::from_nanos(time)).await;
 }

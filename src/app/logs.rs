@@ -17,7 +17,7 @@ use crate::base::spool::{Sink, Spool};
 use crate::base::time::{Nanos, SECOND};
 use crate::config::LogTarget;
 use crate::proxy::record::Records;
-use crate::sys::clock;
+use crate::sys::{clock, runtime};
 
 pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 const LOSS_REPORT_INTERVAL: Nanos = 10 * SECOND;
@@ -51,7 +51,7 @@ pub(super) async fn report_omissions(records: Arc<Records>) {
     let mut reported = 0;
     let mut quiet_until = 0;
     loop {
-        tokio::time::sleep(Duration::from_millis(250)).await;
+        runtime::tick(SECOND).await;
         let now = clock::now();
         records.failure_log.flush(now);
         if let Some(spool) =

@@ -7,14 +7,15 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use crate::admin::export::{Observation, snapshot};
-use crate::base::time::Nanos;
+use crate::base::time::{Nanos, SECOND};
 use crate::formats::policy::Sufferer;
 use crate::formats::snapshot::Pool;
 use crate::measure::PackedTimeline;
 use crate::proxy::admit::GateStatus;
+use crate::sys::runtime::tick;
 use crate::sys::spare_time::SpareTime;
 
-const LOOKS: Duration = Duration::from_secs(2);
+const LOOKS: Nanos = 2 * SECOND;
 const AFTER_A_LINE: Duration = Duration::from_secs(8);
 
 pub async fn run(gates: impl Fn() -> HashMap<String, GateStatus>, observe: impl Fn() -> Observation) {
@@ -22,7 +23,7 @@ pub async fn run(gates: impl Fn() -> HashMap<String, GateStatus>, observe: impl 
     // The last refusal of each pool that has been logged.
     let mut logged = HashMap::<String, Nanos>::new();
     loop {
-        sleep(LOOKS).await;
+        tick(LOOKS).await;
         let mut news = gates();
         news.retain(|pool, gate| {
             gate.refusals.requests > 0

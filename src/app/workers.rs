@@ -95,20 +95,28 @@ impl WorkerThread {
         if let Some(Intake { listener, inboxes }) = intake {
             let worker = worker.clone();
             let mut control = self.control.clone();
+            let (connections, heartbeat) = (self.connections.clone(), self.heartbeat.clone());
             spawn_local(async move {
                 let stop =
                     async { drop(control.wait_for(|control| control.stage >= DrainStage::Draining).await) };
                 let hand_over = |to: usize, accepted: Accepted| {
-                    if to == index { serve(&worker, accepted) } else { drop(inboxes[to].send(accepted)) }
+                    if to == index {
+                        serve(&worker, &heartbeat, accepted)
+                    } else {
+                        drop(inboxes[to].send(accepted))
+                    }
                 };
-                accept::run(listener, &self.connections, stop, hand_over).await;
+                accept::run(listener, &connections, stop, hand_over).await;
             });
         }
         let tidied = worker.clone();
-        spawn_local(async move { self.heartbeat.run(|now| tidied.tidy(now)).await });
+        let heartbeat = self.heartbeat.clone();
+        spawn_local(
+            async move { heartbeat.run(|| self.connections.open() > 0, |now| tidied.tidy(now)).await },
+        );
         loop {
             tokio::select! {
-                Some(accepted) = self.inbox.recv() => serve(&worker, accepted),
+                Some(accepted) = self.inbox.recv() => serve(&worker, &self.heartbeat, accepted),
                 changed = self.control.changed() => {
                     let control = self.control.borrow_and_update().clone();
                     worker.set_routing(control.routing);
@@ -122,6 +130,7 @@ impl WorkerThread {
     }
 }
 
-fn serve(worker: &Rc<Worker>, Accepted { stream, address, guard }: Accepted) {
+fn serve(worker: &Rc<Worker>, heartbeat: &Heartbeat, Accepted { stream, address, guard }: Accepted) {
+    heartbeat.note_connection();
     spawn_local(proxy::serve(worker.clone(), stream, address, guard));
 }

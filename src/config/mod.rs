@@ -155,6 +155,7 @@ impl Config {
         let levels =
             [("error", Level::ERROR), ("warn", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)];
         let filters = [("all", AccessLogFilter::All), ("slow", AccessLogFilter::Slow)];
+        let drain_timeout = top.one("drain_timeout", time)?;
         let mut config = Config {
             listen: top.one("listen", value::listen_address)?,
             admin: top.one("admin", value::listen_address)?,
@@ -171,10 +172,10 @@ impl Config {
             upstream_tls: upstream_tls(&top, &upstream)?,
             drain: Drain {
                 delay: top.one("drain_delay", time)?,
-                timeout: top.one("drain_timeout", time)?,
+                timeout: drain_timeout,
                 signal_timeout: match top.require("drain_timeout")?.origin {
                     Origin::Default => USUAL_SIGNAL_TIMEOUT,
-                    _ => top.one("drain_timeout", time)?,
+                    _ => drain_timeout,
                 },
                 final_scrape: top.one("final_scrape", time)?,
             },

@@ -8,8 +8,16 @@ use std::task::{Context, Poll};
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::task::{JoinHandle, spawn_local};
 
+use super::clock;
+use crate::base::time::Nanos;
+
 pub fn build() -> io::Result<LocalRuntime> {
     Builder::new_current_thread().enable_all().max_blocking_threads(4).build_local(LocalOptions::default())
+}
+
+/// Sleeps until the next multiple of `period`. Tasks that do so wake together, and a wake-up costs more than their work.
+pub async fn tick(period: Nanos) {
+    tokio::time::sleep_until(clock::instant((clock::now() / period + 1) * period)).await;
 }
 
 /// Runs `work` until it ends, or until `poll_abort` gives a cause to stop. Work that is ready always wins.

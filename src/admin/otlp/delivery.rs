@@ -108,7 +108,8 @@ impl Delivery {
                 self.count(|counts| {
                     counts.rejected += partial.rejected_spans.unsigned_abs().min(batch.items)
                 });
-                let said: String = partial.error_message.chars().take(MAX_CAUSE_LENGTH).collect();
+                let said: String =
+                    self.without_secrets(partial.error_message).chars().take(MAX_CAUSE_LENGTH).collect();
                 self.note_failure(&format!(
                     "it rejected {} of {}: {}",
                     partial.rejected_spans,
@@ -121,6 +122,12 @@ impl Delivery {
             }
             None => {}
         }
+    }
+
+    fn without_secrets(&self, text: String) -> String {
+        let secrets = self.client.headers.values().filter(|value| value.is_sensitive());
+        let words = secrets.filter_map(|value| value.to_str().ok()).flat_map(str::split_whitespace);
+        words.fold(text, |text, word| text.replace(word, "(hidden)"))
     }
 
     /// Only the first of a run is logged. Gives the wait before another attempt, with jitter.

@@ -82,23 +82,32 @@ impl Pusher {
         self.stop.run_until_cancelled(sleep_until(moment)).await.is_none()
     }
 
-    /// Another attempt collects anew, from the last totals that got through. So nothing is lost, and nothing piles up.
+    /// Each push counts from the last totals that got through. So nothing is lost, and nothing piles up.
     async fn push_metrics(&self, proxy: &impl Monitored) {
         let interval = Duration::from_nanos(self.settings.interval);
         let mut delivered = Arc::new(Totals::at_start(clock::wall()));
+        // A delta may have arrived although no answer came. Only if it is sent again unchanged can the receiver tell.
+        let mut in_doubt = None;
         let mut due = Instant::now() + interval;
         loop {
-            let is_last = self.wait_until(due).await;
+            let is_stopped = self.wait_until(due).await;
             due = Instant::now() + interval;
-            self.stop.run_until_cancelled(proxy.refresh()).await;
-            match self.collect(proxy, delivered.clone()).await {
+            let is_repeated = in_doubt.is_some();
+            let made = match in_doubt.take() {
+                Some(earlier) => Ok(earlier),
+                None => self.collect(proxy, delivered.clone()).await,
+            };
+            match made {
                 Ok((batch, totals)) => match self.metrics.send(&batch).await {
-                    Some(wait) => due = Instant::now() + wait,
+                    Some(wait) => {
+                        due = Instant::now() + wait;
+                        in_doubt = self.settings.is_delta.then_some((batch, totals));
+                    }
                     None => delivered = Arc::new(totals),
                 },
                 Err(error) => warn!(%error, "cannot make the metrics for OTLP"),
             }
-            if is_last {
+            if is_stopped && (!is_repeated || in_doubt.is_some()) {
                 return;
             }
         }
@@ -109,6 +118,7 @@ impl Pusher {
         proxy: &impl Monitored,
         earlier: Arc<Totals>,
     ) -> std::io::Result<(Batch, Totals)> {
+        self.stop.run_until_cancelled(proxy.refresh()).await;
         let (observation, at) = (proxy.observe(Depth::Totals), clock::wall());
         let (resource, Settings { is_delta, is_gzipped, .. }) = (self.resource.clone(), &self.settings);
         let (is_delta, is_gzipped) = (*is_delta, *is_gzipped);

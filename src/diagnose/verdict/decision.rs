@@ -231,7 +231,7 @@ fn unknown(facts: &Facts<'_>) -> Option<String> {
         Some(format!("{} of {all} sources cannot be reached, among them {first}.", facts.unreachable.len()))
     } else if facts.lacks_statuses {
         Some(
-            "The times are within the objective, but no statuses were read, so requests may have failed."
+            "The times are within the objective, but some statuses were not read, so requests may have failed."
                 .to_owned(),
         )
     } else if is_nearly_all(broken, facts.total.ended()) {

@@ -106,6 +106,11 @@ impl Gate {
         self.is_limiting.load(Ordering::Relaxed)
     }
 
+    /// Whether this endpoint is under an automatic limit.
+    pub fn limits(&self, endpoint: u64) -> bool {
+        self.is_limiting() && self.state.lock().slots.limits(endpoint)
+    }
+
     pub fn status(&self, now: Nanos) -> GateStatus {
         let mut state = self.state.lock();
         state.slots.advance(now);

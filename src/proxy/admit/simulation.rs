@@ -238,7 +238,7 @@ impl Run {
         if retries > 0 {
             self.plan(body_after + PATIENCE, Step::Retry(index));
         }
-        if self.slots.is_limiting() && body_after > 0.0 && !is_split {
+        if self.slots.limits(request.demand.endpoint) && body_after > 0.0 && !is_split {
             self.plan(body_after, Step::Apply(index));
         } else {
             self.apply(index);

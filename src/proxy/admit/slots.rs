@@ -106,6 +106,10 @@ impl Slots {
         self.controller.limit().is_some()
     }
 
+    pub fn limits(&self, endpoint: u64) -> bool {
+        self.is_limiting() && self.classes.is_limited(endpoint)
+    }
+
     /// How many requests the latest automatic limit has let by, because their endpoints are not under it.
     pub fn spared(&self) -> u64 {
         self.spared

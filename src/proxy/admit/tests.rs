@@ -103,6 +103,26 @@ fn an_adaptive_queue_serves_the_newest_once_it_stands_and_nobody_too_late() {
     assert!(matches!(second.poll(), Request::Refused(Refusal::TooLate)));
 }
 
+#[test]
+fn a_lent_slot_may_come_back_after_its_endpoint_has_been_forgotten() {
+    let gate = gate(Limits { max_concurrency: Concurrency::Auto, ..fixed(1, 10) });
+    let take = |endpoint, now| {
+        let applicant = Applicant { endpoint, ..applicant(now, SECOND, Priority::Normal) };
+        let Admission::Granted(permit) = gate.enter(&applicant, now) else { panic!() };
+        permit
+    };
+    let mut lent = Vec::from_iter((0..200).map(|endpoint| take(endpoint, 0)));
+    lent.iter_mut().for_each(|permit| permit.lend(0));
+    for second in 1..60 {
+        gate.status(second * SECOND);
+    }
+    lent.iter_mut().for_each(|permit| permit.reclaim(None, 60 * SECOND));
+    let others = Vec::from_iter((200..400).map(|endpoint| take(endpoint, 60 * SECOND)));
+    drop((lent, others));
+    gate.set_limits(fixed(1, 10), 61 * SECOND);
+    assert!(gate.is_empty());
+}
+
 /// What a dry run would shed of so many requests a second for 10 s, each of which ends at `end_of` its number.
 fn would_shed(limits: Limits, rate: u64, end_of: impl Fn(u64) -> Nanos) -> u64 {
     let gate = gate(Limits { dry_run: true, ..limits });

@@ -254,7 +254,9 @@ impl Stopwatch {
         let may_upload = matches!(self.phase, Phase::Queue | Phase::Upstream);
         let uploading = if may_upload { self.waits.take_uploading(now).min(elapsed) } else { 0 };
         self.phases[Phase::Upload] += uploading;
-        self.phases[self.phase] += elapsed - uploading;
+        let held = self.waits.take_held().min(elapsed - uploading);
+        self.phases[Phase::Queue] += held;
+        self.phases[self.phase] += elapsed - uploading - held;
         self.phase_began += elapsed;
     }
 

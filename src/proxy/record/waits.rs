@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use super::recorder::Recorder;
 use crate::base::time::Nanos;
 use crate::measure::{ClientTime, Event, Operation, Ticket};
-use crate::sys::stall;
+use crate::sys::{clock, stall};
 
 /// The ledger hears of the service's progress at most this often in the length of one objective.
 const REPORTS_PER_OBJECTIVE: u64 = 16;
@@ -30,6 +30,8 @@ pub struct Waits {
     reported_at: Cell<Nanos>,
     state: Cell<State>,
     watcher: OnceCell<Weak<dyn ClientWatcher>>,
+    held_since: Cell<Option<Nanos>>,
+    held: Cell<Nanos>,
     /// The upload finds this long after the stopwatch has started, and has no other way to it.
     operation: OnceCell<Operation>,
 }
@@ -83,6 +85,8 @@ impl Waits {
             report_every: objective / REPORTS_PER_OBJECTIVE,
             reported_at: Cell::new(now),
             watcher: OnceCell::new(),
+            held_since: Cell::new(None),
+            held: Cell::new(0),
             operation: OnceCell::new(),
             state: Cell::new(State { settled_at: now, client_time, ..State::default() }),
         };
@@ -98,7 +102,20 @@ impl Waits {
     }
 
     pub fn poll_resume(&self, cx: &mut Context<'_>) -> Poll<()> {
-        self.watcher.get().and_then(Weak::upgrade).map_or(Poll::Ready(()), |watcher| watcher.poll_resume(cx))
+        let watcher = self.watcher.get().and_then(Weak::upgrade);
+        if watcher.is_some_and(|watcher| watcher.poll_resume(cx).is_pending()) {
+            self.held_since.update(|since| since.or_else(|| Some(clock::now())));
+            return Poll::Pending;
+        }
+        if let Some(since) = self.held_since.take() {
+            self.held.update(|sum| sum + clock::now().saturating_sub(since));
+        }
+        Poll::Ready(())
+    }
+
+    /// For how long the body has waited for a slot since the last call.
+    pub(super) fn take_held(&self) -> Nanos {
+        self.held.take()
     }
 
     /// Since when the service has been ready for more of the body, while the client had none.

@@ -12,7 +12,7 @@ use super::timeouts::Timeouts;
 use super::upload::Upload;
 use crate::base::time::{Nanos, SECOND};
 use crate::measure::{Caller, Event, Identity, Reason, Templates};
-use crate::proxy::admit::{Admission, Applicant, Permit, Refusal, Waiter};
+use crate::proxy::admit::{Admission, Applicant, Permit, Refusal, SLOW_CLIENT, Waiter};
 use crate::proxy::record::{RecordedHead, Stopwatch};
 use crate::sys::clock;
 use crate::sys::runtime::or_abort;
@@ -40,11 +40,14 @@ impl Application<'_> {
         let mut endpoint = 0;
         if route.gate.is_automatic() {
             let (template, has_operations) = self.template();
-            // The body names the operation. Under a limit, a request without its body would also keep a slot idle.
-            if let Some(upload) = self.upload.filter(|upload| upload.comes_unasked())
-                && (has_operations || route.gate.is_limiting())
-            {
-                Box::pin(self.wait_for_body(upload)).await?;
+            if let Some(upload) = self.upload.filter(|upload| upload.comes_unasked()) {
+                // The body names the operation. Under a limit, a request without its body would also keep a slot idle.
+                if has_operations {
+                    let patience = if route.gate.is_limiting() { LONGEST_WAIT_FOR_BODY } else { SLOW_CLIENT };
+                    Box::pin(self.wait_for_body(upload, patience)).await?;
+                } else if route.gate.limits(template.finish()) {
+                    Box::pin(self.wait_for_body(upload, LONGEST_WAIT_FOR_BODY)).await?;
+                }
             }
             endpoint = self.endpoint(template);
         }
@@ -90,12 +93,13 @@ impl Application<'_> {
         template.finish()
     }
 
-    async fn wait_for_body(&mut self, upload: &Upload) -> Result<(), Failure> {
-        let until = self.now + LONGEST_WAIT_FOR_BODY.min(self.context.worker().settings().client_timeout);
+    async fn wait_for_body(&mut self, upload: &Upload, patience: Nanos) -> Result<(), Failure> {
+        let until = self.now + patience.min(self.context.worker().settings().client_timeout);
         let overdue =
             |cx: &mut Context<'_>| self.timeouts.poll_until(cx, self.context, until, Reason::ClientTooSlow);
         let _ = or_abort(poll_fn(|cx| upload.poll_ahead(cx)), overdue).await;
         let before = std::mem::replace(&mut self.now, clock::now());
+        upload.stop_waiting(self.now);
         // That time was the client's, and must not use up the time that the request may wait.
         self.arrival += self.now - before;
         self.context.interruption().map_or(Ok(()), Err)

@@ -34,6 +34,7 @@ pub struct Hold {
     service: RefCell<Option<ServiceStream>>,
     /// The sum of the waits for the client that have ended.
     client_time: Cell<Nanos>,
+    awaits_client: Cell<bool>,
     /// This task lends the slot if the present wait for the client goes on.
     lending: RefCell<Option<OwnedTask>>,
     regaining: RefCell<Option<Box<Regaining>>>,
@@ -61,14 +62,12 @@ impl Hold {
             timeout,
             service: RefCell::default(),
             client_time: Cell::new(0),
+            awaits_client: Cell::new(false),
             lending: RefCell::default(),
             regaining: RefCell::default(),
         });
         let watcher: Weak<Hold> = Rc::downgrade(&hold);
         waits.watch(watcher);
-        if waits.awaits_body_since().is_some() {
-            hold.clone().wait_began(clock::now());
-        }
         hold
     }
 
@@ -106,6 +105,7 @@ impl Hold {
 
 impl ClientWatcher for Hold {
     fn wait_began(self: Rc<Self>, now: Nanos) {
+        self.awaits_client.set(true);
         self.regaining.take();
         let grace = SLOW_CLIENT.saturating_sub(self.client_time.get());
         if grace == 0 {
@@ -121,6 +121,7 @@ impl ClientWatcher for Hold {
     }
 
     fn wait_ended(&self, length: Nanos, was_for_body: bool, now: Nanos) {
+        self.awaits_client.set(false);
         self.client_time.update(|sum| sum + length);
         self.lending.take();
         self.with_permit(|permit| match was_for_body.then(|| permit.ask_back(now)).flatten() {
@@ -156,19 +157,29 @@ impl Drop for Hold {
             && let Some(place) = self.worker.abandoned.take(most)
         {
             let left = (permit.admitted + self.timeout).saturating_sub(clock::now());
-            spawn_local(outlast(permit, service, left, place));
+            let client_time = Some(self.client_time.get()).filter(|_| !self.awaits_client.get());
+            spawn_local(outlast(permit, service, left, client_time, place));
         }
     }
 }
 
 /// Many services go on with a request whose client has left. Closing only our sending side tells those that listen,
-/// and lets us see when the others are done.
-async fn outlast(permit: Permit, mut service: ServiceStream, at_most: Nanos, _place: QuotaGuard) {
+/// and lets us see when the others are done. Without a `client_time`, it was waiting for the client, and its answer
+/// says nothing of its speed.
+async fn outlast(
+    permit: Permit,
+    mut service: ServiceStream,
+    at_most: Nanos,
+    client_time: Option<Nanos>,
+    _place: QuotaGuard,
+) {
     let next_word = async {
         service.shutdown().await?;
         service.read_u8().await
     };
-    if let Ok(Ok(_)) = timeout(Duration::from_nanos(at_most), next_word).await {
-        permit.answered(0, clock::now());
+    if let Ok(Ok(_)) = timeout(Duration::from_nanos(at_most), next_word).await
+        && let Some(client_time) = client_time
+    {
+        permit.answered(client_time, clock::now());
     }
 }

@@ -200,6 +200,14 @@ impl Upload {
         Poll::Ready(())
     }
 
+    /// Nobody looks for the body until the request has a slot, so that time is not the client's.
+    pub fn stop_waiting(&self, now: Nanos) {
+        if self.is_starved.replace(false) {
+            self.waits.await_body(false, now);
+            self.note_stall(false);
+        }
+    }
+
     fn poll_source(&self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let mut source = self.source.borrow_mut();
         let Some(body) = source.as_mut() else { return Poll::Ready(None) };

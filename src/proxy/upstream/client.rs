@@ -144,22 +144,27 @@ impl Client {
 
     /// The body of a successful reply.
     pub async fn fetch(&self, limit: usize) -> Result<Vec<u8>> {
-        match self.ask(&self.usual(), limit).await? {
-            (head, body) if head.status == StatusCode::OK => Ok(body),
-            (head, _) => bail!("it answered {}", head.status),
-        }
-    }
-
-    /// The reply, whose body may have `limit` bytes.
-    pub async fn ask(&self, order: &Order, limit: usize) -> Result<(response::Parts, Vec<u8>)> {
-        let mut body = Vec::new();
-        let head = self.exchange(order, |chunk| {
+        let (mut body, order) = (Vec::new(), self.usual());
+        let head = self.exchange(&order, |chunk| {
             body.extend_from_slice(chunk);
             body.len() <= limit
         });
         let head = head.await;
         ensure!(body.len() <= limit, "its reply is larger than {}", bytesize::ByteSize(limit as u64));
-        Ok((head?, body))
+        match head?.status {
+            StatusCode::OK => Ok(body),
+            status => bail!("it answered {status}"),
+        }
+    }
+
+    /// The reply, with the first `limit` bytes of its body.
+    pub async fn ask(&self, order: &Order, limit: usize) -> Result<(response::Parts, Vec<u8>)> {
+        let mut body = Vec::new();
+        let head = self.exchange(order, |chunk| {
+            body.extend(chunk.iter().take(limit - body.len()));
+            true
+        });
+        Ok((head.await?, body))
     }
 
     /// Reads the reply's body for as long as `on_data` gives true.

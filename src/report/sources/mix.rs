@@ -37,8 +37,8 @@ impl Sampler<'_> {
         mix.count += 1;
         let is_wanted = |method: &Method| self.methods.is_none_or(|wanted| wanted.contains(method));
         let Some(method) = method.parse().ok().filter(is_wanted) else { return mix.of_other_methods += 1 };
-        // JSON logs have these escapes.
-        let target = target.replace("\\u0026", "&").replace("\\/", "/");
+        // Logs have these escapes.
+        let target = target.replace("\\u0026", "&").replace("\\/", "/").replace("\\x", "%");
         let is_path = target.starts_with('/') && target.len() <= MAX_TARGET_LENGTH;
         let Some(target) = target.parse().ok().filter(|_| is_path) else { return mix.unsendable += 1 };
         if mix.requests.len() < MAX_REQUESTS {

@@ -83,7 +83,7 @@ fn vegetas_results_keep_their_statuses() {
 fn heys_missing_failures_are_stated() {
     let dataset =
         read_text("response-time,DNS+dialup,status-code,offset\n0.0125,0,200,0.5\n", None, None).unwrap();
-    assert!(says(&dataset, "hey writes no row"));
+    assert!(says(&dataset, "hey and oha write no row"));
 }
 
 #[test]

@@ -111,6 +111,10 @@ impl Classes {
         self.endpoints.iter().position(|each| *each == Some(endpoint)).unwrap_or_else(|| self.add(endpoint))
     }
 
+    pub fn is_limited(&self, endpoint: u64) -> bool {
+        self.all[self.endpoints.iter().position(|each| *each == Some(endpoint)).unwrap_or(SHARED)].is_limited
+    }
+
     #[cold]
     fn add(&mut self, endpoint: u64) -> ClassId {
         if self.all.len() < MAX_CLASSES {
@@ -118,7 +122,9 @@ impl Classes {
             self.all.push(Class::default());
             self.endpoints.push(None);
         }
-        let Some(id) = self.free.pop() else { return SHARED };
+        // A request that had lent its slot may have come back to a class that was freed meanwhile.
+        let is_empty = |id: &mut ClassId| self.all[*id].inside + self.all[*id].queued == 0;
+        let Some(id) = self.free.pop_if(is_empty) else { return SHARED };
         self.endpoints[id] = Some(endpoint);
         self.all[id] = Class { seen_at: self.period_began.unwrap_or(0), requests: 1, ..Class::default() };
         // A flood of new endpoints must not get past the limit by taking turns in the free classes.

@@ -8,6 +8,7 @@ pub fn of_haproxy(state: &str) -> Option<Reason> {
     Some(match state.as_bytes().first_chunk()? {
         [b'C', _] => ClientLeft,
         [b'c', b'D' | b'L'] => ClientNotReading,
+        [b'c', b'H'] => ClientTooSlow,
         [b's', b'Q'] => QueueTimeout,
         [b's', b'C'] => ConnectTimeout,
         [b's', b'D' | b'L'] => BodyTimeout,
@@ -30,7 +31,10 @@ pub fn of_envoy(flags: &str, status: Option<u16>) -> Option<Reason> {
             "UT" | "SI" | "UMSDR" | "DT" if has_begun => BodyTimeout,
             "UC" | "UR" => NoReply,
             "UT" | "SI" | "UMSDR" | "DT" => ReplyTimeout,
-            "UF" => Refused,
+            "UF" | "UH" => Refused,
+            // Envoy's own failure of a gRPC call has the status 200.
+            "UO" | "NC" | "URX" | "OM" | "NR" if has_begun => NoReply,
+            "RL" => RateLimited,
             _ => return None,
         })
     })

@@ -10,7 +10,7 @@ use super::line::{Entry, Field};
 use super::moments::Moments;
 use super::pattern::Pattern;
 use super::syntax::{self, nginx_variable};
-use crate::base::time::{MILLISECOND, SECOND};
+use crate::base::time::MILLISECOND;
 
 /// syslog, journald and container runtimes put at most so many words before a line.
 const MOST_PREFIX_WORDS: usize = 10;
@@ -26,7 +26,7 @@ const TEXT: [(&str, &str, &str); 6] = [
     (
         "Traefik's log",
         GO_CLOCK,
-        r#"$remote_addr - $_ [$start] "$request" $status $_ "$_" "$_" $_ "$_" "$_" ${millis}ms"#,
+        r#"$remote_addr - $_ [$start] "$request" $service_status $_ "$_" "$_" $_ "$_" $_ ${millis}ms"#,
     ),
     (
         "HAProxy's log",
@@ -50,11 +50,12 @@ const TEXT: [(&str, &str, &str); 6] = [
     ),
 ];
 const JSON: [(&str, &str, Keys); 4] = [
-    ("Caddy's log", GO_CLOCK, caddy_key),
+    (CADDY, GO_CLOCK, caddy_key),
     ("Traefik's log", GO_CLOCK, traefik_key),
     ("Envoy's log", ENVOY_CLOCK, envoy_key),
     ("nginx's log", NGINX_CLOCK, nginx_key),
 ];
+pub const CADDY: &str = "Caddy's log";
 const COMMON_LOG: &str = r#"$remote_addr $_ $_ [$time_local] "$request" $status "#;
 const NGINX_CLOCK: &str =
     "Its clock starts when it first reads from the request, after the accept queue and TLS.";
@@ -66,6 +67,7 @@ fn variable(name: &str) -> Field {
     match name {
         "start" => Field::Start,
         "millis" => Field::Duration(MILLISECOND),
+        "service_status" => Field::ServiceStatus,
         "timers" => Field::Timers,
         "state" => Field::TerminationState,
         "flags" => Field::ResponseFlags,
@@ -77,15 +79,21 @@ fn variable(name: &str) -> Field {
 /// Caddy logs a failed request a second time, as an error with the same keys.
 fn caddy_key(key: &str) -> Content {
     Content::Field(match key {
-        "request" => return Content::Nested,
+        "request" => return Content::Nested(caddy_request_key),
         "logger" => return Content::Sign("http.log.access"),
         "err_id" => return Content::Sign("no request's line has this key"),
         "ts" => Field::End,
+        "status" => Field::Status,
+        "duration" => Field::SecondsOrNanos,
+        _ => Field::Ignored,
+    })
+}
+
+fn caddy_request_key(key: &str) -> Content {
+    Content::Field(match key {
         "remote_ip" | "client_ip" => Field::Client,
         "method" => Field::Method,
         "uri" => Field::Target,
-        "status" => Field::Status,
-        "duration" => Field::Duration(SECOND),
         _ => Field::Ignored,
     })
 }
@@ -122,7 +130,7 @@ fn nginx_key(key: &str) -> Content {
     Content::Field(match key {
         "time" | "timestamp" | "@timestamp" | "ts" => Field::End,
         "method" => Field::Method,
-        "path" => Field::Target,
+        "path" => Field::Path,
         _ => nginx_variable(key),
     })
 }
@@ -157,7 +165,9 @@ impl Format {
 
     pub fn has_requests(&self) -> bool {
         match &self.layout {
-            Layout::Text(pattern) => pattern.has(|field| matches!(field, Field::Request | Field::Target)),
+            Layout::Text(pattern) => {
+                pattern.has(|field| matches!(field, Field::Request | Field::Target | Field::Path))
+            }
             Layout::Json(_) => true,
         }
     }
@@ -192,11 +202,11 @@ impl Format {
 
     /// How many of a file's first lines it reads.
     fn fit(&mut self, start: &str) -> usize {
-        let needs_target = matches!(self.layout, Layout::Json(_));
+        // Many programs write a `status` and a `duration`, in any unit.
+        let needs_method = self.name == CADDY;
         let is_read = |line: &&str| {
             let line = unwrapped(line.trim());
-            self.read(&line)
-                .is_some_and(|entry| !needs_target || !entry.method.is_empty() || entry.ended().is_some())
+            self.read(&line).is_some_and(|entry| !needs_method || !entry.method.is_empty())
         };
         start.lines().take(LINES_TRIED).filter(is_read).count()
     }
@@ -239,6 +249,11 @@ pub fn recognise(start: &str, pattern: Option<&str>) -> Result<Option<Format>> {
     let mut common = Format::of_pattern("a common log", "", syntax::with_variables(COMMON_LOG, variable)?);
     let is_haproxys_tcp_log =
         start.lines().take(LINES_TRIED).any(|line| line.contains(" haproxy[") && line.contains(" ["));
+    let mut untimed =
+        Format { has_durations: false, ..Format::new("nginx's log", "", Layout::Json(nginx_key)) };
+    if start.contains("\"request") && !start.contains("\"histogram_unit\"") && untimed.fit(start) > 0 {
+        return Ok(Some(untimed));
+    }
     match common.fit(start) {
         0 if is_haproxys_tcp_log => {
             bail!("it is from HAProxy, and has no requests; add `option httplog` to its frontend")

@@ -9,11 +9,11 @@ use super::line::{Entry, Field};
 use super::moments::Moments;
 
 /// What a key holds.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Content {
     Field(Field),
-    /// An object with more of the keys.
-    Nested,
+    /// An object with these keys.
+    Nested(Keys),
     /// The line is a request's only if this begins so.
     Sign(&'static str),
 }
@@ -60,7 +60,9 @@ impl<'a> Visitor<'a> for Object<'a, '_> {
                     map.next_value().map(|IgnoredAny| true)?
                 }
                 Content::Field(field) => entry.set(field, text(map.next_value()?), moments).is_some(),
-                Content::Nested => map.next_value_seed(Object { keys, entry, moments }).map(|()| true)?,
+                Content::Nested(keys) => {
+                    map.next_value_seed(Object { keys, entry, moments }).map(|()| true)?
+                }
                 Content::Sign(sign) => text(map.next_value()?).starts_with(sign),
             };
             if !fits {

@@ -20,7 +20,13 @@ pub enum Field {
     Request,
     Method,
     Target,
+    /// A path that may have been rewritten. It stands in for a target that is missing.
+    Path,
     Status,
+    /// Traefik 2 has none for a reply of its own, which may be a 404 or a 503.
+    ServiceStatus,
+    /// Caddy writes a whole number only for nanoseconds.
+    SecondsOrNanos,
     /// The whole time, in this unit.
     Duration(Nanos),
     /// The seconds of each attempt at the service, as in `0.012, 0.003 : 0.001`.
@@ -48,6 +54,7 @@ pub struct Entry<'a> {
     pub request_id: Option<&'a str>,
     /// The line was written before the reply had ended.
     pub is_early: bool,
+    pub lacks_status: bool,
     start: Option<f64>,
     end: Option<f64>,
     duration: Option<Nanos>,
@@ -87,6 +94,12 @@ impl<'a> Entry<'a> {
         let is_absent = matches!(text, "" | "-" | "-1" | "null");
         match field {
             Field::Status if is_absent => self.status = Some(0),
+            Field::ServiceStatus => {
+                self.lacks_status = is_absent;
+                self.set(Field::Status, text, moments)?;
+            }
+            // The proxy has answered by itself.
+            Field::UpstreamTimes if is_absent => self.upstream_time = Some(0),
             Field::Part if is_absent => self.lacks_part = true,
             _ if is_absent => {}
             Field::Ignored | Field::UpstreamList => {}
@@ -104,8 +117,13 @@ impl<'a> Entry<'a> {
                 self.method = method;
                 self.target = target_of(rest.rsplit_once(' ').map_or(rest, |(target, _)| target));
             }
+            Field::Path if !self.target.is_empty() => {}
+            Field::SecondsOrNanos => {
+                let is_nanos = text.len() > 3 && text.bytes().all(|byte| byte.is_ascii_digit());
+                self.duration = Some(duration(text, if is_nanos { 1 } else { SECOND })?);
+            }
             Field::Method => self.method = text,
-            Field::Target => self.target = target_of(text),
+            Field::Target | Field::Path => self.target = target_of(text),
             Field::Status => {
                 self.status = Some(text.parse().ok().filter(|code| matches!(code, 0 | 9 | 100..1000))?)
             }

@@ -20,13 +20,8 @@ impl Pattern {
         let mut entry = Entry::default();
         let mut rest = line.strip_prefix(&self.first)?;
         for (index, (field, after)) in self.fields.iter().enumerate() {
-            let end = match *field {
-                Field::UpstreamTimes | Field::UpstreamList
-                    if matches!(after.as_bytes(), [] | [b' ' | b',', ..]) =>
-                {
-                    Some(end_of_list(rest))
-                }
-                _ if after.is_empty() => Some(end_of_last(*field, rest)),
+            let end = match after.as_bytes() {
+                [] | [b' ', ..] => end_before_space(*field, rest, after),
                 _ => find(rest, after),
             };
             // syslog cuts long lines, and HAProxy's end with the request.
@@ -48,9 +43,21 @@ fn find(text: &str, after: &str) -> Option<usize> {
     memchr::memchr_iter(after[0], text).find(|at| text[*at..].starts_with(after) && !is_escaped(*at))
 }
 
-fn end_of_last(field: Field, text: &str) -> usize {
-    let has_spaces = matches!(field, Field::Request | Field::Start | Field::End);
-    text.find(' ').filter(|_| !has_spaces).unwrap_or(text.len())
+/// Some fields have spaces of their own, and no quotes around them.
+fn end_before_space(field: Field, text: &str, after: &str) -> Option<usize> {
+    let first_space = || text.find(' ').unwrap_or(text.len());
+    let own = match field {
+        Field::UpstreamTimes | Field::UpstreamList | Field::ForwardedFor => end_of_list(text),
+        Field::Request => text.find(" HTTP/").map_or(0, |at| at + 1),
+        Field::Start | Field::End => {
+            let has_zone =
+                matches!(text.as_bytes()[first_space()..], [b' ', b'+' | b'-', b'0'..=b'9', _, _, _, ..]);
+            if has_zone && text.as_bytes().get(2) == Some(&b'/') { first_space() + 1 } else { 0 }
+        }
+        _ => 0,
+    };
+    let rest = &text[own..];
+    Some(own + if after.is_empty() { rest.find(' ').unwrap_or(rest.len()) } else { find(rest, after)? })
 }
 
 /// nginx parts the attempts by `, `, and the services of an internal redirect by ` : `.

@@ -4,11 +4,11 @@ use std::io::BufRead;
 
 use anyhow::{Result, ensure};
 
-use super::formats::{Format, unwrapped};
+use super::formats::{CADDY, Format, unwrapped};
 use super::line::Entry;
 use crate::base::files;
 use crate::base::text::{count, several};
-use crate::base::time::{from_seconds, seconds};
+use crate::base::time::{Nanos, from_seconds, seconds};
 use crate::diagnose::endpoints::LoggedRequest;
 use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::measure::arrivals::{Belonging, EndedRequest};
@@ -22,7 +22,9 @@ const MOST_UNREAD: (u64, u64) = (50, 2);
 /// The same for lines of no known kind, beyond what a start prints.
 const MOST_UNKNOWN: (u64, u64) = (4, 20);
 /// These mark the proxy's own messages. In an outage, there is one for each request.
-const MESSAGES: [&str; 12] = [
+const MESSAGES: [&str; 14] = [
+    "SSL handshake failure",
+    "Connection closed during SSL",
     "[error]",
     "[warn]",
     "[crit]",
@@ -36,8 +38,8 @@ const MESSAGES: [&str; 12] = [
     "\"level\":",
     "http.log.error",
 ];
-/// Caddy and Traefik give their requests a level too.
-const REQUESTS: [&str; 2] = ["http.log.access", "DownstreamStatus"];
+/// Logs in JSON may give their requests a level too.
+const REQUESTS: [&str; 4] = ["http.log.access", "DownstreamStatus", "request_time", "response_code"];
 const NO_DURATIONS: &str = "it has no durations that truetail knows of. Add $request_time to nginx's log_format, or %D to \
     Apache's LogFormat, and give that format with --pattern";
 
@@ -51,12 +53,16 @@ pub struct Lines {
     first_skipped: Option<u64>,
     malformed: u64,
     tunnels: u64,
+    statusless: u64,
 }
 
 impl Lines {
     fn skip(&mut self, number: u64, line: &str) {
         let is_message = MESSAGES.iter().any(|sign| line.contains(sign))
             && !REQUESTS.iter().any(|sign| line.contains(sign));
+        // HAProxy's lines for a TCP frontend have its counts of connections, and no request.
+        let is_message =
+            is_message || (!line.contains('"') && line.split(' ').any(|word| word.matches('/').count() == 4));
         let looks_like_request = ["HTTP/", "GET", "POST"].iter().any(|sign| line.contains(sign));
         *match () {
             () if is_message => &mut self.messages,
@@ -74,14 +80,20 @@ impl Lines {
             !is_many(self.unread, MOST_UNREAD)
                 && !is_many(self.unknown, MOST_UNKNOWN)
                 && (self.read > 0 || skipped == 0),
-            "{} of its {} lines do not read as {}, the first at line {}. Give --pattern the format that wrote them, or \
-             take them out",
+            "{} of its {} lines do not read as {}, the first at line {}. Take them out with grep, or, for nginx or \
+             Apache, give --pattern the format that wrote them",
             count(skipped),
             count(skipped + self.read + self.messages),
             format.name,
             self.first_skipped.unwrap_or(1)
         );
         Ok(())
+    }
+
+    /// Whether the requests that were not read could be a tenth of the usual budget.
+    fn may_hide_failures(&self) -> bool {
+        let hidden = self.unread + self.statusless;
+        hidden > MOST_UNREAD.1 && hidden * 1000 > self.read
     }
 
     fn notes(&self) -> impl Iterator<Item = String> {
@@ -91,6 +103,13 @@ impl Lines {
             lines => format!(", of which {} may be requests that every figure lacks", count(lines)),
         };
         let notes = [
+            (
+                self.statusless,
+                format!(
+                    "it left out {} without a status. Traefik's JSON format has them all.",
+                    several(self.statusless, "request")
+                ),
+            ),
             (skipped, format!("{} of another kind had to be skipped{unread}.", several(skipped, "line"))),
             (
                 self.malformed,
@@ -103,6 +122,15 @@ impl Lines {
         ];
         notes.into_iter().filter(|(lines, _)| *lines > 0).map(|(_, note)| note)
     }
+}
+
+/// rsyslog writes lines that are alike only once.
+fn repeats(line: &str) -> u16 {
+    let counted = line
+        .ends_with(']')
+        .then(|| line.split_once("message repeated ")?.1.split_once(" times: ["))
+        .flatten();
+    counted.and_then(|(count, _)| count.parse().ok()).unwrap_or(1)
 }
 
 /// Shows each request. Fails if many lines are none.
@@ -122,9 +150,10 @@ pub fn scan(
         };
         lines.read += 1;
         match entry.status {
+            _ if entry.lacks_status => lines.statusless += 1,
             Some(101) => lines.tunnels += 1,
             _ if has_requests && entry.is_malformed() => lines.malformed += 1,
-            _ => see(&entry)?,
+            _ => (0..repeats(&line)).try_for_each(|_| see(&entry))?,
         }
     }
     lines.check(format)?;
@@ -137,10 +166,15 @@ pub fn read(reading: &mut Reading<'_>, mut format: Format, input: impl BufRead) 
     reading.dataset.endpoints.lacks_phases = true;
     reading.has_endpoints = format.has_requests();
     let (mut is_early, mut has_only_upstream_times) = (false, false);
+    let mut has_times = false;
+    // Caddy can be told to write milliseconds, and its lines do not show that.
+    let unit = reading.options.unit.filter(|unit| format.name == CADDY && *unit > 1);
     let lines = scan(&mut format, input, |entry| {
         is_early |= entry.is_early;
         has_only_upstream_times |= entry.has_only_upstream_time();
-        add(reading, entry)
+        has_times |= entry.ended().is_some();
+        let time = entry.duration().unwrap_or(0);
+        add(reading, entry, unit.map_or(time, |unit| (seconds(time) * unit as f64) as Nanos))
     })?;
     reading.note(&format!(
         "it was read as {}. {} It lacks the requests that still hang or were never accepted, and counts a stream or a slow \
@@ -153,17 +187,20 @@ pub fn read(reading: &mut Reading<'_>, mut format: Format, input: impl BufRead) 
     if has_only_upstream_times {
         reading.note("its times are only the service's, without any wait in the proxy. Add $request_time to its log_format.");
     }
+    if !has_times {
+        reading.note("it has no time stamps that truetail can read, so nothing is shown over time.");
+    }
+    reading.dataset.lacks_statuses |= lines.may_hide_failures();
     lines.notes().for_each(|note| reading.note(&note));
     Ok(())
 }
 
-fn add(reading: &mut Reading<'_>, entry: &Entry<'_>) -> Result<()> {
+fn add(reading: &mut Reading<'_>, entry: &Entry<'_>, time: Nanos) -> Result<()> {
     let ended_at = entry.ended();
     let second = ended_at.map(|at| at as i64);
     if !reading.options.period.contains(second)? {
         return Ok(());
     }
-    let time = entry.duration().unwrap_or(0);
     let code = Code::Http(entry.status.filter(|status| *status >= 100).unwrap_or(499));
     // A wait in that proxy's queue is a failure like any other. The advice for truetail's own would mislead.
     let reason = entry.reason().filter(|reason| reason.outcome() != Outcome::Shed);

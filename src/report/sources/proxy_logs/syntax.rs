@@ -14,7 +14,8 @@ pub fn nginx_variable(name: &str) -> Field {
         "time_local" | "time_iso8601" | "msec" => Field::End,
         "request" => Field::Request,
         "request_method" => Field::Method,
-        "request_uri" | "uri" => Field::Target,
+        "request_uri" => Field::Target,
+        "uri" => Field::Path,
         "status" => Field::Status,
         "request_time" => Field::Duration(SECOND),
         "upstream_response_time" => Field::UpstreamTimes,
@@ -72,6 +73,12 @@ pub fn with_variables(format: &str, field_of: impl Fn(&str) -> Field) -> Result<
             ),
         };
         ensure!(!name.is_empty(), "a $ has no name");
+        // A query is read together with its path.
+        if let ("args" | "query_string", Some((Field::Path, between))) = (name, pattern.fields.last_mut())
+            && between == "?"
+        {
+            between.clear();
+        }
         add(&mut pattern, field_of(name), after)?;
     }
     Ok(pattern)
@@ -94,6 +101,7 @@ fn with_directives(format: &str) -> Result<Pattern> {
             (None, _) => {
                 add(&mut pattern, Field::Ignored, &["%", pieces.next().unwrap_or_default()].concat())?
             }
+            (Some('^'), _) => add(&mut pattern, Field::Ignored, after.as_str().get(2..).unwrap_or_default())?,
             (Some('t'), "") => {
                 add(&mut pattern, Field::Ignored, "[")?;
                 add(&mut pattern, Field::Start, &["]", after.as_str()].concat())?;

@@ -44,7 +44,7 @@ fn outcomes(dataset: &Dataset) -> [u64; 4] {
     let tally = dataset.total().tally;
     [
         tally.count(Outcome::Ok),
-        tally.failed() - tally.count(Outcome::Abandoned),
+        tally.count_any(&[Outcome::Error, Outcome::Timeout]),
         tally.count(Outcome::Abandoned),
         tally.count(Outcome::Rejected),
     ]
@@ -108,6 +108,7 @@ fn a_start_stamp_and_an_end_stamp_give_the_same_end() {
         (alb("0.001 -1 -1", "504"), Outcome::Error),
         (alb("0.001 -1 -1", "460"), Outcome::Abandoned),
         (envoy("200 -"), Outcome::Ok),
+        (envoy("200 UH"), Outcome::Error),
         (envoy("0 DC"), Outcome::Abandoned),
         (envoy("200 UC"), Outcome::Error),
         (envoy(r#"504 UT,URX response_timeout - "-""#), Outcome::Timeout),
@@ -149,6 +150,22 @@ fn what_cannot_be_read_is_refused_with_what_to_do() {
 
     let noted = read(&(file("haproxy") + "Proxy shop started.\n"), None).unwrap().limitations;
     assert!(noted.iter().any(|note| note.contains("1 line of another kind")), "{noted:?}");
+}
+
+#[test]
+fn fields_without_quotes_keep_their_spaces_and_the_proxys_own_failures_count() {
+    let pattern = "$time_local $http_x_forwarded_for $request $uri $status $upstream_response_time";
+    let line = |ending: &str| {
+        format!("31/Dec/2026:09:44:54 +0000 192.0.2.1, ::1 GET /a?b HTTP/1.1 /index.php {ending}\n")
+    };
+    let text = line("200 0.020") + &line("503 -");
+    let dataset = read(&text, Some(pattern)).unwrap();
+    assert_eq!((outcomes(&dataset), dataset.callers[0].caller.as_str()), ([1, 1, 0, 0], "192.0.2.1"));
+    assert_eq!(read_mix(text.as_bytes(), Some(pattern), None).unwrap().requests[0].1, "/a?b");
+    assert!(
+        read(&"{\"ts\":1798710294,\"method\":\"GET\",\"status\":200,\"duration\":20}\n".repeat(2), None)
+            .is_err()
+    );
 }
 
 #[test]
