@@ -1,5 +1,6 @@
 //! The budget holds whatever a peer sends. The counts stay within the usual limit of 1,024 descriptors.
 
+use std::io::{Read, Write};
 use std::net::SocketAddr;
 
 use futures_util::future::join_all;
@@ -96,19 +97,21 @@ async fn stalled_downloads_make_way_for_the_kernels_sake_and_one_that_moves_does
     let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {SIZE}\r\n\r\n");
     let service = service_of([head.as_bytes(), &vec![b'x'; SIZE]].concat()).await;
     let proxy = start(service, "").await;
-    let mut mover = proxy.ask("GET /", &[]).await;
-    mover.head().await;
-    let reading = tokio::spawn(async move {
+    // Making the crowd can hold up this thread for seconds, so the one that moves has its own.
+    let mut mover = std::net::TcpStream::connect(proxy.address).unwrap();
+    let reading = tokio::task::spawn_blocking(move || {
+        mover.write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").unwrap();
         for _ in 0..SIZE >> 14 {
-            mover.0.read_exact(&mut [0; 1 << 14]).await.unwrap();
-            pause(20).await;
+            mover.read_exact(&mut [0; 1 << 14]).unwrap();
+            std::thread::sleep(millis(20));
         }
+        mover
     });
     pause(1000).await;
     let _crowd = crowd(&proxy, 220, b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").await;
     assert_recovers(&proxy).await;
     assert!((proxy.resident_kib() >> 10) + socket_mib(&proxy, service) <= BUDGET_MIB * 5 / 4);
-    reading.await.unwrap();
+    let _mover = reading.await.unwrap();
     assert_eq!(proxy.metrics().await.sum("failures_total outcome=abandoned"), 0.0);
 }
 

@@ -67,7 +67,11 @@ async fn a_frozen_service_shows_in_its_accept_queue_without_traffic() {
 #[tokio::test]
 async fn callers_who_give_up_on_a_frozen_service_are_unserved_unless_a_grace_is_set() {
     for (grace, misses) in [("", 50.0..=60.0), ("abandon_grace = '30s'", 0.0..=0.0)] {
-        let proxy = Proxy::start(Service::start().await.0, &format!("objective = '30s'\n{grace}")).await;
+        let proxy = Proxy::start(
+            Service::start().await.0,
+            &format!("objective = '30s'\ndependencies = false\n{grace}"),
+        )
+        .await;
         join_all((0..60).map(|index| leave_after(&proxy, index * 10, "/?ms=60000", 400))).await;
         let metrics = proxy.settled("abandoned=60").await;
         assert!(misses.contains(&metrics.sum("objective_misses_total")), "{grace}");

@@ -231,7 +231,7 @@ impl Inquiry<'_> {
     fn accounts_for(&self, added: f64, own: f64, fullness: Option<f64>) -> bool {
         let unplaced = (self.added_time(&Part::Rest) + self.added_time(&Part::AcceptQueue)).max(0.0);
         let queued = fullness.map_or(0.0, |share| unplaced * (share / ALWAYS_FULL).min(1.0));
-        (self.calm.is_some() || fullness.is_some()) && own.max(0.0) + queued > added / 2.0
+        self.calm.map_or(0.0, |_| own.max(0.0)) + queued > added / 2.0
     }
 
     fn of_inside(&self, added: f64) -> Option<Cause> {

@@ -186,7 +186,7 @@ impl Tracker {
             if survey.is_first {
                 peer.pool = Pool::default();
             }
-            peer.pool.note_survey(peer.round.pooled, had_requests);
+            peer.pool.note_survey(peer.round.pooled, had_requests && !survey.is_first);
         }
         // A refused connection is gone at once, and the kernel counts it only for the whole namespace. It is put down to
         // a dependency that has lost all its connections, if there is just one, and more than that speaks for it.

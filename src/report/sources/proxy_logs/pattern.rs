@@ -57,7 +57,9 @@ fn end_before_space(field: Field, text: &str, after: &str) -> Option<usize> {
         _ => 0,
     };
     let rest = &text[own..];
-    Some(own + if after.is_empty() { rest.find(' ').unwrap_or(rest.len()) } else { find(rest, after)? })
+    // Without a clear mark behind it, a field would swallow the prefix of a line.
+    let has_mark = after.contains(|each: char| each.is_alphanumeric() || each == '|');
+    Some(own + if has_mark { find(rest, after)? } else { rest.find(' ').unwrap_or(rest.len()) })
 }
 
 /// nginx parts the attempts by `, `, and the services of an internal redirect by ` : `.
