@@ -8,6 +8,7 @@ mod crowd;
 mod growth;
 mod latency;
 mod memory;
+mod mixed;
 mod rig;
 mod soak;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]

@@ -1,50 +1,62 @@
-//! Ten million requests to 100 routes, with faults, uploads, HTTP/2 and reloads.
+//! Ten million requests to 100 routes, with faults, mixed traffic, overloads, OTLP and reloads.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio::task::JoinSet;
 
+use crate::mixed::{Caller, Deed, Inside};
 use crate::rig::{self, Rig};
-use crate::support::{Metrics, OK, Peer, get, pause, raw_service};
+use crate::support::{Metrics, OK, Peer, get, pause, raw_service, store};
 
-const REQUESTS: f64 = 10_000_000.0;
+const REQUESTS: u64 = 10_000_000;
 const SETTINGS: &str = "timeout = '3s'\nmax_concurrency = 'auto'\nseries = 'lean'\nmax_memory = '200MiB'\n\
     send_request_start = true\naccess_log = '/dev/null'\naccess_log_filter = 'slow'";
-const UPLOAD_BYTES: usize = 20_000;
 const CLIENTS: u64 = 300;
-const OUTCOMES: [&str; 5] = ["ok", "error", "timeout", "abandoned", "rejected"];
+const OUTCOMES: [&str; 6] = ["ok", "error", "timeout", "shed", "abandoned", "rejected"];
 
 static IS_OVER: AtomicBool = AtomicBool::new(false);
 
-async fn serve(mut peer: Peer) {
+/// The clients' own count of each outcome.
+static SEEN: [AtomicU64; OUTCOMES.len()] = [const { AtomicU64::new(0) }; OUTCOMES.len()];
+static SENT: AtomicU64 = AtomicU64::new(0);
+static PUSHES: AtomicU64 = AtomicU64::new(0);
+
+fn count(outcome: &str) {
+    SEEN[OUTCOMES.iter().position(|each| *each == outcome).unwrap()].fetch_add(1, Relaxed);
+}
+
+async fn serve(mut peer: Peer, inside: Arc<Inside>) {
     loop {
         // `Peer::head` reads byte by byte, which is too slow for so many requests.
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") && peer.0.read_line(&mut head).await.is_ok_and(|count| count > 0) {}
-        if head.starts_with("POST") {
-            peer.0.read_exact(&mut vec![0; UPLOAD_BYTES]).await.unwrap();
+        let mut words = head.split(['?', ' ']).skip(2);
+        let word = words.next().unwrap_or("reset");
+        if let Some((deed, number)) = Deed::named(word).zip(words.next()) {
+            inside.answer(&mut peer, deed, number).await;
+            continue;
         }
-        match head.split(['?', ' ']).nth(2).unwrap_or("reset") {
+        match word {
             "reset" => return peer.reset(),
             "cut" => {
                 peer.send("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut").await;
                 return;
             }
             "hang" => return drop(peer.rest().await),
-            "now" => {}
             millis => pause(millis.parse().unwrap()).await,
         }
         peer.send(OK).await;
     }
 }
 
-/// Gives its own count of each outcome.
-async fn client(seed: u64, proxy: SocketAddr) -> [u64; OUTCOMES.len()] {
-    let (mut random, mut counts, mut peer) =
-        (fastrand::Rng::with_seed(seed), [0; OUTCOMES.len()], Peer::connect(proxy).await);
+async fn client(seed: u64, proxy: SocketAddr) {
+    let (mut random, mut peer) = (fastrand::Rng::with_seed(seed), Peer::connect(proxy).await);
     while !IS_OVER.load(Relaxed) {
         let (route, fault) = (random.u32(1..=100), random.u32(..1000));
         // Spread evenly from 1 to 400 ms on a logarithmic scale, so that the histograms are wide.
@@ -61,34 +73,57 @@ async fn client(seed: u64, proxy: SocketAddr) -> [u64; OUTCOMES.len()] {
             }
             _ => match peer.reply().await.status {
                 200 => "ok",
+                503 => "shed",
                 504 => "timeout",
                 400 => "rejected",
                 _ => "error",
             },
         };
-        counts[OUTCOMES.iter().position(|each| *each == outcome).unwrap()] += 1;
+        count(outcome);
         if outcome != "ok" {
             peer = Peer::connect(proxy).await;
         }
     }
-    counts
 }
 
-/// Quick requests by both versions of HTTP, a fiftieth of them uploads. Gives their number.
-fn bulk(rig: &Rig, port: u16) -> impl FnOnce() -> f64 + use<> {
-    let targets: String =
-        (1..=100).map(|route| format!("http://127.0.0.1:{port}/r{route}/7?now\n")).collect();
-    let targets = format!("-i {}", rig.write("targets", &targets));
-    let upload = rig.write("upload", &"x".repeat(UPLOAD_BYTES));
-    move || {
-        let mut count = 0.0;
-        while count < REQUESTS {
-            for version in ["-c64 --h1", "-c8 -m8"] {
-                count += rig::h2load(98_000, &format!("{version} {targets}"));
-                count += rig::h2load(2_000, &format!("{version} -d {upload} {targets}"));
-            }
+/// Sends mixed requests, one after the other, until all such callers together have sent enough.
+async fn bulk(seed: u64, mut caller: Caller) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    while let number @ ..REQUESTS = SENT.fetch_add(1, Relaxed) {
+        count(caller.ask(Deed::draw(&mut random), random.u32(1..=100), number).await);
+    }
+}
+
+/// In each minute, one endpoint has half of its capacity for 45 s, and then three times it.
+async fn surges(proxy: SocketAddr) {
+    let (began, mut calls) = (Instant::now(), JoinSet::new());
+    let mut due = began;
+    while !IS_OVER.load(Relaxed) {
+        let rate = if began.elapsed().as_secs() % 60 < 45 { 100 } else { 600 };
+        due += Duration::from_secs(1) / rate;
+        tokio::time::sleep_until(due.into()).await;
+        calls.spawn(
+            async move { count(Caller::http1(proxy).await.ask(Deed::Work, 0, fastrand::u64(..)).await) },
+        );
+        while let Some(ended) = calls.try_join_next() {
+            ended.unwrap();
         }
-        count
+    }
+    calls.join_all().await;
+}
+
+async fn start_service() -> SocketAddr {
+    let inside = Inside::new(store("127.0.0.1:0").await.0).await;
+    raw_service(move |peer| serve(peer, inside.clone())).await
+}
+
+async fn receive_otlp(mut peer: Peer) {
+    while let Some(length) =
+        peer.head().await.split("content-length: ").nth(1).and_then(|rest| rest.lines().next())
+    {
+        peer.0.read_exact(&mut vec![0; length.parse().unwrap()]).await.unwrap();
+        PUSHES.fetch_add(1, Relaxed);
+        peer.send("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").await;
     }
 }
 
@@ -97,7 +132,7 @@ pub fn busy_routes() {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let rig = Rig::new();
         let settings = format!("timeout = '3s'\nseries = 'lean'\n{}", rig::routes(100));
-        let proxy = rig.truetail_for(raw_service(serve).await.port(), &settings);
+        let proxy = rig.truetail_for(start_service().await.port(), &settings);
         let mut clients: JoinSet<_> =
             (0..CLIENTS).map(|seed| client(seed, ([127, 0, 0, 1], proxy.port).into())).collect();
         for _ in 0..24 {
@@ -115,12 +150,20 @@ pub fn busy_routes() {
 pub fn run() {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let rig = Rig::new();
-        let proxy =
-            rig.truetail_for(raw_service(serve).await.port(), &format!("{SETTINGS}\n{}", rig::routes(100)));
+        let settings =
+            format!("{SETTINGS}\notlp = '{}'\n{}", raw_service(receive_otlp).await, rig::routes(100));
+        let proxy = rig.truetail_for(start_service().await.port(), &settings);
         let [address, admin] = [proxy.port, proxy.admin].map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
         let process = proxy.process();
-        let clients: Vec<_> = (0..CLIENTS).map(|seed| tokio::spawn(client(seed, address))).collect();
-        let bulk = tokio::task::spawn_blocking(bulk(&rig, proxy.port));
+        let mut clients: JoinSet<_> = (0..CLIENTS).map(|seed| client(seed, address)).collect();
+        clients.spawn(surges(address));
+        let mut callers = Vec::new();
+        for _ in 0..8 {
+            callers.extend(Caller::http2(address, 8).await);
+            callers.extend(join_all([address; 8].map(Caller::http1)).await);
+        }
+        let callers: JoinSet<_> = (0..).zip(callers).map(|(seed, caller)| bulk(seed, caller)).collect();
+        let bulk = tokio::spawn(callers.join_all());
         let mut levels = Vec::new();
         while !bulk.is_finished() {
             for _ in 0..4 {
@@ -132,24 +175,24 @@ pub fn run() {
             kill_process(Pid::from_raw(process.pid).unwrap(), Signal::HUP).unwrap();
         }
         IS_OVER.store(true, Relaxed);
-        let mut seen = [0; OUTCOMES.len()];
-        seen[0] = bulk.await.unwrap() as u64;
-        for client in clients {
-            seen.iter_mut().zip(client.await.unwrap()).for_each(|(sum, count)| *sum += count);
-        }
+        bulk.await.unwrap();
+        clients.join_all().await;
         pause(2000).await;
         println!("Soak, peak memory: {:.1} MiB", proxy.peak_mib());
         let at_rest = process.fd_count().unwrap();
         println!("Soak, MiB/descriptors each minute: {}; {at_rest} descriptors at rest", levels.join(" "));
         let metrics = Metrics(get(admin, "/metrics").await.body);
         let seen: Vec<String> =
-            OUTCOMES.iter().zip(seen).map(|(outcome, count)| format!("{outcome}={count}")).collect();
+            OUTCOMES.iter().zip(&SEEN).map(|(outcome, count)| format!("{outcome}={count:?}")).collect();
         println!(
             "Soak, the clients' counts: {}\nSoak, truetail's counts:   {}",
             seen.join(" "),
             metrics.outcomes()
         );
         assert!(seen.join(" ") == metrics.outcomes() && metrics.is_at_rest());
+        assert!(PUSHES.load(Relaxed) > 0 && metrics.sum("otlp_failures_total") == 0.0);
+        assert!(metrics.sum("pool_limit_changes_total reason=overload") > 0.0);
+        assert!(metrics.sum("dependency_connections") > 0.0);
         assert_eq!(metrics.sum("config_reloads_total result=success"), levels.len() as f64);
     });
 }
