@@ -103,7 +103,7 @@ fn with_directives(format: &str) -> Result<Pattern> {
             }
             (Some('^'), _) => add(&mut pattern, Field::Ignored, after.as_str().get(2..).unwrap_or_default())?,
             (Some('t'), "") => {
-                add(&mut pattern, Field::Ignored, "[")?;
+                pattern.fields.last_mut().map_or(&mut pattern.first, |(_, before)| before).push('[');
                 add(&mut pattern, Field::Start, &["]", after.as_str()].concat())?;
             }
             (Some(letter), _) => add(&mut pattern, apache_directive(letter, argument), after.as_str())?,
