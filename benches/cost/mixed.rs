@@ -111,7 +111,10 @@ impl Inside {
         let is_whole = peer.0.read_exact(&mut upload).await.is_ok();
         match deed {
             Deed::Early => return assert!(!is_whole || upload == expected.as_bytes()),
-            _ if upload != expected.as_bytes() => return _ = peer.send(reply(418)).await,
+            _ if upload != expected.as_bytes() => {
+                peer.send(reply(418)).await;
+                return;
+            }
             Deed::Stream => {
                 peer.begin_chunks("text/event-stream").await;
                 for event in body.split_inclusive("\n\n").chain([""]) {

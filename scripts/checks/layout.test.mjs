@@ -68,7 +68,7 @@ test("endpoints come worst first, sort, and open their views; no table is cut si
   assert.equal((await names(page, "endpoints"))[0], SLOW);
   assert.equal((await names(page, "routes")).length, ROUTES.length + 1);
   assert.match(await page.locator("#slowest").innerText(), /trace a+\w+, request <b>\d+<\/b>[^]*the first 10 of \d+/);
-  assert.match(await page.locator("#views").innerText(), /equals the timeout[^]*Honest is/);
+  assert.match(await page.locator("#views").innerText(), /is "unserved" if[^]*Honest is/);
   await shoot(page, "endpoints");
 
   await page.locator("#endpoints").getByRole("button", { name: "requests" }).click();
@@ -106,10 +106,10 @@ test("a refresh keeps scroll, focus and selection, and a chart under the pointer
   await rig.eventually("all routes' chart", async () => (await slowest()) > 30, 10);
 });
 
-test("on a phone nothing needs scrolling sideways, and the verdict and the p99 are on the first screen", async (context) => {
+test("on a phone nothing needs scrolling sideways, and the verdict and the first finding are on the first screen", async (context) => {
   const page = await open(context, live, PHONE);
   await page.locator("#endpoints a").first().waitFor();
-  for (const part of [page.locator("#verdict"), page.locator("#views td:nth-child(4)").first()]) {
+  for (const part of [page.locator("#verdict"), page.locator("#findings h3").first()]) {
     const { y, height } = await part.boundingBox();
     assert.ok(y + height < PHONE.viewport.height);
   }

@@ -132,10 +132,10 @@ test("under a name that is not loopback's, the page asks for the token before it
     await page.getByLabel("Admin token").fill(token);
     await page.getByRole("button", { name: "Show" }).click();
   };
-  await page.getByText("Give the admin_token").waitFor();
+  await page.locator("#endpoints").getByText("Give the admin_token").waitFor();
   await shoot(page, "withheld");
   await offer("wrong");
-  await page.getByText("the admin_token is wrong").waitFor();
+  await page.locator("#endpoints").getByText("the admin_token is wrong").waitFor();
   assert.doesNotMatch(await page.content(), /patients/);
   await offer("sesame");
   await page.locator("#endpoints").getByText("/patients/records").waitFor();

@@ -56,7 +56,10 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations:
-            summary: "{{ $labels.job }} {{ $labels.route }}: the honest p99 is {{ $value | humanizeDuration }}, above the objective"
+            summary: >-
+              {{ $labels.job }} {{ $labels.route }}: the honest p99 is {{ $value | humanizeDuration }}, above the objective
+              {{- with printf `sum by (kind) (truetail_incident_open{namespace=%q, job=%q}) > 0` $labels.namespace $labels.job
+              | query }}; the incident is {{ range $index, $each := . }}{{ if $index }}, {{ end }}{{ $each | label "kind" }}{{ end }}{{ end }}
             runbook: docs/runbook.md#truetailhonestp99high
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailhonestp99high{{ end }}"
 
@@ -131,9 +134,10 @@ spec:
             and on (namespace, job, route) sum by (namespace, job, route) (rate(truetail_failures_total{outcome!="rejected"}[5m]))
               > 0.5 * sum by (namespace, job, route) (rate(truetail_objective_misses_total[5m]))
         # 2% of a 30-day budget in an hour, or 5% in six. The least number of misses guards low traffic.
+        # A young job has so short a past that one brief event reaches those rates. So a good minute ends the page.
         - alert: TruetailBudgetBurnFast
           expr: |
-            (
+            ((
               job_route:truetail_objective_late:increase1h
                 / sum by (namespace, job, route) (increase(truetail_objective_requests_total[1h]))
                 / job_route:truetail_objective_budget:ratio > 14.4
@@ -149,7 +153,9 @@ spec:
                 / sum by (namespace, job, route) (increase(truetail_objective_requests_total[30m]))
                 / job_route:truetail_objective_budget:ratio > 6
               and job_route:truetail_objective_late:increase6h >= 20
-            )
+            ))
+            unless job_route:truetail_objective_late:increase1m < job_route:truetail_objective_budget:ratio
+              * sum by (namespace, job, route) (increase(truetail_objective_requests_total[1m]))
           for: 2m
           labels: {severity: critical}
           annotations:
@@ -159,6 +165,8 @@ spec:
               or topk(1, rate(truetail_failure_reasons_total{namespace=%[1]q, job=%[2]q, outcome!="rejected"}[5m]))
               and on () job_route_reason:truetail_misses:top5m{namespace=%[1]q, job=%[2]q, route=%[3]q}`
               $labels.namespace $labels.job $labels.route | query }}{{ . | first | label "reason" }}{{ else }}slow replies{{ end }}
+              {{- with printf `sum by (kind) (truetail_incident_open{namespace=%q, job=%q}) > 0` $labels.namespace $labels.job
+              | query }}; the incident is {{ range $index, $each := . }}{{ if $index }}, {{ end }}{{ $each | label "kind" }}{{ end }}{{ end }}
             runbook: docs/runbook.md#truetailbudgetburnfast
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailbudgetburnfast{{ end }}"
         # 10% in a day, or 10% in three.
@@ -180,6 +188,8 @@ spec:
               or topk(1, rate(truetail_failure_reasons_total{namespace=%[1]q, job=%[2]q, outcome!="rejected"}[5m]))
               and on () job_route_reason:truetail_misses:top5m{namespace=%[1]q, job=%[2]q, route=%[3]q}`
               $labels.namespace $labels.job $labels.route | query }}{{ . | first | label "reason" }}{{ else }}slow replies{{ end }}
+              {{- with printf `sum by (kind) (truetail_incident_open{namespace=%q, job=%q}) > 0` $labels.namespace $labels.job
+              | query }}; the incident is {{ range $index, $each := . }}{{ if $index }}, {{ end }}{{ $each | label "kind" }}{{ end }}{{ end }}
             runbook: docs/runbook.md#truetailbudgetburnslow
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailbudgetburnslow{{ end }}"
 
@@ -348,7 +358,10 @@ spec:
           for: 90s
           labels: {severity: critical}
           annotations:
-            summary: "{{ $labels.job }} on {{ $labels.instance }}: requests to {{ $labels.route }} hang, the oldest for {{ $value | humanizeDuration }}"
+            summary: >-
+              {{ $labels.job }} on {{ $labels.instance }}: requests to {{ $labels.route }} hang, the oldest for {{ $value | humanizeDuration }}
+              {{- with printf `sum by (kind) (truetail_incident_open{namespace=%q, job=%q}) > 0` $labels.namespace $labels.job
+              | query }}; the incident is {{ range $index, $each := . }}{{ if $index }}, {{ end }}{{ $each | label "kind" }}{{ end }}{{ end }}
             runbook: docs/runbook.md#truetailrequestshanging
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailrequestshanging{{ end }}"
         - record: job_route:truetail_requests:rate1m
@@ -380,6 +393,8 @@ spec:
               {{ with printf `topk(1, job_route_reason:truetail_failures:rate1m{namespace=%q, job=%q, route=%q, reason!=""} > 0)
               or topk(1, rate(truetail_failure_reasons_total{namespace=%[1]q, job=%[2]q, outcome!="rejected"}[3m]) > 0)`
               $labels.namespace $labels.job $labels.route | query }}as {{ . | first | label "reason" }}{{ end }}
+              {{- with printf `sum by (kind) (truetail_incident_open{namespace=%q, job=%q}) > 0` $labels.namespace $labels.job
+              | query }}; the incident is {{ range $index, $each := . }}{{ if $index }}, {{ end }}{{ $each | label "kind" }}{{ end }}{{ end }}
             runbook: docs/runbook.md#truetailrequestsfailing
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailrequestsfailing{{ end }}"
 
@@ -423,6 +438,8 @@ spec:
               {{ with printf `topk(1, job_route_reason:truetail_failures:rate1m{namespace=%q, job=%q, route=%q, outcome="shed", reason!=""} > 0)
               or topk(1, rate(truetail_failure_reasons_total{namespace=%[1]q, job=%[2]q, outcome="shed"}[3m]) > 0)`
               $labels.namespace $labels.job $labels.route | query }}as {{ . | first | label "reason" }}{{ end }}
+              {{- with printf `sum by (kind) (truetail_incident_open{namespace=%q, job=%q}) > 0` $labels.namespace $labels.job
+              | query }}; the incident is {{ range $index, $each := . }}{{ if $index }}, {{ end }}{{ $each | label "kind" }}{{ end }}{{ end }}
             runbook: docs/runbook.md#truetailshedding
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailshedding{{ end }}"
         # Callers who merely change their minds are no misses, and stay quiet.
@@ -435,7 +452,10 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations:
-            summary: "{{ $labels.job }} {{ $labels.route }}: {{ $value | humanizePercentage }} of requests are abandoned"
+            summary: >-
+              {{ $labels.job }} {{ $labels.route }}: {{ $value | humanizePercentage }} of requests are abandoned
+              {{- with printf `sum by (kind) (truetail_incident_open{namespace=%q, job=%q}) > 0` $labels.namespace $labels.job
+              | query }}; the incident is {{ range $index, $each := . }}{{ if $index }}, {{ end }}{{ $each | label "kind" }}{{ end }}{{ end }}
             runbook: docs/runbook.md#truetailcallersgivingup
             runbook_url: "{{ with $externalLabels.truetail_runbook }}{{ . }}#truetailcallersgivingup{{ end }}"
 

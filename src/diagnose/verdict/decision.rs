@@ -83,12 +83,17 @@ fn service_down(facts: &Facts<'_>) -> Option<String> {
     })
 }
 
+/// The page may show one route of several, which must not pass for the whole service.
+fn has_named_routes(facts: &Facts<'_>) -> bool {
+    facts.routes.iter().any(|(name, _)| *name != "default")
+}
+
 fn hang(facts: &Facts<'_>) -> Option<String> {
     let silent = facts.routes.iter().filter(|(_, route)| route.is_silent());
     let (name, route) = silent.max_by_key(|(_, route)| route.stuck.count)?;
     Some(format!(
         "{} has answered nobody for {}, with {} stuck.",
-        if facts.routes.len() > 1 { format!("The route \"{name}\"") } else { "The service".to_owned() },
+        if has_named_routes(facts) { format!("The route \"{name}\"") } else { "The service".to_owned() },
         time(route.stuck.silent_seconds),
         several(route.stuck.count, "request")
     ))
@@ -175,7 +180,7 @@ fn missed_objective(facts: &Facts<'_>) -> Option<Verdict> {
         _ => "too many unserved requests".to_owned(),
     };
     let objective = worst.objective;
-    let sentence = match (worst.route.as_ref().filter(|_| facts.routes.len() > 1), missed.len()) {
+    let sentence = match (worst.route.as_ref().filter(|_| has_named_routes(facts)), missed.len()) {
         (None, _) => format!("The objective, {objective}, is missed, with {evidence}."),
         (Some(name), 1) => {
             format!("The route \"{name}\" misses its objective, {objective}, with {evidence}.")
