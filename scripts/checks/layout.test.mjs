@@ -75,7 +75,7 @@ test("endpoints come worst first, sort, and open their views; no table is cut si
   await refreshes();
   assert.equal((await names(page, "endpoints"))[0], "GET /users/{id}");
   await page.locator("#endpoints tr", { hasText: SLOW }).locator("td").nth(2).click();
-  await page.locator("#notice", { hasText: `${SLOW}: ` }).waitFor();
+  await page.locator("#verdict", { hasText: `${SLOW} misses its objective` }).waitFor();
   assert.deepEqual([...new Set(await names(page, "slowest"))], [SLOW]);
   await shoot(page, "endpoint");
 
