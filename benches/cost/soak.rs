@@ -118,13 +118,11 @@ async fn start_service() -> SocketAddr {
 }
 
 async fn receive_otlp(mut peer: Peer) {
-    while let Some(length) =
-        peer.head().await.split("content-length: ").nth(1).and_then(|rest| rest.lines().next())
-    {
-        peer.0.read_exact(&mut vec![0; length.parse().unwrap()]).await.unwrap();
-        PUSHES.fetch_add(1, Relaxed);
-        peer.send("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").await;
-    }
+    let head = peer.head().await;
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    peer.0.read_exact(&mut vec![0; length.unwrap()]).await.unwrap();
+    PUSHES.fetch_add(1, Relaxed);
+    peer.send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").await;
 }
 
 /// The soak's 300 clients alone, until every window is full.
