@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use rustix::time::{ClockId, clock_gettime};
 use tracing::info;
 
 use super::service_watch::socket_of;
-use crate::base::time::{Nanos, SECOND};
+use crate::base::time::Nanos;
 use crate::measure::dependencies::{History, Pace, Survey, Tracker};
 use crate::proxy::ProxyState;
 use crate::sys::clock;
@@ -44,7 +43,7 @@ pub fn start(proxy: Arc<ProxyState>, history: Arc<Mutex<History>>, own_ports: [u
 impl DependencyWatch {
     fn run(mut self) {
         let mut has_told = false;
-        let mut used = cpu_time();
+        let mut used = clock::thread_cpu_time();
         loop {
             let pause = match self.round(&mut used) {
                 // The pauses are random, so that no rhythm of the service's can hide between them.
@@ -84,7 +83,7 @@ impl DependencyWatch {
         self.tracker.end_round(&readings, survey.as_ref(), &mut history);
         drop(history);
 
-        let cost = cpu_time().saturating_sub(std::mem::replace(used, cpu_time()));
+        let cost = clock::thread_cpu_time().saturating_sub(std::mem::replace(used, clock::thread_cpu_time()));
         match survey {
             Some(_) => self.pace.note_survey(now, cost),
             None if may_read => self.pace.note_round(now, cost),
@@ -101,9 +100,4 @@ impl DependencyWatch {
         }
         self.outgoing.survey(&service, &ports)
     }
-}
-
-fn cpu_time() -> Nanos {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
-    time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
 }

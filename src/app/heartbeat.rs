@@ -1,7 +1,6 @@
 //! A worker's heartbeat. A beat that comes late measures a stall.
 
 use parking_lot::Mutex;
-use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::Notify;
 
 use crate::base::time::{MILLISECOND, Nanos, SECOND};
@@ -31,7 +30,7 @@ impl Heartbeat {
     /// Beats for ever, and calls `on_beat` each time.
     pub async fn run(&self, has_connections: impl Fn() -> bool, on_beat: impl Fn(Nanos)) {
         let mut then = clock::now();
-        let mut worked_then = thread_cpu_time();
+        let mut worked_then = clock::thread_cpu_time();
         let mut used_at = then;
         loop {
             if has_connections() {
@@ -45,7 +44,7 @@ impl Heartbeat {
                 () = self.connections.notified(), if interval > INTERVAL => used_at = clock::now(),
             }
             let now = clock::now();
-            let worked = thread_cpu_time();
+            let worked = clock::thread_cpu_time();
             self.beats.lock().stalled +=
                 time_stalled(now - then, interval, worked.saturating_sub(worked_then));
             on_beat(now);
@@ -72,11 +71,6 @@ impl Heartbeat {
 /// A worker that was late because it worked was busy, not stalled.
 fn time_stalled(elapsed: Nanos, interval: Nanos, worked: Nanos) -> Nanos {
     Some(elapsed.saturating_sub(interval.max(worked))).filter(|late| *late > JITTER).unwrap_or(0)
-}
-
-fn thread_cpu_time() -> Nanos {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
-    time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
 }
 
 #[cfg(test)]

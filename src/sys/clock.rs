@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use rustix::time::{ClockId, clock_gettime};
 use tokio::time::Instant;
 
 use crate::base::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, from_duration};
@@ -23,8 +24,7 @@ pub fn now() -> Nanos {
 /// A request reads the clock six times, and `Instant`'s arithmetic would cost more than the readings.
 #[cfg(not(test))]
 fn monotonic() -> Nanos {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
+    read(ClockId::Monotonic)
 }
 
 /// Unit tests go by the runtime's clock, which they can pause.
@@ -32,6 +32,17 @@ fn monotonic() -> Nanos {
 fn monotonic() -> Nanos {
     static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
     from_duration(ORIGIN.elapsed())
+}
+
+/// How long the calling thread has run.
+pub fn thread_cpu_time() -> Nanos {
+    read(ClockId::ThreadCPUTime)
+}
+
+#[inline]
+fn read(clock: ClockId) -> Nanos {
+    let time = clock_gettime(clock);
+    time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
 }
 
 /// The same moment on the runtime's clock. It is early by the time between the two readings, and never late.

@@ -62,9 +62,8 @@ impl Observation {
         // An automatic limit has its series only while it is in force.
         self.snapshot.pools.iter_mut().for_each(|pool| pool.limit = pool.limit.or(Some(1)));
         let mut families = self.families();
-        let optional = saturation::OPTIONAL_SERIES;
-        let as_set = families.series() + optional;
+        let as_set = families.series() + saturation::OPTIONAL_SERIES;
         families.classic_buckets = false;
-        SeriesCounts { as_set, without_classic_buckets: families.series() + optional }
+        SeriesCounts { as_set, without_classic_buckets: families.series() + saturation::OPTIONAL_SERIES }
     }
 }

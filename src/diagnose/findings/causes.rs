@@ -63,7 +63,7 @@ pub fn of(incident: &Incident, whole: &Term, terms: &[Term], setting: &Setting) 
             format!("Enlarge the pool if the dependency has room, or make the calls quicker.{protect}"),
         ),
         Kind::DependencyUnreachable => {
-            let usage = during.all.dependencies.get(dependency).copied().unwrap_or_default();
+            let usage = during.usage(dependency);
             let cause = format!(
                 "{} of the connections to it failed to open, and {} of their segments had to be sent again.",
                 count(usage[Sum::FailedOpens] as u64),

@@ -246,8 +246,6 @@ impl Inquiry<'_> {
     fn of_dependency(&self, term: &Term, added: f64) -> Option<Cause> {
         let Part::Dependency(title) = &term.part else { return None };
         let fullness = self.fullness(|period| period.usage(title)[Sum::FullSeconds] / period.seconds);
-        let usage = self.during.usage(title);
-        let is_unacknowledged = usage[Sum::UnacknowledgedSeconds] > usage[Sum::WaitingSeconds] / 2.0;
         self.accounts_for(added, term.added(), fullness).then_some(())?;
         let factor = self.calm.and_then(|calm| {
             let mut factors = vec![
@@ -259,7 +257,7 @@ impl Inquiry<'_> {
             factors.extend(fullness.map(|_| (Kind::MoreLoad, Growth::load(calm, self.during))));
             main_factor(&factors)
         });
-        let kind = if is_unacknowledged {
+        let kind = if self.during.usage(title).is_mostly_unacknowledged() {
             Kind::DependencyUnreachable
         } else {
             factor.or(fullness.map(|_| Kind::DependencyPoolFull))?

@@ -63,7 +63,7 @@ fn by_name<S: serde::Serializer>(part: &Part, serializer: S) -> Result<S::Ok, S:
 }
 
 impl Period {
-    pub(super) fn usage(&self, dependency: &str) -> Usage {
+    pub fn usage(&self, dependency: &str) -> Usage {
         self.all.dependencies.get(dependency).copied().unwrap_or_default()
     }
 
@@ -122,8 +122,10 @@ pub fn terms(calm: Option<&Period>, during: &Period) -> (Term, Vec<Term>) {
     for (title, usage) in &during.all.dependencies {
         let mut both = calm.map(|calm| calm.usage(title)).unwrap_or_default();
         both += usage;
-        let is_unacknowledged = usage[Sum::UnacknowledgedSeconds] > usage[Sum::WaitingSeconds] / 2.0;
-        parts.extend((both.misfit().is_none() || is_unacknowledged).then(|| Part::Dependency(title.clone())));
+        parts.extend(
+            (both.misfit().is_none() || usage.is_mostly_unacknowledged())
+                .then(|| Part::Dependency(title.clone())),
+        );
     }
     let term =
         |part: Part, of: &dyn Fn(&Period) -> f64| Term { part, before: calm.map(of), during: of(during) };

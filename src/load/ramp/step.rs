@@ -145,8 +145,9 @@ impl StepRecorder {
         } else {
             honest_time(outcome, call.time, self.timeout)
         };
-        self.summary.record(&Tally::of_time(outcome, call.time), honest);
-        self.endpoints.entry(call.endpoint).or_default().record(&Tally::of_time(outcome, call.time), honest);
+        let tally = Tally::of_time(outcome, call.time);
+        self.summary.record(&tally, honest);
+        self.endpoints.entry(call.endpoint).or_default().record(&tally, honest);
         self.lags.record(call.lag);
         *self.endings.entry(call.ending.to_string()).or_default() += 1;
         self.served_within += u64::from(outcome == Outcome::Ok && ended <= self.hold);

@@ -87,6 +87,11 @@ impl Usage {
         }
     }
 
+    /// Whether the wait was for the network, because what was sent did not arrive.
+    pub fn is_mostly_unacknowledged(&self) -> bool {
+        self[Sum::UnacknowledgedSeconds] > self[Sum::WaitingSeconds] / 2.0
+    }
+
     /// This includes the calls that a new connection had made before it was found.
     pub fn all_calls(&self) -> f64 {
         self[Sum::Calls] + self[Sum::UntimedCalls]
