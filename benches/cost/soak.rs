@@ -25,6 +25,7 @@ static IS_OVER: AtomicBool = AtomicBool::new(false);
 /// The clients' own count of each outcome.
 static SEEN: [AtomicU64; OUTCOMES.len()] = [const { AtomicU64::new(0) }; OUTCOMES.len()];
 static SENT: AtomicU64 = AtomicU64::new(0);
+static SLOWEST_CONNECT_MILLIS: AtomicU64 = AtomicU64::new(0);
 static PUSHES: AtomicU64 = AtomicU64::new(0);
 
 fn count(outcome: &str) {
@@ -81,7 +82,11 @@ async fn client(seed: u64, proxy: SocketAddr) {
         };
         count(outcome);
         if outcome != "ok" {
+            // The client leaves first. Otherwise a slow connect would keep it waiting until the timeout.
+            drop(peer);
+            let began = Instant::now();
             peer = Peer::connect(proxy).await;
+            SLOWEST_CONNECT_MILLIS.fetch_max(began.elapsed().as_millis() as u64, Relaxed);
         }
     }
 }
@@ -177,6 +182,7 @@ pub fn run() {
         clients.join_all().await;
         pause(2000).await;
         println!("Soak, peak memory: {:.1} MiB", proxy.peak_mib());
+        println!("Soak, the slowest connect: {SLOWEST_CONNECT_MILLIS:?} ms");
         let at_rest = process.fd_count().unwrap();
         println!("Soak, MiB/descriptors each minute: {}; {at_rest} descriptors at rest", levels.join(" "));
         let metrics = Metrics(get(admin, "/metrics").await.body);
