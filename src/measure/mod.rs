@@ -18,8 +18,6 @@ pub mod host;
 mod identity;
 mod leavers;
 mod ledger;
-#[cfg(test)]
-mod ledger_tests;
 mod limits;
 mod misses;
 mod notable;

@@ -1,6 +1,6 @@
-use super::*;
 use crate::base::time::{MILLISECOND, Nanos, SECOND};
 use crate::measure::fixtures::{ended, ledger};
+use crate::measure::*;
 
 const TICKET: Ticket = Ticket { worker: 0, number: 0 };
 
