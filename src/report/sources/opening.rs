@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Cursor, Read};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::refusals;
 use crate::base::files;
@@ -16,6 +16,7 @@ pub fn open<'a>(input: impl Read + 'a) -> Result<(String, impl BufRead + 'a)> {
     let mut input = files::decode(files::unpack(input)?)?;
     let mut sample = Vec::new();
     input.by_ref().take(SAMPLE_SIZE).read_to_end(&mut sample)?;
+    ensure!(!sample.is_empty(), "it is empty");
     let last_line_end =
         sample.iter().rposition(|byte| *byte == b'\n').filter(|_| sample.len() as u64 == SAMPLE_SIZE);
     let start = String::from_utf8_lossy(&sample[..last_line_end.unwrap_or(sample.len())]).into_owned();

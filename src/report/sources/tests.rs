@@ -80,7 +80,8 @@ fn what_is_ambiguous_or_wrong_is_named_with_its_line() {
         ("250,5\n13,7\n90,1\n", "--decimal comma"),
         ("a_ms,b_ms\n1,2\n", "--column; there are a_ms, b_ms"),
         ("1,2,3\n", "3 columns and no header"),
-        ("", "no rows of numbers"),
+        ("", "it is empty"),
+        ("latency\n", "no rows of numbers"),
         ("{\"version\": 2, \"histogram_unit\": \"\"}", "newer truetail"),
     ] {
         let error = format!("{:#}", read_with(text.as_bytes(), &Options::default()).unwrap_err());
