@@ -10,7 +10,6 @@ use crate::admin::export::{Observation, snapshot};
 use crate::base::time::{Nanos, SECOND};
 use crate::formats::policy::Sufferer;
 use crate::formats::snapshot::Pool;
-use crate::measure::PackedTimeline;
 use crate::proxy::admit::GateStatus;
 use crate::sys::runtime::tick;
 use crate::sys::spare_time::SpareTime;
@@ -33,15 +32,17 @@ pub async fn run(gates: impl Fn() -> HashMap<String, GateStatus>, observe: impl 
             continue;
         }
         let observation = observe();
-        match spare_time
-            .run(move |_| snapshot::document(&observation, &PackedTimeline::default()).pools)
-            .await
-        {
+        match spare_time.run(move |_| pools(&observation)).await {
             Ok(pools) => pools.iter().filter(|pool| news.contains_key(&pool.name)).for_each(log),
             Err(error) => warn!(%error, "cannot say who is being refused"),
         }
         sleep(AFTER_A_LINE).await;
     }
+}
+
+fn pools(observation: &Observation) -> Vec<Pool> {
+    let templates = observation.details.sort().endpoints.map(|(_, templates)| templates);
+    snapshot::pools(observation, templates.as_ref())
 }
 
 fn log(pool: &Pool) {

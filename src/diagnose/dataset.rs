@@ -114,7 +114,7 @@ impl Dataset {
     }
 
     pub fn charge(&self, summary: &Summary) -> Charge {
-        Charge::of(summary, self.lowest_charge)
+        Charge::of(&summary.tally, self.lowest_charge)
     }
 
     pub fn time_split(&self) -> Option<TimeSplit> {

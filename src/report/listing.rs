@@ -8,7 +8,7 @@ use crate::diagnose::callers::CallerFacts;
 use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::diagnose::verdict::{Charge, Timeline};
-use crate::measure::{Outcome, Percentile, Percentiles};
+use crate::measure::{Percentile, Percentiles};
 
 /// Gives the address of an endpoint's view, on a page that has such views.
 pub type Links<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -21,7 +21,7 @@ pub fn endpoints(all: &[EndpointFacts], most: usize, charge: Option<f64>, links:
     let row = |endpoint: &EndpointFacts| {
         let summary = &endpoint.summary;
         let times = Percentiles::of(&summary.honest.unpack());
-        let charge = Charge(charge.filter(|_| summary.tally.requests() > summary.tally.count(Outcome::Ok)));
+        let charge = Charge::of(&summary.tally, charge);
         let at = |percentile: Percentile| match times.get(percentile) {
             Some(seconds) => {
                 Cell::number(statistics::marked(seconds, summary.honest.count(), percentile, charge), seconds)

@@ -84,12 +84,15 @@ pub fn view(
     let whole_verdict = whole.verdict(&whole_total, &whole.targets(&whole_total, None));
     let whole_verdict = findings::lead_with(whole_verdict, &findings, true);
     let inside = inside(&whole);
-    if let Some(route) = route {
-        document.routes.retain(|each| each.name == *route);
-        document.timeline = timeline.unwrap_or_default();
-        endpoints.retain(|each| each.route.as_ref() == Some(route));
-    }
-    let chosen = dataset_of(&document, length)?;
+    let chosen = match route {
+        Some(route) => {
+            document.routes.retain(|each| each.name == *route);
+            document.timeline = timeline.unwrap_or_default();
+            endpoints.retain(|each| each.route.as_ref() == Some(route));
+            dataset_of(&document, length)?
+        }
+        None => whole,
+    };
     let total = chosen.total();
     let mut targets = chosen.targets(&total, None);
     targets.sort_by(|a, b| b.missed.cmp(&a.missed).then(b.excess().total_cmp(&a.excess())));

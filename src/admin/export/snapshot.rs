@@ -49,7 +49,7 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
         routes: timed.map(|(route, oldest)| route_of(route, oldest, &windows, observation)).collect(),
         endpoints: endpoints.collect(),
         slowest: slowest.collect(),
-        pools: (0..snapshot.pools.len()).map(|index| pool_of(index, observation, templates)).collect(),
+        pools: pools(observation, templates),
         dependencies: dependencies.map(|each| dependencies::for_snapshot(each, &windows, offset)).collect(),
         dependencies_unseen: observation.dependencies.unseen.clone(),
         ceilings: observation.ceilings.clone(),
@@ -144,6 +144,10 @@ fn intervals_at(timeline: &PackedTimeline, offset: i64) -> Vec<Interval> {
         summary: summary.pack(),
     };
     timeline.steps().map(interval).collect()
+}
+
+pub fn pools(observation: &Observation, templates: Option<&Templates>) -> Vec<Pool> {
+    (0..observation.snapshot.pools.len()).map(|index| pool_of(index, observation, templates)).collect()
 }
 
 fn pool_of(

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text;
 use crate::base::time::{MILLISECOND, Nanos, from_seconds, seconds};
-use crate::measure::{Distribution, Outcome, Summary};
+use crate::measure::{Distribution, Outcome, Summary, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Objective {
@@ -54,8 +54,8 @@ impl std::fmt::Display for Objective {
 pub struct Charge(pub Option<f64>);
 
 impl Charge {
-    pub fn of(summary: &Summary, lowest: Option<f64>) -> Self {
-        Charge(lowest.filter(|_| summary.tally.requests() > summary.tally.count(Outcome::Ok)))
+    pub fn of(tally: &Tally, lowest: Option<f64>) -> Self {
+        Charge(lowest.filter(|_| tally.requests() > tally.count(Outcome::Ok)))
     }
 
     /// Whether a percentile is the charge, to within the rounding of any histogram.
@@ -102,7 +102,7 @@ impl Target {
         }
         let reached = objective.reached(&judged).map(seconds);
         Target {
-            is_charge: reached.is_some_and(|reached| Charge::of(summary, charge).is(reached)),
+            is_charge: reached.is_some_and(|reached| Charge::of(&summary.tally, charge).is(reached)),
             route: route.map(str::to_owned),
             objective,
             reached,

@@ -46,6 +46,14 @@ impl<'a> Reading<'a> {
         self.options.objective.unwrap_or(Objective::USUAL)
     }
 
+    /// Judges a request that another program has timed, and of which only these two things are known.
+    pub fn judge(&self, outcome: Outcome, time: Nanos) -> Judgement {
+        let honest = honest_time(outcome, time, self.options.timeout);
+        let is_late = time > from_seconds(self.objective().seconds);
+        let is_missed = honest.is_some() && (outcome != Outcome::Ok || is_late);
+        Judgement { honest, is_missed, ..Judgement::default() }
+    }
+
     /// Adds the source to the dataset.
     pub fn finish(mut self) {
         if self.arrivals.steps().next().is_some() {
@@ -70,17 +78,14 @@ impl<'a> Reading<'a> {
             return Ok(());
         }
         self.dataset.note_charge(seconds(self.options.timeout));
-        let honest = honest_time(outcome, time, self.options.timeout);
+        let judgement = &self.judge(outcome, time);
         let tally = &Tally::of_time(outcome, time);
-        self.dataset.record(&mut self.source, second, tally, honest);
+        self.dataset.record(&mut self.source, second, tally, judgement.honest);
         if let Some(second) = second {
-            let objective = from_seconds(self.objective().seconds);
-            let is_missed = honest.is_some() && (outcome != Outcome::Ok || time > objective);
-            let judgement = &Judgement { honest, is_missed, ..Judgement::default() };
             let request = EndedRequest {
                 tally,
                 judgement,
-                objective,
+                objective: from_seconds(self.objective().seconds),
                 reason: None,
                 code: None,
                 belonging: Belonging::default(),

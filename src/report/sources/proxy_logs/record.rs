@@ -12,9 +12,7 @@ use crate::base::time::{Nanos, from_seconds, seconds};
 use crate::diagnose::endpoints::LoggedRequest;
 use crate::diagnose::requests::{RequestName, SlowRequest};
 use crate::measure::arrivals::{Belonging, EndedRequest};
-use crate::measure::{
-    Caller, Code, Ended, Figures, Judgement, Method, Outcome, Reason, Tally, Templates, honest_time, teaches,
-};
+use crate::measure::{Caller, Code, Ended, Figures, Method, Outcome, Reason, Tally, Templates, teaches};
 use crate::report::sources::reading::Reading;
 
 /// A file is refused if more than one in so many of its requests' lines cannot be read, and more than a cut last one.
@@ -205,12 +203,11 @@ fn add(reading: &mut Reading<'_>, entry: &Entry<'_>, time: Nanos) -> Result<()> 
     // A wait in that proxy's queue is a failure like any other. The advice for truetail's own would mislead.
     let reason = entry.reason().filter(|reason| reason.outcome() != Outcome::Shed);
     let outcome = reason.map_or(code.outcome(), Reason::outcome);
-    let honest = honest_time(outcome, time, reading.options.timeout);
     let objective = from_seconds(reading.objective().seconds);
-    let is_missed = honest.is_some() && (outcome != Outcome::Ok || time > objective);
-    let judgement = &Judgement { honest, is_missed, ..Judgement::default() };
+    let judgement = &reading.judge(outcome, time);
+    let has_failed = judgement.is_missed && outcome != Outcome::Ok;
     let tally = &Tally::of_time(outcome, time);
-    reading.dataset.record(&mut reading.source, second, tally, honest);
+    reading.dataset.record(&mut reading.source, second, tally, judgement.honest);
 
     let at = from_seconds(ended_at.unwrap_or(0.0));
     let method = Method::from_label(entry.method).unwrap_or(Method::Other);
@@ -219,7 +216,7 @@ fn add(reading: &mut Reading<'_>, entry: &Entry<'_>, time: Nanos) -> Result<()> 
             LoggedRequest { method, path: entry.path(), operation: None, is_grpc: false, route: "default" };
         let ended = Ended { at, tally, judgement, stream: None };
         // A path that only ever failed in the proxy is still one that its callers use.
-        let teaches = teaches(code, None, judgement) || (is_missed && outcome != Outcome::Ok);
+        let teaches = teaches(code, None, judgement) || has_failed;
         reading.dataset.endpoints.add_request(request, teaches, Figures::Ended(&ended))
     });
     if second.is_some() {
@@ -229,10 +226,7 @@ fn add(reading: &mut Reading<'_>, entry: &Entry<'_>, time: Nanos) -> Result<()> 
             .add(at, &EndedRequest { tally, judgement, objective, reason, code: Some(code), belonging });
     }
     let slowest = &mut reading.dataset.slowest;
-    if second.is_some()
-        && endpoint.is_some()
-        && slowest.would_keep(seconds(time), is_missed && outcome != Outcome::Ok)
-    {
+    if second.is_some() && endpoint.is_some() && slowest.would_keep(seconds(time), has_failed) {
         let name = RequestName {
             method: Some(method.label().to_owned()),
             template: Some(Templates::default().whole(entry.path(), false)),
