@@ -220,3 +220,14 @@ async fn a_client_that_answers_no_ping_has_vanished() {
     pause(1000).await;
     assert_eq!(proxy.metrics().await.sum("inflight_requests"), 1.0);
 }
+
+#[tokio::test]
+async fn a_head_with_as_many_names_as_a_map_can_hold_is_refused() {
+    let proxy = Proxy::start(Service::start().await.0, "max_head_size = '1MiB'").await;
+    let sender = handshake(proxy.connect().await.0).await;
+    for (names, status) in [(24_576, 431), (1025, 431), (50, 200)] {
+        let head = (0..names).fold(request("GET", "/"), |head, name| head.header(format!("{name:x}"), ""));
+        assert_eq!(answer(ask(&sender, head)).await.unwrap().0, status);
+    }
+    proxy.settled("ok=1 rejected=2").await;
+}

@@ -9,7 +9,7 @@ use super::{grpc, hop_by_hop};
 use crate::measure::{Reason, Trace};
 use crate::proxy::inspect::Envelope;
 use crate::wire::failure::Failure;
-use crate::wire::fields::has_token;
+use crate::wire::fields::{MAX_HEADERS, has_token};
 use crate::wire::forwarded;
 use crate::wire::target::VerbatimTarget;
 
@@ -101,6 +101,9 @@ impl HeadSummary {
         if head.version == Version::HTTP_2 && length + self.size > max_head_size {
             let reason = if length > max_head_size { Reason::TargetTooLong } else { Reason::HeadTooLarge };
             return Err(reason.into());
+        }
+        if head.headers.keys_len() > MAX_HEADERS {
+            return Err(Reason::HeadTooLarge.into());
         }
         Ok(())
     }

@@ -107,6 +107,10 @@ impl Exchange {
         }
         stopwatch.enter(Phase::Queue, now);
 
+        // An invalid head goes no further, and its map may have no room for the fields that are added below.
+        if invalid.is_some() {
+            head.headers.clear();
+        }
         let client_version = head.version;
         let lacks_first_hop =
             message::request::forward(&mut head, &summary, &hop_of(client), !body.has_ended());

@@ -30,6 +30,7 @@ use crate::sys::clock;
 use crate::sys::runtime::OwnedTask;
 use crate::wire::body::{Inbound, LARGEST_READ, Outlet, Windows, pump};
 use crate::wire::failure::Cause;
+use crate::wire::fields::MAX_HEADERS;
 use crate::wire::forwarded::FirstHop;
 use crate::wire::target::VerbatimTarget;
 
@@ -213,6 +214,9 @@ impl Http2Stream {
         }
         let (mut head, stream) = response.await.map_err(|error| connection.classify(error))?.into_parts();
         health.liveness.borrow_mut().note_response();
+        if head.headers.keys_len() > MAX_HEADERS {
+            return Err(SendError::new(Reason::InvalidReply, Retry::Never, "its head has too many fields"));
+        }
         // With a length, an HTTP/1 client would get no trailers.
         if head.headers.contains_key(TRAILER) && !stream.is_end_stream() {
             head.headers.remove(CONTENT_LENGTH);
