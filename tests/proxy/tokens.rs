@@ -179,6 +179,12 @@ async fn a_client_may_pause_between_its_messages_and_not_within_one() {
 
 #[tokio::test]
 async fn in_a_dialogue_the_wait_for_the_first_answer_is_the_services() {
+    for clock in ["auto", "last_byte"] {
+        talk_with(clock).await;
+    }
+}
+
+async fn talk_with(clock: &str) {
     let service = raw_service(async |mut peer| {
         let is_answered = peer.until("|").await.ends_with("a|");
         peer.begin_chunks("application/connect+proto").await;
@@ -188,7 +194,9 @@ async fn in_a_dialogue_the_wait_for_the_first_answer_is_the_services() {
         }
         peer.rest().await;
     });
-    let proxy = Proxy::start(service.await, "objective = '300ms'").await;
+    let settings =
+        format!("objective = '300ms'\n[[route]]\nname = 'talk'\npath = '/a.B/Talk'\nclock = '{clock}'");
+    let proxy = Proxy::start(service.await, &settings).await;
     let ask = async |message: &str| {
         let headers = ["Content-Type: application/connect+proto", "Transfer-Encoding: chunked"];
         let mut peer = proxy.ask("POST /a.B/Talk", &headers).await;
@@ -198,7 +206,8 @@ async fn in_a_dialogue_the_wait_for_the_first_answer_is_the_services() {
     let mut late = ask("\0\0\0\0\x02a|").await;
     late.until("b|").await;
     late.chunk("\0\0\0\0\0").await;
-    assert_eq!(proxy.until("streams_open", 1).await.sum("objective_misses_total"), 1.0);
+    proxy.until("objective_misses_total", 1).await;
     let _never_answered = ask("\0\0\0\0\x02x|").await;
-    assert_eq!(proxy.until("inflight_stuck_requests", 1).await.sum("objective_misses_total"), 2.0);
+    proxy.until("objective_misses_total", 2).await;
+    proxy.until("inflight_stuck_requests", 1).await;
 }

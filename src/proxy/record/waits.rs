@@ -135,6 +135,7 @@ impl Waits {
         self.change(now, |state| {
             let waited = state.awaits_body_since.take().map_or(0, |since| now.saturating_sub(since));
             state.client_time.sending = state.client_time.sending.saturating_sub(waited);
+            state.wait_began = now;
         });
     }
 

@@ -91,7 +91,7 @@ impl Relay {
         let is_progress =
             self.watch.as_mut().is_none_or(|watch| watch.note_piece(bytes, is_last, stopwatch, now));
         if let Some((watch, upload)) = self.watch.as_ref().zip(self.upload.as_ref())
-            && watch.stream_from().is_some()
+            && watch.has_message()
         {
             upload.note_answer(now);
         }

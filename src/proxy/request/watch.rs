@@ -152,6 +152,11 @@ impl Watch {
         !self.has_stopped && self.evidence.0 >= needed
     }
 
+    /// Whether it is a series of messages, and the first has come.
+    pub fn has_message(&self) -> bool {
+        matches!(self.format, Format::Messages(_)) && self.first_token_at.is_some()
+    }
+
     /// When the call counts as a stream if it is then still open.
     pub fn stream_from(&self) -> Option<Nanos> {
         let is_undecided = self.stop == Stop::AtFirstMessage && !self.has_stopped;
