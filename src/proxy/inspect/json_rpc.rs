@@ -23,9 +23,9 @@ pub fn read_response(json: &mut Json<'_>) -> Option<Fault> {
 }
 
 fn read_error(json: &mut Json<'_>) -> Option<Fault> {
-    // In JSON-RPC 1.0 an error is any value but `null`.
+    // In JSON-RPC 1.0 an error is any value but `null`. Some services write `false` or 0 for none.
     if !json.take(b'{') {
-        return (json.skip()? == b'"').then_some(Fault::Service);
+        return (!matches!(json.skip()?, b'n' | b'f' | b'0')).then_some(Fault::Service);
     }
     let mut code = None;
     while let Some(key) = json.key() {

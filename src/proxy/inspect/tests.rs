@@ -312,3 +312,18 @@ proptest! {
         check_body(parts.concat().as_bytes(), step);
     }
 }
+
+#[test]
+fn a_json_rpc_error_of_any_type_is_one() {
+    for (error, expected) in [
+        ("500", SERVICE),
+        ("true", SERVICE),
+        ("[\"boom\"]", SERVICE),
+        ("null", None),
+        ("false", None),
+        ("0", None),
+    ] {
+        let body = format!(r#"{{"id":1,"result":null,"error":{error}}}"#);
+        assert_eq!(fault(Dialect::JsonRpc, Format::Json, &body), expected, "{body}");
+    }
+}
