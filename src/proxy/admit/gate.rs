@@ -62,7 +62,6 @@ impl GateStatus {
 }
 
 pub enum Admission {
-    Unlimited,
     Granted(Permit),
     /// It goes on only because this is a dry run.
     WouldShed(Permit),
@@ -119,9 +118,6 @@ impl Gate {
     }
 
     pub fn enter(self: &Arc<Self>, applicant: &Applicant, now: Nanos) -> Admission {
-        if !self.is_limited() {
-            return Admission::Unlimited;
-        }
         let mut state = self.state.lock();
         let admission = match state.slots.enter(applicant, now) {
             Reception::Granted(slot) => Admission::Granted(Permit::new(self, slot, now)),

@@ -34,8 +34,7 @@ pub struct Application<'a> {
 }
 
 impl Application<'_> {
-    /// Gives no permit if the pool has no limit.
-    pub async fn ask(&mut self) -> Result<Option<Permit>, Failure> {
+    pub async fn ask(&mut self) -> Result<Permit, Failure> {
         let route = self.stopwatch.route();
         let mut endpoint = 0;
         if route.gate.is_automatic() {
@@ -59,14 +58,13 @@ impl Application<'_> {
             caller: self.caller,
         };
         match route.gate.enter(&applicant, self.now) {
-            Admission::Unlimited => Ok(None),
-            Admission::Granted(permit) => Ok(Some(permit)),
+            Admission::Granted(permit) => Ok(permit),
             Admission::WouldShed(permit) => {
                 self.stopwatch.note(Event::WouldShed, self.now);
                 self.note_refusal();
-                Ok(Some(permit))
+                Ok(permit)
             }
-            Admission::Queued(waiter) => Box::pin(self.wait_in_queue(waiter)).await.map(Some),
+            Admission::Queued(waiter) => Box::pin(self.wait_in_queue(waiter)).await,
             Admission::Full => {
                 self.note_refusal();
                 Err(Reason::QueueFull.into())

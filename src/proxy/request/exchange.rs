@@ -210,9 +210,8 @@ impl Exchange {
                 grpc::update_timeout(&mut self.head.headers, self.timeouts.deadline, self.now);
             }
             let timeout = self.stopwatch.route().settings.rules.timeout;
-            self.hold = permit?.map(|permit| {
-                Hold::new(self.context.client().worker.clone(), permit, timeout, self.stopwatch.waits())
-            });
+            let worker = self.context.client().worker.clone();
+            self.hold = Some(Hold::new(worker, permit?, timeout, self.stopwatch.waits()));
         }
         if self.now >= self.timeouts.deadline {
             return Err(Reason::Deadline.into());

@@ -108,11 +108,15 @@ impl Class {
 
 impl Classes {
     pub fn find(&mut self, endpoint: u64) -> ClassId {
-        self.endpoints.iter().position(|each| *each == Some(endpoint)).unwrap_or_else(|| self.add(endpoint))
+        self.known(endpoint).unwrap_or_else(|| self.add(endpoint))
     }
 
     pub fn is_limited(&self, endpoint: u64) -> bool {
-        self.all[self.endpoints.iter().position(|each| *each == Some(endpoint)).unwrap_or(SHARED)].is_limited
+        self.all[self.known(endpoint).unwrap_or(SHARED)].is_limited
+    }
+
+    fn known(&self, endpoint: u64) -> Option<ClassId> {
+        self.endpoints.iter().position(|each| *each == Some(endpoint))
     }
 
     #[cold]
@@ -229,7 +233,8 @@ impl Classes {
         let is_flooded = self.all[SHARED].usual.suffers(self.all[SHARED].inside, objective, now);
         let suffers = |class: &Class| {
             let is_of_flood = is_flooded && class.usual.is_unanswered();
-            let waits = !is_drained && (is_of_flood || class.usual.has_left_one_waiting(objective, now));
+            let is_waiting = class.inside > 0 && class.usual.has_left_one_waiting(objective, now);
+            let waits = !is_drained && (is_of_flood || is_waiting);
             !class.is_limited && (waits || class.usual.suffers(class.inside, objective, now))
         };
         let inside: usize = self.all.iter().filter(|class| suffers(class)).map(|class| class.inside).sum();
