@@ -80,9 +80,8 @@ impl Account {
         }
     }
 
-    pub fn begin_request(&self, headers: &HeaderMap, target_size: usize) {
-        self.heads.set(EACH_REQUEST + 2 * target_size);
-        self.add_head(headers);
+    pub fn begin_request(&self, head_size: usize, fields: usize) {
+        self.heads.set(EACH_REQUEST + 2 * head_size + fields * EACH_FIELD);
         self.awaits_client.set(false);
         self.is_evicted.set(false);
         self.has_begun.set(true);
@@ -93,7 +92,7 @@ impl Account {
         self.heads.update(|bytes| bytes + Account::size_of(headers));
     }
 
-    /// A head is in memory twice, as it was read and as it is written. Without a budget, nobody asks for its size.
+    /// A head is in memory twice, as it was read and as it is written. Only a budget needs the size of a reply's.
     #[inline]
     pub fn size_of(headers: &HeaderMap) -> usize {
         if memory::limit().is_none() {

@@ -31,7 +31,7 @@ pub struct HeadSummary {
     pub(super) has_hop_by_hop: bool,
     pub(super) takes_trailers: bool,
     /// The size that the headers would have in HTTP/1.
-    size: usize,
+    pub size: usize,
     has_unknown_coding: bool,
 }
 

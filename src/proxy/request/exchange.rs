@@ -80,9 +80,8 @@ impl Exchange {
         let route = worker.routing().route(&head.method, head.uri.path());
         let summary = HeadSummary::of(&head);
         let invalid = summary.validate(&head, worker.settings().max_head_size).err();
-        context
-            .account()
-            .begin_request(&head.headers, head.uri.path_and_query().map_or(0, |all| all.as_str().len()));
+        let target_size = head.uri.path_and_query().map_or(0, |all| all.as_str().len());
+        context.account().begin_request(target_size + summary.size, head.headers.len());
         let kind = kind_of(&route, invalid.is_some());
         let mut timeouts = timeouts_of(&route, kind);
         let reads_operations = route.settings.operations && kind != Kind::Probe;

@@ -23,7 +23,6 @@ pub enum Inbound {
 
 impl Inbound {
     pub fn http2(mut stream: h2::RecvStream, headers: &HeaderMap, windows: &Rc<Windows>) -> Self {
-        let length = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
         // An empty body may end in a frame of its own. While no data has been received, polling loses none.
         while !stream.is_end_stream()
             && stream.flow_control().used_capacity() == 0
@@ -33,6 +32,7 @@ impl Inbound {
         if stream.is_end_stream() {
             return Inbound::EmptyHttp2 { _stream: stream };
         }
+        let length = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
         Inbound::Http2 { body: windows.track(stream), remaining: length }
     }
 
