@@ -32,17 +32,13 @@ pub async fn run(gates: impl Fn() -> HashMap<String, GateStatus>, observe: impl 
             continue;
         }
         let observation = observe();
-        match spare_time.run(move |_| pools(&observation)).await {
+        let pools = move |_| snapshot::pools(&observation, observation.details.templates().as_ref());
+        match spare_time.run(pools).await {
             Ok(pools) => pools.iter().filter(|pool| news.contains_key(&pool.name)).for_each(log),
             Err(error) => warn!(%error, "cannot say who is being refused"),
         }
         sleep(AFTER_A_LINE).await;
     }
-}
-
-fn pools(observation: &Observation) -> Vec<Pool> {
-    let templates = observation.details.sort().endpoints.map(|(_, templates)| templates);
-    snapshot::pools(observation, templates.as_ref())
 }
 
 fn log(pool: &Pool) {

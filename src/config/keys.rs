@@ -117,8 +117,8 @@ pub fn all() -> impl Iterator<Item = &'static Key> {
 /// The keys of a pool's queue. A pool inherits them from the top level.
 pub const QUEUE_KEYS: [&str; 4] = ["max_queue", "queue_timeout", "queue_order", "dry_run"];
 
-/// Their values are never printed, and never passed on to a service that truetail runs.
-pub const SECRETS: [&str; 1] = ["admin_token"];
+/// Their values are never printed, and never passed on to a service that truetail runs. A receiver's URL may hold a key.
+pub const SECRETS: [&str; 2] = ["admin_token", "otlp"];
 
 pub const DEPENDENCY_KEYS: [&str; 2] = ["name", "address"];
 

@@ -76,6 +76,11 @@ impl Details {
         Sorted { endpoints: endpoints.map(|all| all.finish(self.step)), arrivals }
     }
 
+    /// What has been learnt of paths, with the requests in flight.
+    pub fn templates(&self) -> Option<Templates> {
+        self.sort().endpoints.map(|(_, templates)| templates)
+    }
+
     /// What the admin port may call each of these groups. `routes` has the routes' names.
     pub fn names(&self, groups: &[Group], routes: &[String]) -> Vec<String> {
         let endpoints = self.sort().endpoints.map(|(endpoints, _)| endpoints);

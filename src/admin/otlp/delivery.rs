@@ -137,7 +137,7 @@ impl Delivery {
         if earlier == 0 {
             warn!(signal = self.signal, cause, "a push to the OTLP receiver failed");
         }
-        Duration::from_secs(1 << earlier.min(MOST_DOUBLINGS)).mul_f64(0.5 + fastrand::f64())
+        Duration::from_secs(1 << earlier.min(MOST_DOUBLINGS)).mul_f64(0.5 + fastrand::f64() / 2.0)
     }
 }
 

@@ -45,7 +45,8 @@ struct Push<'a> {
 
 /// Gives the metrics from `earlier` until `at`, and the totals that the next push must count from.
 pub fn since(earlier: &Totals, families: &Families, at: Nanos, is_delta: bool) -> (Vec<Metric>, Totals) {
-    let now = Totals::at_start(if is_delta { at } else { earlier.at });
+    // A series that misses a push, as the service's CPU does while it restarts, must not begin again at zero.
+    let now = Totals { at: if is_delta { at } else { earlier.at }, series: earlier.series.clone() };
     let mut push = Push { families, earlier, now, is_delta };
     let metrics = families.all.iter().filter_map(|family| push.metric(family, at)).collect();
     (metrics, push.now)

@@ -161,7 +161,7 @@ impl Pusher {
         let observation = proxy.observe(Depth::Details);
         let (resource, is_gzipped) = (self.resource.clone(), self.settings.is_gzipped);
         let encode = move |_| {
-            let templates = observation.details.sort().endpoints.map(|(_, templates)| templates);
+            let templates = observation.details.templates();
             let span = |miss: &Miss| {
                 spans::of(miss, &observation.snapshot.routes[miss.route].name, templates.as_ref())
             };
