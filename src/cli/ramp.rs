@@ -63,13 +63,13 @@ pub struct Args {
     #[arg(long, value_name = "FILE", conflicts_with = "method", help_heading = "Request")]
     requests: Option<PathBuf>,
     /// Which methods to take from it [default: GET and HEAD from a log, and all from a list]
-    #[arg(long, value_name = "NAME,NAME", value_delimiter = ',', value_parser = method, requires = "requests", help_heading = "Request")]
+    #[arg(long, value_name = "NAME,NAME", value_delimiter = ',', value_parser = value::method, requires = "requests", help_heading = "Request")]
     methods: Option<Vec<Method>>,
     /// That log's format: nginx's log_format, or Apache's LogFormat
     #[arg(long, value_name = "TEXT", requires = "requests", help_heading = "Request")]
     pattern: Option<String>,
     /// [default: GET, or POST with a body]
-    #[arg(long, short = 'X', help_heading = "Request", value_parser = method)]
+    #[arg(long, short = 'X', help_heading = "Request", value_parser = value::method)]
     method: Option<Method>,
     /// A header, as "Name: value"; may be repeated
     #[arg(long = "header", short = 'H', value_name = "HEADER", value_parser = header, help_heading = "Request")]
@@ -88,10 +88,6 @@ pub struct Args {
 fn rate(text: &str) -> Result<f64, String> {
     let rate = text.trim().parse().ok().filter(|rate| *rate > 0.0 && *rate <= MAX_RATE);
     rate.ok_or_else(|| format!("give a number above 0, up to {MAX_RATE}"))
-}
-
-fn method(text: &str) -> Result<Method, http::method::InvalidMethod> {
-    text.to_uppercase().parse()
 }
 
 fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
@@ -118,7 +114,9 @@ pub fn run(args: &Args) -> Result<()> {
         bail!("the test failed: {failure}");
     }
     // A worse run never replaces its own baseline, or a second try would pass against it.
-    if let Some(path) = args.save.as_ref().filter(|_| !(ramp.is_worse() && args.save == args.baseline)) {
+    let file_of = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
+    let keeps_baseline = ramp.is_worse() && file_of(&args.save) == file_of(&args.baseline);
+    if let Some(path) = args.save.as_ref().filter(|_| !keeps_baseline) {
         std::fs::write(path, serde_json::to_string_pretty(&ramp)? + "\n")
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -185,9 +183,7 @@ async fn climb(args: &Args, client: Rc<Client>, plan: &Plan, objective: Objectiv
     });
     let mut before = observe(args, &client.stop).await.transpose()?;
     for (number, rate) in (1..).zip(&args.rates) {
-        if client.stop.is_cancelled()
-            || steps.last().is_some_and(|step| !step.met || step.failure().is_some())
-        {
+        if client.stop.is_cancelled() || steps.last().is_some_and(|step| !step.met) {
             break;
         }
         let mut step = run_step(args, &client, plan, number, *rate, objective).await?;
@@ -196,7 +192,7 @@ async fn climb(args: &Args, client: Rc<Client>, plan: &Plan, objective: Objectiv
             .and_then(|after| after.inspect_err(|error| warn(format!("{error:#}"))).ok());
         step.sidecar =
             before.as_ref().zip(after.as_ref()).and_then(|(before, after)| Readings::between(before, after));
-        let result = match step.met && step.failure().is_none() {
+        let result = match step.met {
             true => format!("honest {} {}", objective.percentile(), text::time_or_dash(step.reached)),
             false => step.shortfall(objective),
         };

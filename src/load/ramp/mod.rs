@@ -38,12 +38,9 @@ pub struct Ramp {
     pub interrupted: bool,
     comparison: Vec<Comparison>,
     /// Why the first step has not tested the service at all.
-    #[serde(default)]
     pub failure: Option<String>,
-    #[serde(default)]
     gives_way: Option<GivesWay>,
     /// What of `--requests` was not sent.
-    #[serde(default)]
     pub left_out: Option<String>,
 }
 
@@ -66,8 +63,7 @@ struct Comparison {
 impl Ramp {
     pub fn new(url: String, hold: f64, objective: Objective, steps: Vec<Step>, interrupted: bool) -> Self {
         let failure = steps.first().and_then(Step::failure);
-        let good =
-            steps.iter().take_while(|step| step.met && step.complete && step.failure().is_none()).count();
+        let good = steps.iter().take_while(|step| step.met && step.complete).count();
         let gives_way = steps.iter().filter(|_| failure.is_none()).find_map(|step| {
             Some(GivesWay { endpoint: step.weakest(objective)?.name.clone(), offered: step.offered })
         });
@@ -202,7 +198,7 @@ impl Ramp {
             return Block::Verdict(Tone::Bad, format!("The test failed: {failure}."));
         }
         let objective = self.objective;
-        let missed = self.steps.iter().find(|step| step.complete && (!step.met || step.failure().is_some()));
+        let missed = self.steps.iter().find(|step| step.complete && !step.met);
         let cut = if self.interrupted { " The ramp was interrupted." } else { "" };
         let (tone, words) = match (self.knee, missed) {
             (Some(knee), Some(missed)) => (

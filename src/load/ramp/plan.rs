@@ -53,7 +53,11 @@ impl Plan {
             let order = Order {
                 method: method.clone(),
                 target: format!("{}{target}", base.target.path().trim_end_matches('/')).parse()?,
-                body: if method.is_safe() { Default::default() } else { base.body.clone() },
+                body: if matches!(*method, http::Method::GET | http::Method::HEAD) {
+                    Default::default()
+                } else {
+                    base.body.clone()
+                },
             };
             orders.push((order, endpoints.insert_full(name).0));
         }

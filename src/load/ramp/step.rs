@@ -175,7 +175,7 @@ impl StepRecorder {
             (each.misses as f64 / (each.count + 1) as f64, each.served.get(Percentile::P99))
         };
         endpoints.sort_by(|a, b| badness(b).partial_cmp(&badness(a)).unwrap_or(std::cmp::Ordering::Equal));
-        Step {
+        let step = Step {
             endpoints,
             offered,
             achieved: self.served_within as f64 / length,
@@ -197,6 +197,7 @@ impl StepRecorder {
             generator_lag_p99: lag,
             generator_behind: lag.is_some_and(|lag| lag > MAX_LAG_SECONDS) || among(Ending::Unsent) > 0,
             sidecar: None,
-        }
+        };
+        Step { met: step.met && step.failure().is_none(), ..step }
     }
 }
