@@ -96,17 +96,19 @@ pub fn start(config: &Config, shares_cgroup: bool) -> Result<(), SettingsError> 
     memory::set_limit(limit, socket_allowance(limit, cgroup)).map_err(|error| {
         config.error("max_memory", format!("resident memory cannot be read here: {error}"))
     })?;
-    memory::set_aside(scrape_need(config));
+    make_room_for_scrapes(config);
     info!(max_memory = %ByteSize(limit as u64), "keeping memory within a budget");
     Ok(())
 }
 
 /// Fails if reloaded settings do not fit the limit that is in force.
-pub fn make_room_for(config: &Config) -> Result<(), SettingsError> {
+pub fn check_reload(config: &Config) -> Result<(), SettingsError> {
     let Some(limit) = memory::limit() else { return Ok(()) };
-    check_fit(config, limit).map_err(|problem| config.error("max_memory", problem))?;
+    check_fit(config, limit).map_err(|problem| config.error("max_memory", problem))
+}
+
+pub fn make_room_for_scrapes(config: &Config) {
     memory::set_aside(scrape_need(config));
-    Ok(())
 }
 
 /// Gives back what the calling thread, and the renderings that have ended, no longer use.

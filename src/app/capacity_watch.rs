@@ -130,7 +130,8 @@ impl CapacityWatch {
             estimate.as_mut().and_then(|each| each.used_by.as_mut()).zip(estimator.users())
         {
             let details = ledger.lock().details();
-            used_by.names = details.names(users, &routes);
+            let users = users.to_vec();
+            used_by.names = self.spare_time.run(move |_| details.names(&users, &routes)).await?;
         }
         self.estimator.replace(estimator);
         self.ceilings.replace(ceilings);

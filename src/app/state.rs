@@ -157,7 +157,11 @@ impl State {
         }
         let mut reloads = self.reloads.get();
         let sources = Sources { series_in_force: Some(self.config.series), ..sources.clone() };
-        match Config::load(&sources).and_then(|config| self.apply(&config)) {
+        // The memory that the new routes need depends on these two, which do not reload.
+        let Config { classic_buckets, workers, .. } = self.config;
+        match Config::load(&sources)
+            .and_then(|config| self.apply(&Config { classic_buckets, workers, ..config }))
+        {
             Ok(()) => {
                 info!("settings reloaded");
                 reloads.applied += 1;
@@ -176,11 +180,12 @@ impl State {
         if config.server_tls.is_some() != self.config.server_tls.is_some() {
             return Err(config.error("tls_cert", "turning TLS on or off needs a restart"));
         }
-        budget::make_room_for(config)?;
+        budget::check_reload(config)?;
         Catalog::check_room(config, &self.shared.records.ledger.lock())?;
         if access_log_of(config) != *self.access_log.borrow() {
             self.apply_access_log(config)?;
         }
+        budget::make_room_for_scrapes(config);
         let routing = self.catalog.borrow_mut().apply(config, &mut self.shared.records.ledger.lock());
         self.control.send_modify(|control| control.routing = routing);
         if let (Some(tls), Some(_)) = (&config.upstream_tls, &self.config.upstream_tls) {
