@@ -4,7 +4,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::seconds;
-use crate::measure::{Endpoint, Identity, NotableRequest, OTHER, Operation, Phase, Reason, Templates};
+use crate::measure::{
+    Endpoint, Identity, NotableRequest, OTHER, Operation, Outcome, Phase, Reason, Templates,
+};
 
 pub type PhaseSeconds = IndexMap<String, f64>;
 
@@ -90,6 +92,6 @@ impl SlowRequest {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.reason.is_some()
+        self.outcome != Outcome::Ok.label()
     }
 }

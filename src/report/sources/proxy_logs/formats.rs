@@ -34,7 +34,7 @@ const TEXT: [(&str, &str, &str); 6] = [
         r#"$remote_addr [$start] $_ $_ $timers $status $_ $_ $_ $state $_"$request""#,
     ),
     (
-        "Envoy's log",
+        ENVOY,
         ENVOY_CLOCK,
         r#"[$start] "$request" $status $flags $_ $_ $millis $_ "$http_x_forwarded_for" "$_" "$request_id""#,
     ),
@@ -52,10 +52,11 @@ const TEXT: [(&str, &str, &str); 6] = [
 const JSON: [(&str, &str, Keys); 4] = [
     (CADDY, GO_CLOCK, caddy_key),
     ("Traefik's log", GO_CLOCK, traefik_key),
-    ("Envoy's log", ENVOY_CLOCK, envoy_key),
+    (ENVOY, ENVOY_CLOCK, envoy_key),
     ("nginx's log", NGINX_CLOCK, nginx_key),
 ];
-pub const CADDY: &str = "Caddy's log";
+const CADDY: &str = "Caddy's log";
+const ENVOY: &str = "Envoy's log";
 const COMMON_LOG: &str = r#"$remote_addr $_ $_ [$time_local] "$request" $status "#;
 const NGINX_CLOCK: &str =
     "Its clock starts when it first reads from the request, after the accept queue and TLS.";
@@ -203,10 +204,13 @@ impl Format {
     /// How many of a file's first lines it reads.
     fn fit(&mut self, start: &str) -> usize {
         // Many programs write a `status` and a `duration`, in any unit.
-        let needs_method = self.name == CADDY;
         let is_read = |line: &&str| {
             let line = unwrapped(line.trim());
-            self.read(&line).is_some_and(|entry| !needs_method || !entry.method.is_empty())
+            self.read(&line).is_some_and(|entry| match self.name {
+                CADDY => !entry.method.is_empty(),
+                ENVOY => entry.ended().is_some() || line.contains("response_flags"),
+                _ => true,
+            })
         };
         start.lines().take(LINES_TRIED).filter(is_read).count()
     }

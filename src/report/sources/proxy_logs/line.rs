@@ -25,7 +25,7 @@ pub enum Field {
     Status,
     /// Traefik 2 has none for a reply of its own, which may be a 404 or a 503.
     ServiceStatus,
-    /// Caddy writes a whole number only for nanoseconds.
+    /// Unless it is told to write milliseconds, Caddy writes a whole number only for nanoseconds.
     SecondsOrNanos,
     /// The whole time, in this unit.
     Duration(Nanos),
@@ -58,6 +58,8 @@ pub struct Entry<'a> {
     start: Option<f64>,
     end: Option<f64>,
     duration: Option<Nanos>,
+    /// The text of a duration whose unit has been guessed.
+    pub guessed: &'a str,
     upstream_time: Option<Nanos>,
     parts: Option<Nanos>,
     lacks_part: bool,
@@ -119,6 +121,7 @@ impl<'a> Entry<'a> {
             }
             Field::Path if !self.target.is_empty() => {}
             Field::SecondsOrNanos => {
+                self.guessed = text;
                 let is_nanos = text.len() > 3 && text.bytes().all(|byte| byte.is_ascii_digit());
                 self.duration = Some(duration(text, if is_nanos { 1 } else { SECOND })?);
             }
@@ -151,6 +154,11 @@ impl<'a> Entry<'a> {
         let between = || self.start.zip(self.end).map(|(start, end)| from_seconds(end - start));
         let of_parts = || if self.lacks_part { between() } else { self.parts };
         self.duration.or_else(of_parts).or(self.upstream_time)
+    }
+
+    /// `unit` stands in for one that has been guessed.
+    pub fn duration_in(&self, unit: Option<Nanos>) -> Option<Nanos> {
+        unit.and_then(|unit| duration(self.guessed, unit)).or_else(|| self.duration())
     }
 
     pub fn has_only_upstream_time(&self) -> bool {

@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use anyhow::{Result, ensure};
 
-use super::formats::{CADDY, Format, unwrapped};
+use super::formats::{Format, unwrapped};
 use super::line::Entry;
 use crate::base::files;
 use crate::base::text::{count, several};
@@ -38,6 +38,8 @@ const MESSAGES: [&str; 14] = [
 ];
 /// Logs in JSON may give their requests a level too.
 const REQUESTS: [&str; 4] = ["http.log.access", "DownstreamStatus", "request_time", "response_code"];
+/// No proxy answers in less time, so a smaller whole number is in another unit.
+const FEWEST_NANOS: Nanos = 2000;
 const NO_DURATIONS: &str = "it has no durations that truetail knows of. Add $request_time to nginx's log_format, or %D to \
     Apache's LogFormat, and give that format with --pattern";
 
@@ -165,15 +167,21 @@ pub fn read(reading: &mut Reading<'_>, mut format: Format, input: impl BufRead) 
     reading.has_endpoints = format.has_requests();
     let (mut is_early, mut has_only_upstream_times) = (false, false);
     let mut has_times = false;
-    // Caddy can be told to write milliseconds, and its lines do not show that.
-    let unit = reading.options.unit.filter(|unit| format.name == CADDY && *unit > 1);
+    let unit = reading.options.unit;
+    let (mut are_all_whole, mut has_too_few_nanos) = (true, false);
     let lines = scan(&mut format, input, |entry| {
         is_early |= entry.is_early;
         has_only_upstream_times |= entry.has_only_upstream_time();
         has_times |= entry.ended().is_some();
-        let time = entry.duration().unwrap_or(0);
-        add(reading, entry, unit.map_or(time, |unit| (seconds(time) * unit as f64) as Nanos))
+        let whole = entry.guessed.parse::<Nanos>();
+        are_all_whole &= whole.is_ok();
+        has_too_few_nanos |= whole.is_ok_and(|number| (1..FEWEST_NANOS).contains(&number));
+        add(reading, entry, entry.duration_in(unit).unwrap_or(0))
     })?;
+    ensure!(
+        unit.is_some() || !(are_all_whole && has_too_few_nanos),
+        "its durations are whole numbers that may be milliseconds; give --unit"
+    );
     reading.note(&format!(
         "it was read as {}. {} It lacks the requests that still hang or were never accepted, and counts a stream or a slow \
          client's download at its whole length.",

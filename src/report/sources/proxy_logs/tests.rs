@@ -169,6 +169,23 @@ fn fields_without_quotes_keep_their_spaces_and_the_proxys_own_failures_count() {
 }
 
 #[test]
+fn a_unit_is_not_guessed_where_it_could_be_another() {
+    let caddy = |duration| {
+        format!(r#"{{"request":{{"method":"GET","uri":"/"}},"duration":{duration},"status":502}}"#)
+    };
+    let millis = [caddy(20), caddy(2500)].join("\n");
+    assert!(refusal(&millis, None).contains("--unit"));
+    let dataset =
+        read_with(millis.as_bytes(), &Options { unit: Some(SECOND / 1000), ..Options::default() }).unwrap();
+    let slowest = dataset.slowest.slowest_first()[0];
+    assert_eq!((slowest.duration, slowest.has_failed()), (2.5, true));
+    assert_eq!(read(&caddy(2_500_000), None).unwrap().slowest.slowest_first()[0].duration, 0.0025);
+
+    let application = "{\"method\":\"GET\",\"path\":\"/a\",\"response_code\":200,\"duration\":2.5}\n";
+    assert!(refusal(&application.repeat(2), None).contains("the keys"));
+}
+
+#[test]
 fn statuses_that_were_not_read_make_no_pass() {
     let state = |line: fn(u32) -> String| {
         let options =
