@@ -100,7 +100,7 @@ pub fn run(args: &Args) -> Result<()> {
          --window, --since or --until takes a part of it"
     );
     ensure!(
-        args.by != Some(Grouping::Route) || !dataset.routes.is_empty(),
+        args.by != Some(Grouping::Route) || dataset.sources.iter().any(|source| source.has_routes),
         "the sources have no routes. Access logs have them, and so has a snapshot, unless --since or --until takes a \
          part of it"
     );

@@ -19,6 +19,8 @@ pub struct Source {
     pub name: String,
     pub summary: Summary,
     pub in_flight: u64,
+    /// Its requests are in the dataset's routes too.
+    pub has_routes: bool,
     pub estimate: Option<Estimate>,
     pub cpu: Option<CpuLoad>,
     pub ceilings: Ceilings,
@@ -133,23 +135,25 @@ impl Dataset {
         self.routes.values().max_by_key(|route| route.summary.tally.requests()).map(|route| route.objective)
     }
 
-    /// Whether every request of `total` belongs to a route.
-    pub fn is_all_routed(&self, total: &Summary) -> bool {
-        let routed = self.routes.values().fold(0, |sum, route| route.summary.ended().saturating_add(sum));
-        !self.routes.is_empty() && routed == total.ended()
+    /// The requests that belong to no route.
+    pub fn unrouted(&self) -> Summary {
+        self.sources.iter().filter(|source| !source.has_routes).map(|source| &source.summary).collect()
     }
 
-    /// Each route's own objective, unless one is given for all.
+    /// Each route's own objective and the usual one for other requests, unless one is given for all.
     pub fn targets(&self, total: &Summary, given: Option<Objective>) -> Vec<Target> {
-        if given.is_some() || !self.is_all_routed(total) || total.honest.count() == 0 {
+        if given.is_some() || total.honest.count() == 0 {
             let objective = given.unwrap_or(Objective::USUAL);
             return vec![Target::of(None, objective, total, self.in_flight(), self.lowest_charge)];
         }
         let busy = self.routes.iter().filter(|(_, route)| route.summary.honest.count() > 0);
-        busy.map(|(name, route)| {
+        let of_routes = busy.map(|(name, route)| {
             Target::of(Some(name), route.objective, &route.summary, route.in_flight, self.lowest_charge)
-        })
-        .collect()
+        });
+        let others = Some(self.unrouted()).filter(|others| others.honest.count() > 0);
+        let of_others =
+            others.map(|others| Target::of(None, Objective::USUAL, &others, 0, self.lowest_charge));
+        of_routes.chain(of_others).collect()
     }
 
     pub fn verdict(&self, total: &Summary, targets: &[Target]) -> Verdict {
@@ -188,6 +192,13 @@ impl Dataset {
             self.routes.len() < MAX_KNOWN_ROUTES || self.routes.contains_key(name),
             "there are more than {MAX_KNOWN_ROUTES} routes"
         );
-        Ok(self.routes.entry(name.to_owned()).or_insert_with(|| RouteFacts::new(objective)))
+        let route = self.routes.entry(name.to_owned()).or_insert_with(|| RouteFacts::new(objective));
+        if route.objective != objective {
+            route.objective.seconds = route.objective.seconds.min(objective.seconds);
+            route.objective.ratio = route.objective.ratio.max(objective.ratio);
+            self.limitations
+                .insert("A route has had several objectives, and is judged by the strictest.".to_owned());
+        }
+        Ok(route)
     }
 }

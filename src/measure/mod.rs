@@ -55,7 +55,7 @@ pub use notable::NotableRequest;
 pub use open::InFlight;
 pub use operation::Operation;
 pub use remarks::{Counter, Remarks};
-pub use route_stats::{RouteSnapshot, TIMELINE_LENGTH, TIMELINE_STEP};
+pub use route_stats::{RouteSnapshot, TIMELINE_LENGTH, TIMELINE_STEP, coarsen};
 pub use rules::{Judgement, Rules, honest_time};
 pub(crate) use sample::labels;
 pub use sample::{

@@ -227,7 +227,7 @@ impl RouteStats {
 }
 
 /// Rounds up to one of eight times in each doubling, so that a step of the timeline takes a few dozen bytes.
-fn coarsen(time: Nanos) -> Nanos {
+pub fn coarsen(time: Nanos) -> Nanos {
     time | ((1 << (time | 1).ilog2().saturating_sub(3)) - 1)
 }
 

@@ -156,3 +156,48 @@ async fn the_live_page_counts_such_a_failure_too() {
         assert_eq!(shown("routes").contains("missed"), is_marked);
     }
 }
+
+#[tokio::test]
+async fn no_further_source_loosens_a_routes_objective() {
+    let service = Service::start().await.0;
+    let strict = Proxy::start(service, "objective = '50ms'").await;
+    let lax = Proxy::start(service, "objective = '10s'").await;
+    for proxy in [&strict, &lax] {
+        proxy.get("/?ms=100").await;
+        proxy.settled("ok=1").await;
+    }
+    fs::write(lax.file("quick.csv"), "duration_ms,status\n5,200\n").unwrap();
+    for other in [lax.admin.to_string(), lax.file("quick.csv").display().to_string()] {
+        assert_eq!(
+            report(&format!("{other} {}", strict.admin)).await["verdict"]["state"],
+            "unwell",
+            "{other}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_last_part_of_a_snapshot_shows_a_hang() {
+    let settings = "objective = '100ms'\n[[route]]\nname = 'a'\npath = '/a'";
+    let proxy = Proxy::start(Service::start().await.0, settings).await;
+    proxy.get("/a").await;
+    pause(4000).await;
+    proxy.get("/a").await;
+    let _hanging = proxy.ask("GET /a?ms=60000", &[]).await;
+    pause(3000).await;
+    let found = report(&format!("{} --since 5s", proxy.admin)).await;
+    assert!(found["limitations"].to_string().contains("a part of a snapshot"), "{found}");
+    assert_eq!(found["verdict"]["state"], "unwell");
+}
+
+#[tokio::test]
+async fn a_log_that_is_filtered_only_later_says_so() {
+    let (file, whole) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        fs::read_to_string(format!("{DATA}/access-v1.log")).unwrap(),
+    );
+    fs::write(&file, whole.clone() + &whole.replace(r#""filter":"all""#, r#""filter":"slow""#)).unwrap();
+    assert!(
+        report(&file.path().display().to_string()).await["limitations"].to_string().contains("only slow")
+    );
+}

@@ -15,7 +15,7 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn all(dataset: &'a Dataset, total: &'a Summary, given: Option<Objective>) -> Vec<Self> {
-        if !dataset.is_all_routed(total) {
+        if dataset.routes.is_empty() || dataset.unrouted().ended() > 0 {
             let objective = given.unwrap_or(Objective::USUAL);
             return vec![Scope { route: None, objective, summary: total, in_flight: dataset.in_flight() }];
         }

@@ -136,7 +136,10 @@ fn troubled_spans(course: &Course, context: &Context<'_>) -> (Vec<Range<i64>>, b
         stretches::find(&points(course, share, misses), route.budget)
     };
     let mut found: Vec<_> = routes.iter().take(ROUTES_SEARCHED).map(of_route).collect();
-    if routes.is_empty() || routes.len() > ROUTES_SEARCHED {
+    // Another proxy's log has misses that belong to no route.
+    let searched: f64 = routes.iter().take(ROUTES_SEARCHED).map(|route| misses_of(route)).sum();
+    let all_misses: f64 = course.steps.values().map(|step| step.sums[Quantity::Misses]).sum();
+    if routes.is_empty() || searched + 1.0 <= all_misses {
         found.push(stretches::find(
             &points(course, |_| 1.0, |step| step.sums[Quantity::Misses]),
             context.budget,

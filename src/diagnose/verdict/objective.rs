@@ -71,7 +71,7 @@ impl Charge {
 /// How some requests stand against an objective.
 #[derive(Clone, Debug, Serialize)]
 pub struct Target {
-    /// This is `None` for all requests together.
+    /// This is `None` for all requests together, or for those that have no route.
     pub route: Option<String>,
     #[serde(flatten)]
     pub objective: Objective,

@@ -36,10 +36,13 @@ fn parse_access_entry(line: &str) -> Result<AccessEntry<'_>> {
     Ok(entry?)
 }
 
-/// Each line says how many its proxy had lost by then, and the growth of that within a file is what the file lacks.
+/// What a file lacks.
 #[derive(Default)]
 pub struct Losses {
+    /// Each line says how many its proxy had lost by then. This is the growth of that within the file.
     pub lines: u64,
+    /// For some of its time, it has only slow and unserved requests.
+    pub is_filtered: bool,
     latest: Option<u64>,
 }
 
@@ -62,11 +65,7 @@ pub fn add_line(reading: &mut Reading<'_>, line: &str, losses: &mut Losses) -> R
         return Ok(());
     }
     Coverage::extend(&mut reading.dataset.coverage, second, second);
-    if entry.filter != AccessLogFilter::All && reading.source.summary.tally.requests() == 0 {
-        reading.dataset.is_filtered = true;
-        reading
-            .note("it logs only slow and unserved requests, so its percentiles and shares are far too high, and it shows no incidents.");
-    }
+    losses.is_filtered |= entry.filter != AccessLogFilter::All;
     let outcome =
         Outcome::from_label(entry.outcome).with_context(|| format!("{:?} is no outcome", entry.outcome))?;
     let mut phases = Phases::default();
@@ -97,6 +96,7 @@ pub fn add_line(reading: &mut Reading<'_>, line: &str, losses: &mut Losses) -> R
     record(&mut reading.dataset.route(&entry.route, objective)?.summary);
     record(reading.dataset.timeline.at(second));
     record(&mut reading.source.summary);
+    reading.source.has_routes = true;
     let at = from_seconds(second as f64);
     let ended = Ended { at, tally: &tally, judgement: &judgement, stream };
     let endpoint =

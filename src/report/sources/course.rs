@@ -3,14 +3,12 @@
 use anyhow::Result;
 
 use super::options::Options;
-use crate::base::time::seconds;
+use super::snapshot::reaches_present;
+use crate::base::time::{from_seconds, seconds};
 use crate::diagnose::incidents::{Course, Step};
 use crate::formats::snapshot::Document;
-use crate::measure::Summary;
 use crate::measure::arrivals::Quantity;
-
-/// A part that ends at most this many seconds before its snapshot is still about the present.
-const PRESENT_SECONDS: i64 = 4;
+use crate::measure::{Summary, coarsen};
 
 pub fn of(document: &Document, options: &Options) -> Result<Course> {
     let limit = options.objective.map(|objective| objective.seconds);
@@ -28,7 +26,7 @@ pub fn of(document: &Document, options: &Options) -> Result<Course> {
             course.add(start, &step);
         }
     }
-    if options.period.contains(Some(now.saturating_sub(PRESENT_SECONDS)))? {
+    if reaches_present(&options.period, document)? {
         whole.until = Some(document.time.clamp(0.0, 1e12));
         course.merge(&whole);
     }
@@ -41,13 +39,13 @@ fn by_ends(document: &Document, kept: Option<&Course>, limit: Option<f64>) -> Co
     let mut course = Course::default();
     // The first release's snapshots have no marks.
     let own_limit = document.routes.iter().map(|route| route.objective_seconds).reduce(f64::max);
+    let exact = limit.or(own_limit.filter(|_| document.upstream_up.is_none()));
+    // The timeline's times are rounded up, so a request has surely missed only if it is above the limit rounded alike.
+    let rounded = exact.map(|limit| seconds(coarsen(from_seconds(limit))));
     for interval in &document.timeline {
         let mut summary = Summary::default();
         summary.merge(&interval.summary);
-        course.add(
-            interval.start,
-            &Step::of_summary(&summary, limit.or(own_limit.filter(|_| document.upstream_up.is_none()))),
-        );
+        course.add(interval.start, &Step::of_summary(&summary, rounded));
     }
     for (start, step) in kept.into_iter().flat_map(|kept| &kept.steps) {
         let mut rest = Step {

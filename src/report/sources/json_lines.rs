@@ -77,6 +77,10 @@ pub(super) fn read(reading: &mut Reading<'_>, kind: LineKind, input: impl BufRea
     if ends_torn {
         reading.note("it ends within a line. If the proxy could write no more, its own log says how many lines are missing.");
     }
+    if losses.is_filtered {
+        reading.dataset.is_filtered = true;
+        reading.note("it logs only slow and unserved requests, so its percentiles and shares are far too high, and it shows no incidents.");
+    }
     if losses.lines > 0 {
         let lines = text::several(losses.lines, "line");
         reading.note(&format!("the proxy lost {lines} that it could not write. Every figure lacks those."));

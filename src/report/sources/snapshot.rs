@@ -16,6 +16,13 @@ use crate::formats::snapshot::{Document, Route, Window};
 use crate::measure::Outcome;
 use crate::measure::dependencies::{Sum, Usage};
 
+/// A part that ends at most this many seconds before its snapshot is still about the present.
+const PRESENT_SECONDS: i64 = 4;
+
+pub fn reaches_present(period: &Period, document: &Document) -> Result<bool> {
+    period.contains(Some((document.time as i64).saturating_sub(PRESENT_SECONDS)))
+}
+
 /// Takes the window of this length from a snapshot, or else its longest.
 pub fn add(
     dataset: &mut Dataset,
@@ -49,30 +56,14 @@ pub fn add(
     {
         dataset.timeline.add(interval.start, interval.seconds, &interval.summary);
     }
-    let is_repeat = |each: &(f64, f64, f64)| each.0 == document.started && from < each.2 && each.1 < to;
-    if dataset.covered.iter().any(is_repeat) {
-        dataset.limitations.insert(format!(
-            "{} overlaps another snapshot of the same instance, so some requests count twice.",
-            source.name
-        ));
-    }
-    if document.system.receive_timestamps == Some(false) {
-        dataset.limitations.insert(format!(
-            "{} runs on a system without receive timestamps, so its times lack the proxy's own stalls.",
-            source.name
-        ));
-    }
-    dataset.covered.push((document.started, from, to));
-    for pool in document.pools.iter().filter(|pool| !pool.policy.dry_run) {
-        dataset.has_automatic_limit |= pool.policy.automatic;
-        dataset.has_fixed_limit |= !pool.policy.automatic && pool.limit.is_some();
-    }
+    add_circumstances(dataset, source, document, from, to);
     callers::merge(&mut dataset.callers, &document.callers);
     let in_window = |each: &Dependency| {
         let window = each.windows.iter().rfind(|each| is_chosen(&each.window, length))?;
         Some(each.facts(window.sums, window.seconds))
     };
     add_dependencies(dataset, document, in_window);
+    source.has_routes = true;
     source.ceilings = document.ceilings.clone();
     source.estimate = document.estimates.clone();
     source.cpu = document.service_cpu;
@@ -103,6 +94,18 @@ pub fn add_part(
         );
         if let [only] = &document.routes[..] {
             route_like(dataset, only)?.summary.merge(&interval.summary);
+            source.has_routes = true;
+        }
+    }
+    if let Some(((first, _), (last, length))) = starts.first_key_value().zip(starts.last_key_value()) {
+        add_circumstances(dataset, source, document, *first as f64, *last as f64 + length);
+    }
+    // The timeline has only requests that have ended, so it would hide a hang.
+    if reaches_present(period, document)? {
+        source.is_down = document.upstream_up == Some(false);
+        dataset.has_snapshots = true;
+        for route in document.routes.iter().filter(|route| route.stuck > 0) {
+            route_like(dataset, route)?.stuck.merge(stuck(route));
         }
     }
     let tally = &source.summary.tally;
@@ -119,10 +122,32 @@ pub fn add_part(
     }
     dataset.limitations.insert(format!(
         "{}: a part of a snapshot comes from its timeline of five minutes, which tells neither routes nor endpoints \
-         apart, and rounds times up by at most an eighth.",
+         apart, lacks the requests in flight, and rounds times up by at most an eighth.",
         source.name
     ));
     Ok(())
+}
+
+/// What holds for the instance, whichever of its times is taken.
+fn add_circumstances(dataset: &mut Dataset, source: &Source, document: &Document, from: f64, to: f64) {
+    let is_repeat = |each: &(f64, f64, f64)| each.0 == document.started && from < each.2 && each.1 < to;
+    if dataset.covered.iter().any(is_repeat) {
+        dataset.limitations.insert(format!(
+            "{} overlaps another snapshot of the same instance, so some requests count twice.",
+            source.name
+        ));
+    }
+    if document.system.receive_timestamps == Some(false) {
+        dataset.limitations.insert(format!(
+            "{} runs on a system without receive timestamps, so its times lack the proxy's own stalls.",
+            source.name
+        ));
+    }
+    dataset.covered.push((document.started, from, to));
+    for pool in document.pools.iter().filter(|pool| !pool.policy.dry_run) {
+        dataset.has_automatic_limit |= pool.policy.automatic;
+        dataset.has_fixed_limit |= !pool.policy.automatic && pool.limit.is_some();
+    }
 }
 
 fn add_dependencies(
