@@ -4,12 +4,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::hdr_encoding;
-use super::summary_json::Times;
-use crate::base::time::{MICROSECOND, from_seconds, seconds};
+use super::summary_json::{Times, read_times};
+use crate::base::time::{from_seconds, seconds};
 use crate::diagnose::requests::{PhaseSeconds, by_phase};
-use crate::measure::{
-    self, EndpointSummary, Outcome, Packed, Percentile, Percentiles, Phase, StreamSummary, Tally,
-};
+use crate::measure::{self, EndpointSummary, Outcome, Percentiles, Phase, StreamSummary, Tally};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Endpoint {
@@ -82,11 +80,7 @@ impl Endpoint {
             Phase::ALL.map(|phase| seconds.get(phase.label()).copied().unwrap_or(0.0))
         };
         let outcomes = Outcome::ALL.map(|outcome| self.outcomes.get(outcome.label()).copied().unwrap_or(0));
-        let times = hdr_encoding::decode(&self.histogram, MICROSECOND)?;
-        let honest = match self.honest_mean.zip(self.honest.get(Percentile::MAX)) {
-            Some((mean, max)) => times.with_exact(from_seconds(mean), from_seconds(max)).pack(),
-            None => Packed::default(),
-        };
+        let honest = read_times(&self.histogram, self.honest_mean, &self.honest)?;
         let streamed_seconds = self.streams.as_ref().map_or(0.0, |streams| streams.streamed_seconds);
         let streams = self.streams.clone().map(|Streams { first, longest_gap, length, broken, .. }| {
             Box::new(StreamSummary { first: first.0, longest_gap: longest_gap.0, length: length.0, broken })

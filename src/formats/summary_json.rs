@@ -56,16 +56,26 @@ impl Serialize for Times {
 impl<'de> Deserialize<'de> for Times {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let view = DistributionJson::deserialize(deserializer)?;
-        let mut times = hdr_encoding::decode(&view.histogram, MICROSECOND)
+        let times = read_times(&view.histogram, view.mean, &view.percentiles)
             .map_err(|error| de::Error::custom(format!("{error:#}")))?;
         if times.count() != view.count {
             return Err(de::Error::custom("a histogram does not hold as many samples as its count says"));
         }
-        if let Some((mean, max)) = view.mean.zip(view.percentiles.get(Percentile::MAX)) {
-            times = times.with_exact(from_seconds(mean), from_seconds(max));
-        }
-        Ok(Times(times.pack()))
+        Ok(Times(times))
     }
+}
+
+/// A histogram has rounded its times, so the exact mean and maximum are taken from beside it.
+pub(super) fn read_times(
+    histogram: &str,
+    mean: Option<f64>,
+    percentiles: &Percentiles,
+) -> anyhow::Result<Packed> {
+    let mut times = hdr_encoding::decode(histogram, MICROSECOND)?;
+    if let Some((mean, max)) = mean.zip(percentiles.get(Percentile::MAX)) {
+        times = times.with_exact(from_seconds(mean), from_seconds(max));
+    }
+    Ok(times.pack())
 }
 
 /// The count of each outcome, under its label.

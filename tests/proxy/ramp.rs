@@ -121,6 +121,34 @@ async fn a_slower_step_than_a_version_1_baseline_fails() {
     assert!(code == 0 && html.contains("Against the baseline") && html.contains("Throughput against load"));
     let (code, _, errors) = command(&format!("ramp http://{address}/ --rates 7 --baseline {saved}")).await;
     assert!(code == 2 && errors.contains("no step at any of these rates"), "{errors}");
+
+    let before = std::fs::read(&saved).unwrap();
+    let alias = folder.path().join("alias.json");
+    std::os::unix::fs::symlink(&saved, &alias).unwrap();
+    let words = format!("--rates 20 --hold 1s --baseline {saved} --save {}", alias.display());
+    assert_eq!(ramp(&format!("http://{address}/?ms=2000 {words}")).await.0, 1);
+    assert!(std::fs::read(&saved).unwrap() == before);
+}
+
+#[tokio::test]
+async fn a_later_step_of_refusals_is_not_met() {
+    let answered = std::sync::Arc::new(std::sync::atomic::AtomicU32::new(0));
+    let service = raw_service(move |mut peer| {
+        let answered = answered.clone();
+        async move {
+            peer.head().await;
+            let status =
+                if answered.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 6 { 200 } else { 401 };
+            peer.send(&format!("HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"))
+                .await;
+        }
+    });
+    let (code, found) =
+        ramp(&format!("http://{} --rates 2,20 --hold 2s --even --objective 5s", service.await)).await;
+    assert_eq!(
+        (code, &found["steps"][0]["met"], &found["steps"][1]["met"]),
+        (1, &true.into(), &false.into())
+    );
 }
 
 #[tokio::test]

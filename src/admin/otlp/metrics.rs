@@ -166,3 +166,26 @@ fn dense(buckets: &[(i32, u64)]) -> Buckets {
     }
     Buckets { offset: first - 1, bucket_counts }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_counter_that_misses_a_push_goes_on_from_its_last_total() {
+        let buckets = crate::measure::Buckets { bounds: Vec::new(), native_schema: 5 };
+        let mut totals = Totals::at_start(0);
+        let mut deltas = Vec::new();
+        for (at, seconds) in (1..).zip([Some(100.0), None, Some(103.0)]) {
+            let mut families = Families { all: Vec::new(), buckets: buckets.clone(), classic_buckets: false };
+            families.number("service_cpu_seconds_total", "", seconds);
+            let metrics;
+            (metrics, totals) = since(&totals, &families, at, true);
+            for metric in metrics {
+                let Some(Data::Sum(sum)) = metric.data else { panic!("{metric:?}") };
+                deltas.extend(sum.data_points[0].value);
+            }
+        }
+        assert_eq!(deltas, [100.0, 3.0].map(number_data_point::Value::AsDouble));
+    }
+}

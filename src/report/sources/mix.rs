@@ -45,10 +45,9 @@ impl Sampler<'_> {
             mix.requests.push((method, target));
         } else {
             let place = self.random.u64(..mix.count - mix.of_other_methods - mix.unsendable);
-            mix.requests
-                .get_mut(place as usize)
-                .into_iter()
-                .for_each(|kept| *kept = (method.clone(), target.clone()));
+            if let Some(kept) = mix.requests.get_mut(place as usize) {
+                *kept = (method, target);
+            }
         }
     }
 }

@@ -50,11 +50,12 @@ impl Report {
             blocks.append(&mut self.inside);
         }
         blocks.extend(self.endpoints_and_requests());
+        let unrouted = if self.targets.len() > 1 { "without a route" } else { "all" };
         let targets = self.targets.iter().map(|target| {
             let verdict =
                 target.reached.map_or("no requests", |_| if target.missed { "missed" } else { "met" });
             [
-                target.route.as_deref().unwrap_or("all").to_owned(),
+                target.route.as_deref().unwrap_or(unrouted).to_owned(),
                 target.objective.to_string(),
                 target.reached.map_or("-".to_owned(), |seconds| self.charge.show(seconds)),
                 verdict.to_owned(),
