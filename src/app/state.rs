@@ -157,11 +157,13 @@ impl State {
         }
         let mut reloads = self.reloads.get();
         let sources = Sources { series_in_force: Some(self.config.series), ..sources.clone() };
-        // The memory that the new routes need depends on these two, which do not reload.
-        let Config { classic_buckets, workers, .. } = self.config;
-        match Config::load(&sources)
-            .and_then(|config| self.apply(&Config { classic_buckets, workers, ..config }))
-        {
+        let apply = |mut config: Config| {
+            // The memory that the new routes need depends on these two, which do not reload.
+            config.classic_buckets = self.config.classic_buckets;
+            config.workers = self.config.workers;
+            self.apply(&config)
+        };
+        match Config::load(&sources).and_then(apply) {
             Ok(()) => {
                 info!("settings reloaded");
                 reloads.applied += 1;
