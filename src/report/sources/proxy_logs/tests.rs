@@ -171,7 +171,9 @@ fn fields_without_quotes_keep_their_spaces_and_the_proxys_own_failures_count() {
 #[test]
 fn a_unit_is_not_guessed_where_it_could_be_another() {
     let caddy = |duration| {
-        format!(r#"{{"request":{{"method":"GET","uri":"/"}},"duration":{duration},"status":502}}"#)
+        format!(
+            r#"{{"ts":{WRITTEN_AT},"request":{{"method":"GET","uri":"/"}},"duration":{duration},"status":502}}"#
+        )
     };
     let millis = [caddy(20), caddy(2500)].join("\n");
     assert!(refusal(&millis, None).contains("--unit"));
