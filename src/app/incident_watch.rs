@@ -2,18 +2,19 @@
 
 use std::cell::RefCell;
 
-use anyhow::Result;
 use tracing::{info, warn};
 
 use crate::admin::export::{Observation, snapshot};
 use crate::base::time::{MILLISECOND, Nanos, SECOND};
-use crate::diagnose::dataset::Dataset;
 use crate::diagnose::findings;
-use crate::diagnose::incidents::{Announcer, Baseline, Incident, Kind, News, Setting};
+use crate::diagnose::incidents::{
+    self, Announcer, Baseline, Context, Incident, Kind, News, RouteShare, Setting,
+};
+use crate::diagnose::verdict::Objective;
+use crate::formats::snapshot::Pool;
 use crate::measure::arrivals::Quantities;
 use crate::measure::pulse::{KernelLook, Load, Look, Pulse};
-use crate::measure::{PackedTimeline, TIMELINE_LENGTH};
-use crate::report::sources::{self, Options};
+use crate::measure::{RouteSnapshot, TIMELINE_LENGTH};
 use crate::sys::clock;
 use crate::sys::runtime::tick;
 use crate::sys::spare_time::SpareTime;
@@ -71,12 +72,7 @@ impl IncidentWatch {
                 WORTH_A_SEARCH.iter().all(|(misses, time)| proxy.misses_within(*time) >= *misses);
             if is_worth_it || !self.announcer.borrow().is_quiet() {
                 let observation = proxy.observe_details();
-                match spare_time
-                    .run(move |_| search(&observation))
-                    .await
-                    .map_err(anyhow::Error::from)
-                    .flatten()
-                {
+                match spare_time.run(move |_| search(&observation)).await {
                     Ok((found, setting)) => self.announce(found, &setting),
                     Err(error) if !std::mem::replace(&mut has_failed, true) => {
                         warn!(%error, "cannot search the last minutes for trouble")
@@ -123,12 +119,27 @@ impl IncidentWatch {
     }
 }
 
-/// This goes the way that `report` does, so that the log and a report cannot disagree.
-fn search(observation: &Observation) -> Result<(Vec<Incident>, Setting)> {
-    let mut dataset = Dataset::default();
-    let document = snapshot::document(observation, &PackedTimeline::default());
-    sources::add_snapshot(&mut dataset, "", &document, &Options::default())?;
-    Ok((dataset.incidents(None), dataset.setting()))
+/// This is the search of `report`, in the course that a snapshot would have. The rest of a snapshot is not made, since
+/// with many routes it takes enough memory to have requests shed.
+fn search(observation: &Observation) -> (Vec<Incident>, Setting) {
+    let course = snapshot::course(observation);
+    let share = |route: &RouteSnapshot| RouteShare {
+        name: route.name.clone(),
+        requests: route.recent_requests() as f64 + route.in_flight.len() as f64,
+        budget: 1.0 - route.rules.objective_ratio,
+    };
+    let routes: Vec<RouteShare> = observation.snapshot.timed_routes().map(share).collect();
+    let busiest = routes.iter().max_by(|a, b| a.requests.total_cmp(&b.requests));
+    let budget = busiest.map_or(Objective::USUAL.budget(), |route| route.budget);
+    let context = Context { routes: &routes, budget, estimate: observation.estimate.as_ref() };
+    let pools = snapshot::pools(observation, None);
+    let setting = Setting {
+        now: course.until.map(|now| now as i64),
+        has_times: true,
+        has_automatic_limit: pools.iter().any(Pool::has_automatic_limit),
+        has_fixed_limit: pools.iter().any(Pool::has_fixed_limit),
+    };
+    (incidents::find(&course, &context), setting)
 }
 
 async fn take_pulse(proxy: &impl Watched) {

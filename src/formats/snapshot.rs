@@ -147,3 +147,14 @@ impl Document {
         longest.map(|window| window.seconds).fold(0.0, f64::max)
     }
 }
+
+impl Pool {
+    /// A limit in a dry run protects nothing.
+    pub fn has_automatic_limit(&self) -> bool {
+        !self.policy.dry_run && self.policy.automatic
+    }
+
+    pub fn has_fixed_limit(&self) -> bool {
+        !self.policy.dry_run && !self.policy.automatic && self.limit.is_some()
+    }
+}

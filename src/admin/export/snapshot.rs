@@ -22,7 +22,7 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
     let Observation { snapshot, host, proxy_stats, details, .. } = observation;
     let offset = wall_offset();
     let sorted = details.sort();
-    let course = incidents::course(snapshot, &sorted, &observation.dependencies.all, offset);
+    let course = incidents::course(observation, &sorted, offset);
     let callers = callers::of(&sorted.arrivals);
     let (endpoints, templates) = sorted.endpoints.unzip();
     let templates = templates.as_ref();
@@ -64,10 +64,15 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
             upstream_accept_queue: host.service_queue,
         },
         timeline: intervals_at(timeline, offset),
-        course: Some(Course { baseline: observation.baseline.clone(), ..course }),
+        course: Some(course),
         callers,
         withheld: None,
     }
+}
+
+/// The snapshot's course alone, which takes a fraction of the memory.
+pub fn course(observation: &Observation) -> Course {
+    incidents::course(observation, &observation.details.sort(), wall_offset())
 }
 
 fn oldest_by_route(observation: &Observation, templates: Option<&Templates>) -> Vec<Vec<InFlight>> {

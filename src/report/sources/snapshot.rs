@@ -12,7 +12,7 @@ use crate::diagnose::endpoints::EndpointFacts;
 use crate::diagnose::period::{Coverage, Period};
 use crate::diagnose::verdict::{Objective, RouteFacts, Stuck};
 use crate::formats::dependency_json::Dependency;
-use crate::formats::snapshot::{Document, Route, Window};
+use crate::formats::snapshot::{Document, Pool, Route, Window};
 use crate::measure::Outcome;
 use crate::measure::dependencies::{Sum, Usage};
 
@@ -144,10 +144,8 @@ fn add_circumstances(dataset: &mut Dataset, source: &Source, document: &Document
         ));
     }
     dataset.covered.push((document.started, from, to));
-    for pool in document.pools.iter().filter(|pool| !pool.policy.dry_run) {
-        dataset.has_automatic_limit |= pool.policy.automatic;
-        dataset.has_fixed_limit |= !pool.policy.automatic && pool.limit.is_some();
-    }
+    dataset.has_automatic_limit |= document.pools.iter().any(Pool::has_automatic_limit);
+    dataset.has_fixed_limit |= document.pools.iter().any(Pool::has_fixed_limit);
 }
 
 fn add_dependencies(
