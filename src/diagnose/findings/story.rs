@@ -119,7 +119,7 @@ fn extent(incident: &Incident, setting: &Setting) -> String {
         format!("{} of {}", count(sums[Quantity::Misses] as u64), count(sums[Quantity::Requests] as u64));
     let began = Timeline::moment(incident.began);
     let (lately, last_request) = &incident.lately;
-    let lately = percent(lately.share(Quantity::Misses).min(1.0));
+    let share = lately.share(Quantity::Misses).min(1.0);
     let since =
         if incident.is_from_start { format!("at least since {began}") } else { format!("since {began}") };
     let whose = if incident.source.is_some() { "its" } else { "all" };
@@ -134,8 +134,12 @@ fn extent(incident: &Incident, setting: &Setting) -> String {
             "{all} requests missed the objective {since}, and none has come for {}.",
             length(now - last_request)
         ),
+        (None, Some(_)) if share == 0.0 => format!(
+            "{all} requests missed the objective {since}. None does now, but too few like them have come to tell that it is over."
+        ),
         (None, Some(now)) => format!(
-            "{lately} of {whose} requests miss the objective now. It has gone on {since}, for {}.",
+            "{} of {whose} requests miss the objective now. It has gone on {since}, for {}.",
+            percent(share),
             length(now - incident.began)
         ),
     }
@@ -171,7 +175,7 @@ fn symptoms(incident: &Incident) -> String {
     let sentences = [
         (waited > 0.0).then(|| format!(" The misses took {} on average.", time(waited))),
         (!fates.is_empty()).then(|| format!(" Not served: {fates}.")),
-        (!places.is_empty()).then(|| format!(" Most were at {places}.")),
+        (!places.is_empty()).then(|| format!(" The endpoints with most misses: {places}.")),
     ];
     sentences.into_iter().flatten().collect()
 }
