@@ -8,7 +8,7 @@ use crate::measure::arrivals::Quantity;
 use crate::measure::dependencies::Sum;
 use crate::measure::{Outcome, Reason};
 
-/// A term is ruled out if it has less than this share of the added time.
+/// A term is ruled out if it has less than this share of the added time, and was not full for so much more of the time.
 const SMALL: f64 = 0.2;
 const NO_CALM: &str = "There is no calm time, and so nothing to compare with.";
 
@@ -236,7 +236,16 @@ fn unexplained(incident: &Incident, whole: &Term, terms: &[Term]) -> Words {
         }
     };
     let Some(calm) = &incident.calm else { return words("", format!("Unknown. {NO_CALM}"), action) };
-    let is_small = |term: &&Term| term.added() < SMALL * whole.added();
+    // What has been full may have had a queue, whose time is in the rest.
+    let fullness = |term: &Term, period: &Period| match &term.part {
+        Part::Dependency(title) => period.usage(title)[Sum::FullSeconds] / period.seconds,
+        Part::Cpu => period.of_watched(Quantity::CpuFullSeconds),
+        _ => 0.0,
+    };
+    let is_small = |term: &&Term| {
+        term.added() < SMALL * whole.added()
+            && fullness(term, &incident.during) < fullness(term, calm) + SMALL
+    };
     let is_told = |term: &&Term| {
         matches!(term.part, Part::Cpu | Part::Dependency(_))
             || (term.part == Part::Queue && term.during > 0.0)

@@ -18,6 +18,10 @@ const LEAST_CALLER_SHARE: f64 = 0.05;
 /// Seconds beyond this are no real time, and must not overflow.
 const FURTHEST: i64 = 1 << 40;
 
+/// A lull is a time with no request inside: at least so many seconds, in which so many requests would be usual.
+const SHORTEST_LULL: i64 = 10;
+const REQUESTS_OF_A_LULL: f64 = 20.0;
+
 pub type Counts = BTreeMap<String, f64>;
 
 /// The requests that arrived in some time, and what the service did meanwhile.
@@ -156,6 +160,17 @@ impl Period {
     }
 }
 
+impl FromIterator<Period> for Period {
+    fn from_iter<I: IntoIterator<Item = Period>>(parts: I) -> Self {
+        let mut whole = Period::default();
+        for part in parts {
+            whole.seconds += part.seconds;
+            whole.all.merge(&part.all);
+        }
+        whole
+    }
+}
+
 impl Default for Course {
     fn default() -> Self {
         Course {
@@ -248,6 +263,29 @@ impl Course {
                 (self.until.unwrap_or(f64::MAX).min(span.end as f64) - span.start as f64).max(1.0);
         }
         period
+    }
+
+    /// The same without its lulls, which would thin out each rate and each share of the time.
+    pub fn period_without_lulls(&self, span: Range<i64>) -> Period {
+        let whole = self.period(span.clone());
+        let is_lull = |seconds: i64| {
+            seconds >= SHORTEST_LULL && seconds as f64 * whole.rate(Quantity::Requests) >= REQUESTS_OF_A_LULL
+        };
+        let mut busy: Vec<Range<i64>> = Vec::new();
+        let steps = self.steps.range(span.start..span.end.max(span.start));
+        for (start, Step { sums, .. }) in steps.filter(|(_, step)| step.sums[Quantity::Requests] > 0.0) {
+            // Few requests wait for twice the mean of the misses.
+            let wait = 2.0 * sums[Quantity::MissSeconds] / sums[Quantity::Misses].max(1.0);
+            let answered = (start + self.step_seconds).saturating_add(wait as i64).min(span.end);
+            match busy.last_mut() {
+                Some(last) if !is_lull(start.saturating_sub(last.end)) => last.end = last.end.max(answered),
+                _ => busy.push(*start..answered),
+            }
+        }
+        if busy.len() < 2 {
+            return whole;
+        }
+        busy.into_iter().map(|part| self.period(part)).collect()
     }
 
     pub fn withhold_details(&mut self) {

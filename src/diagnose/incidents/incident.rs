@@ -191,7 +191,7 @@ impl Search<'_> {
     fn during(&self, span: &Range<i64>) -> Period {
         let is_cut = self.troubled.iter().all(|whole| whole.end != span.end);
         let end = span.end.saturating_add(if is_cut { 0 } else { self.course.step_seconds });
-        self.course.period(span.start..end.min(self.course.end()))
+        self.course.period_without_lulls(span.start..end.min(self.course.end()))
     }
 
     /// Trouble may begin late in the step before, and its backlog may reach into the one after.
@@ -228,11 +228,7 @@ impl Search<'_> {
 
     /// What misses the objective outside all incidents.
     fn standing(&self) -> Incident {
-        let mut during = Period::default();
-        for period in self.calm_spans().map(|calm| self.course.period(calm)) {
-            during.seconds += period.seconds;
-            during.all.merge(&period.all);
-        }
+        let during = self.calm_spans().map(|calm| self.course.period(calm)).collect();
         let kept =
             self.course.baseline.as_ref().filter(|kept| self.troubled.is_empty() || kept.began <= self.first);
         self.incident(during, self.first..i64::MAX, kept.map(|kept| kept.calm.clone()))

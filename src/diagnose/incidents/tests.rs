@@ -143,6 +143,20 @@ fn slow_then_failing(now: f64) -> World {
 }
 
 #[test]
+fn a_lull_between_some_failures_and_a_full_pool_does_not_hide_the_cause() {
+    let calm = World { pool: 4, calls: 1, call: 0.02, ..usual() };
+    let mut course = run(50.0, |now| match now {
+        ..38.0 => calm,
+        ..40.0 => World { failing: (0.3, calm.failing.1), ..calm },
+        _ => World { call: 0.6, ..calm },
+    });
+    let later = course.steps.split_off(&40);
+    course.steps.extend(later.into_iter().map(|(start, step)| (start + 60, step)));
+    course.until = course.until.map(|until| until + 60.0);
+    assert_eq!(incidents(&course).last().unwrap().kind, Kind::SlowDependency);
+}
+
+#[test]
 fn two_causes_one_after_the_other_are_two_incidents() {
     let found = incidents(&run(150.0, slow_then_failing));
     assert_eq!(
