@@ -17,6 +17,9 @@ pub struct Args {
     /// One OpenAPI file; or admin ports' URLs, snapshots and access logs
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
+    /// The log's format: nginx's log_format, or Apache's LogFormat
+    #[arg(long, value_name = "TEXT")]
+    pattern: Option<String>,
     #[command(flatten)]
     token: TokenArgs,
 }
@@ -29,7 +32,11 @@ pub fn run(args: &Args) -> Result<()> {
             (route_tables::of_api(&api), api.skipped)
         }
         None => {
-            let options = Options { admin_token: args.token.token()?, ..Options::default() };
+            let options = Options {
+                admin_token: args.token.token()?,
+                pattern: args.pattern.clone(),
+                ..Options::default()
+            };
             let (dataset, unreachable) = read_all(&args.sources, &options)?;
             ensure!(unreachable.is_empty(), "cannot read {}", unreachable.join("; "));
             if let Some(sentence) = &dataset.withheld {

@@ -71,7 +71,7 @@ pub const GROUPS: [(&str, &[Key]); 8] = [
         key("queue_timeout", TIME, "10s", "Longest wait for a slot, from the request's arrival"),
         key("queue_order", Arity::One("ORDER"), "", "fifo, or adaptive to refuse those that would be late [default: adaptive with auto, else fifo]"),
         key("dry_run", SWITCH, "false", "Let every request through, and count those that max_concurrency would shed"),
-        key("service_workers", COUNT, "", "The service's worker count, where it is known [default: inferred]"),
+        key("service_workers", COUNT, "", "The service's worker count, where it is known; auto infers it [default: auto]"),
     ]),
     ("Measurement", &[
         key("windows", Arity::List("TIMES"), "10s,1m,5m", "Lengths of the sliding windows"),

@@ -193,10 +193,7 @@ impl Config {
             endpoints: top.one("endpoints", switch)?,
             dependencies: top.one("dependencies", switch)?,
             dependency_names: dependencies::named_addresses(&file.dependencies)?,
-            otlp: top.optional("otlp", |url| {
-                otlp::Settings::new(url.parse()?, |name| std::env::var(name).ok())
-                    .map_err(|error| error.to_string())
-            })?,
+            otlp: top.optional("otlp", otlp_settings)?.flatten(),
             skipped_operations: skipped,
             top,
         };
@@ -253,6 +250,12 @@ impl Config {
         }
         Ok(())
     }
+}
+
+fn otlp_settings(text: &str) -> std::result::Result<Option<otlp::Settings>, String> {
+    let url = or_word("off", str::parse)(text)?;
+    let settings = url.map(|url| otlp::Settings::new(url, |name| std::env::var(name).ok()));
+    settings.transpose().map_err(|error| error.to_string())
 }
 
 /// Whether a connection to `target` would end at `listener`.

@@ -228,5 +228,6 @@ fn the_headers_reach_a_service_only_if_they_are_not_ours_and_are_never_printed()
         [said("", "key=sesame"), said(&otlp, "key=sesame"), said(&otlp, "sesame")],
         [(0, true), (0, false), (2, false)]
     );
+    assert_eq!(said("--otlp off", "key=sesame"), (0, true));
     assert_eq!(said("--otlp https://id:sesame@127.0.0.1", ""), (2, false));
 }
