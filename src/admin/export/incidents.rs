@@ -1,32 +1,10 @@
-//! What incidents are found in, and the series that says which go on.
+//! The series that says which incidents go on.
 
 use super::family::{Families, labels};
-use super::observation::Observation;
-use crate::base::time::{Nanos, SECOND};
-use crate::diagnose::dependencies::title;
-use crate::diagnose::incidents::{Course, Kind, Names};
-use crate::measure::Sorted;
+use crate::diagnose::incidents::Kind;
 
 pub fn add(families: &mut Families, open: &[Kind]) {
     let series = Kind::of_one_instance()
         .map(|kind| (labels([("kind", kind.label())]), f64::from(open.contains(&kind))));
     families.numbers("incident_open", "1 while an incident of this kind goes on.", series);
-}
-
-/// `offset` turns our clock's seconds into those since 1970.
-pub fn course(observation: &Observation, details: &Sorted, offset: i64) -> Course {
-    let Observation { snapshot, dependencies, baseline, .. } = observation;
-    let routes: Vec<String> = snapshot.routes.iter().map(|route| route.name.clone()).collect();
-    let endpoints = details.endpoints.as_ref().map_or(&[][..], |(endpoints, _)| endpoints);
-    let mut course = Course::of(&details.arrivals, &Names { routes: &routes, endpoints }, offset);
-    let second = |at: Nanos| (at / SECOND) as i64 + offset;
-    for dependency in &dependencies.all {
-        let title = title(&dependency.name, dependency.address.map(|address| address.to_string()).as_deref());
-        for (start, usage) in &dependency.timeline {
-            course.steps.entry(second(*start)).or_default().dependencies.insert(title.clone(), *usage);
-        }
-    }
-    course.until = Some(snapshot.now as f64 / SECOND as f64 + offset as f64);
-    course.baseline = baseline.clone();
-    course
 }

@@ -1,5 +1,6 @@
 //! From what was observed to Prometheus's formats, and to JSON.
 
+mod course;
 mod dependencies;
 mod encode;
 mod family;

@@ -2,8 +2,8 @@
 
 use std::time::UNIX_EPOCH;
 
+use super::course;
 use super::dependencies;
-use super::incidents;
 use super::limits::policy;
 use super::observation::Observation;
 use crate::base::time::{Nanos, seconds};
@@ -22,7 +22,7 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
     let Observation { snapshot, host, proxy_stats, details, .. } = observation;
     let offset = wall_offset();
     let sorted = details.sort();
-    let course = incidents::course(observation, &sorted, offset);
+    let course = course::of(observation, &sorted, offset);
     let callers = callers::of(&sorted.arrivals);
     let (endpoints, templates) = sorted.endpoints.unzip();
     let templates = templates.as_ref();
@@ -72,7 +72,7 @@ pub fn document(observation: &Observation, timeline: &PackedTimeline) -> Documen
 
 /// The snapshot's course alone, which takes a fraction of the memory.
 pub fn course(observation: &Observation) -> Course {
-    incidents::course(observation, &observation.details.sort(), wall_offset())
+    course::of(observation, &observation.details.sort(), wall_offset())
 }
 
 fn oldest_by_route(observation: &Observation, templates: Option<&Templates>) -> Vec<Vec<InFlight>> {
