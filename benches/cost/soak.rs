@@ -20,16 +20,22 @@ const SETTINGS: &str = "timeout = '3s'\nmax_concurrency = 'auto'\nseries = 'lean
 const CLIENTS: u64 = 300;
 const OUTCOMES: [&str; 6] = ["ok", "error", "timeout", "shed", "abandoned", "rejected"];
 
-static IS_OVER: AtomicBool = AtomicBool::new(false);
-
-/// The clients' own count of each outcome.
-static SEEN: [AtomicU64; OUTCOMES.len()] = [const { AtomicU64::new(0) }; OUTCOMES.len()];
-static SENT: AtomicU64 = AtomicU64::new(0);
-static SLOWEST_CONNECT_MILLIS: AtomicU64 = AtomicU64::new(0);
 static PUSHES: AtomicU64 = AtomicU64::new(0);
 
-fn count(outcome: &str) {
-    SEEN[OUTCOMES.iter().position(|each| *each == outcome).unwrap()].fetch_add(1, Relaxed);
+/// What the clients of one proxy share. Each part has its own, since the parts run in one process.
+#[derive(Default)]
+struct Tally {
+    is_over: AtomicBool,
+    /// The clients' own count of each outcome.
+    seen: [AtomicU64; OUTCOMES.len()],
+    sent_in_bulk: AtomicU64,
+    slowest_connect_millis: AtomicU64,
+}
+
+impl Tally {
+    fn count(&self, outcome: &str) {
+        self.seen[OUTCOMES.iter().position(|each| *each == outcome).unwrap()].fetch_add(1, Relaxed);
+    }
 }
 
 async fn serve(mut peer: Peer, inside: Arc<Inside>) {
@@ -56,9 +62,9 @@ async fn serve(mut peer: Peer, inside: Arc<Inside>) {
     }
 }
 
-async fn client(seed: u64, proxy: SocketAddr) {
+async fn client(seed: u64, proxy: SocketAddr, tally: Arc<Tally>) {
     let (mut random, mut peer) = (fastrand::Rng::with_seed(seed), Peer::connect(proxy).await);
-    while !IS_OVER.load(Relaxed) {
+    while !tally.is_over.load(Relaxed) {
         let (route, fault) = (random.u32(1..=100), random.u32(..1000));
         // Spread evenly from 1 to 400 ms on a logarithmic scale, so that the histograms are wide.
         let millis = (6.0 * random.f64()).exp().round().to_string();
@@ -80,36 +86,37 @@ async fn client(seed: u64, proxy: SocketAddr) {
                 _ => "error",
             },
         };
-        count(outcome);
+        tally.count(outcome);
         if outcome != "ok" {
             // The client leaves first. Otherwise a slow connect would keep it waiting until the timeout.
             drop(peer);
             let began = Instant::now();
             peer = Peer::connect(proxy).await;
-            SLOWEST_CONNECT_MILLIS.fetch_max(began.elapsed().as_millis() as u64, Relaxed);
+            tally.slowest_connect_millis.fetch_max(began.elapsed().as_millis() as u64, Relaxed);
         }
     }
 }
 
 /// Sends mixed requests, one after the other, until all such callers together have sent enough.
-async fn bulk(seed: u64, mut caller: Caller) {
+async fn bulk(seed: u64, mut caller: Caller, tally: Arc<Tally>) {
     let mut random = fastrand::Rng::with_seed(seed);
-    while let number @ ..REQUESTS = SENT.fetch_add(1, Relaxed) {
-        count(caller.ask(Deed::draw(&mut random), random.u32(1..=100), number).await);
+    while let number @ ..REQUESTS = tally.sent_in_bulk.fetch_add(1, Relaxed) {
+        tally.count(caller.ask(Deed::draw(&mut random), random.u32(1..=100), number).await);
     }
 }
 
 /// In each minute, one endpoint has half of its capacity for 45 s, and then three times it.
-async fn surges(proxy: SocketAddr) {
+async fn surges(proxy: SocketAddr, tally: Arc<Tally>) {
     let (began, mut calls) = (Instant::now(), JoinSet::new());
     let mut due = began;
-    while !IS_OVER.load(Relaxed) {
+    while !tally.is_over.load(Relaxed) {
         let rate = if began.elapsed().as_secs() % 60 < 45 { 100 } else { 600 };
         due += Duration::from_secs(1) / rate;
         tokio::time::sleep_until(due.into()).await;
-        calls.spawn(
-            async move { count(Caller::http1(proxy).await.ask(Deed::Work, 0, fastrand::u64(..)).await) },
-        );
+        let tally = tally.clone();
+        calls.spawn(async move {
+            tally.count(Caller::http1(proxy).await.ask(Deed::Work, 0, fastrand::u64(..)).await)
+        });
         while let Some(ended) = calls.try_join_next() {
             ended.unwrap();
         }
@@ -136,8 +143,9 @@ pub fn busy_routes() {
         let rig = Rig::new();
         let settings = format!("timeout = '3s'\nseries = 'lean'\n{}", rig::routes(100));
         let proxy = rig.truetail_for(start_service().await.port(), &settings);
-        let mut clients: JoinSet<_> =
-            (0..CLIENTS).map(|seed| client(seed, ([127, 0, 0, 1], proxy.port).into())).collect();
+        let address = SocketAddr::from(([127, 0, 0, 1], proxy.port));
+        let tally = Arc::new(Tally::default());
+        let mut clients: JoinSet<_> = (0..CLIENTS).map(|seed| client(seed, address, tally.clone())).collect();
         for _ in 0..24 {
             pause(15_000).await;
             proxy.scrape();
@@ -158,14 +166,16 @@ pub fn run() {
         let proxy = rig.truetail_for(start_service().await.port(), &settings);
         let [address, admin] = [proxy.port, proxy.admin].map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
         let process = proxy.process();
-        let mut clients: JoinSet<_> = (0..CLIENTS).map(|seed| client(seed, address)).collect();
-        clients.spawn(surges(address));
+        let tally = Arc::new(Tally::default());
+        let mut clients: JoinSet<_> = (0..CLIENTS).map(|seed| client(seed, address, tally.clone())).collect();
+        clients.spawn(surges(address, tally.clone()));
         let mut callers = Vec::new();
         for _ in 0..8 {
             callers.extend(Caller::http2(address, 8).await);
             callers.extend(join_all([address; 8].map(Caller::http1)).await);
         }
-        let callers: JoinSet<_> = (0..).zip(callers).map(|(seed, caller)| bulk(seed, caller)).collect();
+        let callers: JoinSet<_> =
+            (0..).zip(callers).map(|(seed, caller)| bulk(seed, caller, tally.clone())).collect();
         let bulk = tokio::spawn(callers.join_all());
         let mut levels = Vec::new();
         while !bulk.is_finished() {
@@ -177,17 +187,17 @@ pub fn run() {
             levels.push(format!("{resident}/{}", process.fd_count().unwrap()));
             kill_process(Pid::from_raw(process.pid).unwrap(), Signal::HUP).unwrap();
         }
-        IS_OVER.store(true, Relaxed);
+        tally.is_over.store(true, Relaxed);
         bulk.await.unwrap();
         clients.join_all().await;
         pause(2000).await;
         println!("Soak, peak memory: {:.1} MiB", proxy.peak_mib());
-        println!("Soak, the slowest connect: {SLOWEST_CONNECT_MILLIS:?} ms");
+        println!("Soak, the slowest connect: {:?} ms", tally.slowest_connect_millis);
         let at_rest = process.fd_count().unwrap();
         println!("Soak, MiB/descriptors each minute: {}; {at_rest} descriptors at rest", levels.join(" "));
         let metrics = Metrics(get(admin, "/metrics").await.body);
         let seen: Vec<String> =
-            OUTCOMES.iter().zip(&SEEN).map(|(outcome, count)| format!("{outcome}={count:?}")).collect();
+            OUTCOMES.iter().zip(&tally.seen).map(|(outcome, count)| format!("{outcome}={count:?}")).collect();
         println!(
             "Soak, the clients' counts: {}\nSoak, truetail's counts:   {}",
             seen.join(" "),
